@@ -1,0 +1,17 @@
+//! The decisions of an offload runtime, as state machines with no locks and no I/O.
+//!
+//! The caller owns the locks and lends the buffers. This crate says what to allocate, copy and
+//! load; the `offramp` crate does it.
+
+#![no_std]
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+extern crate alloc;
+
+mod address;
+pub mod image;
+pub mod mapping;
+pub mod registry;
+
+pub use address::{DeviceAddr, HostAddr, HostRange, WrappingRange};

@@ -1,0 +1,176 @@
+//! One mapped range and its state.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+
+use super::item::{Label, MapType};
+use super::pool::Block;
+use crate::{DeviceAddr, HostAddr, HostRange};
+
+slotmap::new_key_type! {
+    pub(super) struct EntryId;
+}
+
+/// Who gave an entry its device memory, and so who may end it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// A `map` clause. The entry ends with its last reference.
+    Construct,
+    /// The program, through `omp_target_associate_ptr`.
+    Program,
+    /// A loaded image: a `declare target` variable or function.
+    Image,
+}
+
+/// An entry's two reference counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// References that `delete` may drop.
+    pub dynamic: u64,
+    /// References of `ompx_hold` regions.
+    pub hold: u64,
+}
+
+/// A snapshot of one entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// The host's bytes.
+    pub range: HostRange,
+    /// Where their copy starts.
+    pub device: DeviceAddr,
+    /// How many references there are.
+    pub counts: Counts,
+    /// Who may end it.
+    pub owner: Owner,
+    /// The name of the item that made it.
+    pub label: Label,
+}
+
+/// What the construct that has claimed an entry is doing to it. Others wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Claim {
+    Filling,
+    Attaching,
+    Draining,
+}
+
+/// A pointer or descriptor whose device copy must survive copies in both directions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Attachment {
+    pub(super) len: usize,
+    pub(super) value: DeviceAddr,
+}
+
+/// Entries are aligned so that threads on separate data write separate cache lines.
+#[derive(Debug)]
+#[repr(align(64))]
+pub(super) struct Entry {
+    pub(super) range: HostRange,
+    pub(super) device: DeviceAddr,
+    pub(super) counts: Counts,
+    pub(super) owner: Owner,
+    pub(super) claim: Option<Claim>,
+    /// Copies in flight that hold no reference. The entry cannot end until they do.
+    pub(super) pins: u32,
+    /// The last construct that touched the entry, and which counts it moved.
+    stamp: u64,
+    moved_dynamic: bool,
+    moved_hold: bool,
+    /// The base of the item that made the entry: pointers between it and `range` translate too.
+    pub(super) base: HostAddr,
+    pub(super) label: Label,
+    pub(super) block: Option<Block>,
+    #[expect(clippy::box_collection, reason = "most entries have none, and should stay small")]
+    pub(super) attachments: Option<Box<BTreeMap<HostAddr, Attachment>>>,
+}
+
+impl Entry {
+    pub(super) fn new(range: HostRange, base: HostAddr, owner: Owner, label: Label) -> Self {
+        Self {
+            range,
+            device: DeviceAddr(0),
+            counts: Counts::default(),
+            owner,
+            claim: None,
+            pins: 0,
+            stamp: 0,
+            moved_dynamic: false,
+            moved_hold: false,
+            base,
+            label,
+            block: None,
+            attachments: None,
+        }
+    }
+
+    /// The device address for `host`, which may lie outside the range.
+    #[inline]
+    pub(super) fn translate(&self, host: HostAddr) -> DeviceAddr {
+        self.device.plus(host.0.wrapping_sub(self.range.start().0))
+    }
+
+    /// Marks the entry as seen by `construct`, and says whether that is the first time.
+    #[inline]
+    pub(super) fn touch(&mut self, construct: u64) -> bool {
+        if self.stamp == construct {
+            return false;
+        }
+        (self.stamp, self.moved_dynamic, self.moved_hold) = (construct, false, false);
+        true
+    }
+
+    pub(super) fn touched_by(&self, construct: u64) -> bool {
+        self.stamp == construct
+    }
+
+    /// The count that `kind` moves, unless this construct has moved it: OpenMP counts a construct
+    /// once, however many of its items name the storage.
+    #[inline]
+    pub(super) fn unmoved_count(&mut self, kind: MapType) -> Option<&mut u64> {
+        let (moved, count) = if kind.has(MapType::HOLD) {
+            (&mut self.moved_hold, &mut self.counts.hold)
+        } else {
+            (&mut self.moved_dynamic, &mut self.counts.dynamic)
+        };
+        (!core::mem::replace(moved, true)).then_some(count)
+    }
+
+    #[inline]
+    pub(super) fn is_unreferenced(&self) -> bool {
+        self.owner == Owner::Construct && self.counts == Counts::default()
+    }
+
+    pub(super) fn attachment(&self, pointer: HostAddr) -> Option<Attachment> {
+        self.attachments.as_ref()?.get(&pointer).copied()
+    }
+
+    /// Calls `visit` with each piece of `range` that is in the entry and holds no attached pointer.
+    #[inline]
+    pub(super) fn for_each_plain_piece(
+        &self,
+        range: HostRange,
+        mut visit: impl FnMut(HostAddr, usize),
+    ) {
+        let range = range.intersection(self.range);
+        let mut next = range.start();
+        if let Some(attachments) = &self.attachments {
+            let straddling = attachments.range(..next).next_back();
+            for (&pointer, attachment) in
+                straddling.into_iter().chain(attachments.range(next..range.end()))
+            {
+                if pointer > next {
+                    visit(next, pointer.0 - next.0);
+                }
+                next = next.max(pointer.plus(attachment.len));
+            }
+        }
+        if next < range.end() {
+            visit(next, range.end().0 - next.0);
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> Mapping {
+        let Self { range, device, counts, owner, label, .. } = *self;
+        Mapping { range, device, counts, owner, label }
+    }
+}

@@ -1,0 +1,132 @@
+//! The end of a construct: dropping references, and listing what to copy back.
+
+use slotmap::Key;
+
+use super::enter::Halt;
+use super::entry::{Claim, EntryId};
+use super::item::{MapItem, MapType};
+use super::plan::{Change, Plan};
+use super::table::{Lookup, Table};
+use super::{Ending, MapError, Progress, Sharing};
+
+impl Table {
+    /// Drops each item's reference. Entries that lose their last are copied back and ended.
+    pub fn exit(
+        &mut self,
+        items: &[MapItem],
+        sharing: Sharing,
+        ending: Ending,
+        plan: &mut Plan,
+    ) -> Result<Progress, MapError> {
+        plan.restart();
+        self.construct += 1;
+        if ending == Ending::Standalone {
+            self.find_items(items, sharing, plan)?;
+        }
+        match self.drop_references(items, plan) {
+            Ok(false) if !plan.narrate && !plan.kinds.has(MapType::ALWAYS) => {}
+            Ok(_) => {
+                self.list_downloads(items, plan);
+                self.remove_unreferenced(plan);
+            }
+            Err(halt) => {
+                for (id, counts) in plan.counted.drain(..) {
+                    self.entries[id].counts = counts;
+                }
+                return halt.into_answer();
+            }
+        }
+        self.release_privates(plan);
+        Ok(Progress::Planned)
+    }
+
+    fn find_items(
+        &mut self,
+        items: &[MapItem],
+        sharing: Sharing,
+        plan: &mut Plan,
+    ) -> Result<(), MapError> {
+        plan.held.clear();
+        plan.kinds = MapType::NONE;
+        for item in items {
+            plan.kinds = plan.kinds | item.kind;
+            let must_be_present = item.kind.has(MapType::PRESENT) && sharing == Sharing::Copies;
+            plan.held.push(match item.kind.is_storage().then(|| self.lookup(item.range)) {
+                Some(Lookup::Inside(id)) => id,
+                Some(_) if must_be_present => {
+                    return Err(MapError::Absent { requested: item.range, label: item.label });
+                }
+                // Ignoring the part that is mapped would lose its data.
+                Some(Lookup::Overlapping(id)) => id,
+                Some(Lookup::Outside) | None => EntryId::null(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Says whether any entry lost its last reference.
+    #[inline]
+    fn drop_references(&mut self, items: &[MapItem], plan: &mut Plan) -> Result<bool, Halt> {
+        let mut any_ended = false;
+        for (item, &id) in items.iter().zip(&plan.held) {
+            let Some(entry) = self.entries.get_mut(id) else { continue };
+            if entry.claim.is_some() {
+                return Err(Halt::Blocked);
+            }
+            if entry.touch(self.construct) {
+                plan.counted.push((id, entry.counts));
+            }
+            if item.kind.has(MapType::DELETE) && !item.kind.has(MapType::HOLD) {
+                entry.counts.dynamic = 0;
+            } else if let Some(count) = entry.unmoved_count(item.kind) {
+                *count = count.saturating_sub(1);
+            }
+            if entry.is_unreferenced() {
+                if entry.pins > 0 {
+                    return Err(Halt::Blocked);
+                }
+                any_ended = true;
+            }
+        }
+        Ok(any_ended)
+    }
+
+    #[inline]
+    fn list_downloads(&mut self, items: &[MapItem], plan: &mut Plan) {
+        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.kind.is_storage()) {
+            let id = plan.held[index];
+            let Some(entry) = self.entries.get_mut(id) else {
+                plan.note(item.label, || Change::Missed(item.range));
+                continue;
+            };
+            let is_last = entry.is_unreferenced();
+            if !is_last {
+                plan.note(item.label, || Change::Found(entry.snapshot()));
+            }
+            if !item.kind.has(MapType::FROM) || !(is_last || item.kind.has(MapType::ALWAYS)) {
+                continue;
+            }
+            if !is_last {
+                plan.pin(id, entry);
+            } else if entry.claim.replace(Claim::Draining).is_none() {
+                plan.claims.push(id);
+            }
+            plan.download(entry, item);
+        }
+    }
+
+    /// Entries that are being copied back stay until the commit.
+    #[inline]
+    fn remove_unreferenced(&mut self, plan: &mut Plan) {
+        for index in 0..plan.counted.len() {
+            let id = plan.counted[index].0;
+            let entry = &self.entries[id];
+            if entry.is_unreferenced() {
+                plan.note(entry.label, || Change::Removed(entry.snapshot()));
+                if entry.claim.is_none() {
+                    self.remove(id, &mut plan.surplus);
+                }
+            }
+        }
+    }
+}
