@@ -43,6 +43,12 @@ impl Table {
             if self.must_write(item, holder, plan.held[index], read_pointer)? {
                 let entry = &mut self.entries[holder];
                 if entry.claim.is_none() {
+                    // Another construct's copy was planned without this pointer, and would carry
+                    // it to the wrong side.
+                    let own_pins = || plan.pins.iter().filter(|&&id| id == holder).count();
+                    if entry.pins > 0 && entry.pins as usize > own_pins() {
+                        return Err(Halt::Blocked);
+                    }
                     entry.claim = Some(Claim::Attaching);
                     entry.touch(self.construct);
                     plan.claims.push(holder);

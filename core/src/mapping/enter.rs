@@ -52,6 +52,7 @@ impl Table {
             self.cancel(plan);
             return halt.into_answer();
         }
+        plan.holds_references = !plan.counted.is_empty();
         self.list_needs(items, plan);
         Ok(Progress::Planned)
     }
@@ -63,15 +64,22 @@ impl Table {
             if let Some(entry) = self.entries.get_mut(id) {
                 entry.counts.dynamic = entry.counts.dynamic.saturating_sub(added.dynamic);
                 entry.counts.hold = entry.counts.hold.saturating_sub(added.hold);
+                if entry.is_finished() {
+                    self.remove(id, &mut plan.surplus);
+                }
             }
         }
-        self.unpin(plan);
-        for id in plan.claims.drain(..) {
-            if self.entries.get_mut(id).and_then(|entry| entry.claim.take()) == Some(Claim::Filling)
-            {
-                self.remove(id, &mut plan.surplus);
+        plan.holds_references = false;
+        // After a fill, pointers are on record that may never have been written.
+        if !plan.steps.is_empty() {
+            for &(_, holder) in &plan.attachments {
+                if let Some(entry) = self.entries.get_mut(holder) {
+                    entry.doubt_attachments();
+                }
             }
         }
+        // The new entries have no references now, so they end with their claims.
+        self.commit(plan);
         for block in plan.needs.drain(..).filter_map(|need| need.block()) {
             self.pool.give(block, &mut plan.surplus);
         }
@@ -178,10 +186,11 @@ impl Table {
         read_pointer: &impl Fn(HostAddr) -> HostAddr,
         plan: &mut Plan,
     ) -> Result<Option<EntryId>, Halt> {
+        let needs_copy = sharing == Sharing::Copies || item.kind.has(MapType::CLOSE);
         if let Lookup::Overlapping(id) = miss {
-            return self.resolve_overlap(item, id, plan).map(Some);
+            return self.resolve_overlap(item, id, needs_copy, plan).map(Some);
         }
-        if sharing == Sharing::Unified && !item.kind.has(MapType::CLOSE) {
+        if !needs_copy {
             return Ok(None);
         }
         if item.kind.has(MapType::PRESENT) {
@@ -206,6 +215,7 @@ impl Table {
         &mut self,
         item: &MapItem,
         first: EntryId,
+        needs_copy: bool,
         plan: &mut Plan,
     ) -> Result<EntryId, Halt> {
         let mut hull = item.range;
@@ -225,6 +235,9 @@ impl Table {
             }
             hull = hull.hull(entry.range);
             next = self.first_ending_after(entry.range.end());
+        }
+        if needs_copy && item.kind.has(MapType::PRESENT) {
+            return Err(Halt::absent(item));
         }
         Ok(self.merge(first, hull, plan))
     }

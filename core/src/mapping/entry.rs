@@ -140,6 +140,20 @@ impl Entry {
         self.owner == Owner::Construct && self.counts == Counts::default()
     }
 
+    /// Whether nothing refers to the entry or is copying it, so that it must be removed.
+    #[inline]
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_unreferenced() && self.pins == 0 && self.claim.is_none()
+    }
+
+    /// Forgets what the attached pointers hold, so that the next construct writes them again.
+    #[cold]
+    pub(super) fn doubt_attachments(&mut self) {
+        for attachment in self.attachments.iter_mut().flat_map(|all| all.values_mut()) {
+            attachment.value = DeviceAddr(0);
+        }
+    }
+
     pub(super) fn attachment(&self, pointer: HostAddr) -> Option<Attachment> {
         self.attachments.as_ref()?.get(&pointer).copied()
     }

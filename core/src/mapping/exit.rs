@@ -36,6 +36,7 @@ impl Table {
                 return halt.into_answer();
             }
         }
+        plan.holds_references = false;
         self.release_privates(plan);
         Ok(Progress::Planned)
     }

@@ -85,6 +85,8 @@ pub struct Plan {
     pub(super) held: Vec<EntryId>,
     /// Each entry whose counts moved, with what they were.
     pub(super) counted: Vec<(EntryId, Counts)>,
+    /// Whether a reservation's references are still to be dropped.
+    pub(super) holds_references: bool,
     pub(super) claims: Vec<EntryId>,
     pub(super) pins: Vec<EntryId>,
     pub(super) needs: Vec<Need>,
@@ -138,7 +140,7 @@ impl Plan {
 
     /// Whether the region has anything to give back when it ends.
     pub fn holds_anything(&self) -> bool {
-        !(self.counted.is_empty() && self.privates.is_empty())
+        self.holds_references || !self.privates.is_empty()
     }
 
     /// Takes a block that the table no longer wants, for the caller to free.

@@ -127,9 +127,9 @@ impl Table {
     pub fn commit(&mut self, plan: &mut Plan) {
         self.unpin(plan);
         for id in plan.claims.drain(..) {
-            if self.entries.get_mut(id).and_then(|entry| entry.claim.take())
-                == Some(Claim::Draining)
-            {
+            let Some(entry) = self.entries.get_mut(id) else { continue };
+            entry.claim = None;
+            if entry.is_finished() {
                 self.remove(id, &mut plan.surplus);
             }
         }
@@ -147,7 +147,9 @@ impl Table {
             entry.pins = 0;
             match entry.claim.take() {
                 Some(Claim::Filling | Claim::Draining) => unfinished.push(id),
-                Some(Claim::Attaching) | None => {}
+                _ if entry.is_finished() => unfinished.push(id),
+                Some(Claim::Attaching) => entry.doubt_attachments(),
+                None => {}
             }
         }
         for id in unfinished {
@@ -159,6 +161,10 @@ impl Table {
         for id in plan.pins.drain(..) {
             if let Some(entry) = self.entries.get_mut(id) {
                 entry.pins = entry.pins.saturating_sub(1);
+                // A cancelled construct may have taken the last reference with it.
+                if entry.is_finished() {
+                    self.remove(id, &mut plan.surplus);
+                }
             }
         }
     }

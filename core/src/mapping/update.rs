@@ -19,6 +19,7 @@ impl Table {
         let mut moving = items.iter().filter(|item| item.kind.is_storage());
         if let Err(halt) = moving.try_for_each(|item| self.update_item(item, sharing, plan)) {
             self.unpin(plan);
+            plan.steps.clear();
             return halt.into_answer();
         }
         Ok(Progress::Planned)
