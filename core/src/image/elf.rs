@@ -62,6 +62,8 @@ pub struct Definition<'a> {
     pub name: &'a [u8],
     /// Its distance from the address that the image is loaded at.
     pub offset: usize,
+    /// Whether only its own source file may use it.
+    pub is_static: bool,
 }
 
 /// An ELF image whose segments and sections all lie inside it.
@@ -149,7 +151,7 @@ impl<'a> Elf<'a> {
     ///
     /// Compilers hide `declare target` functions, so this reads the static symbol table too.
     pub fn definitions(&self) -> Result<Vec<Definition<'a>>, ImageError> {
-        let mut ranked: Vec<(bool, Definition<'a>)> = Vec::new();
+        let mut definitions: Vec<Definition<'a>> = Vec::new();
         for table in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
             let symbols = self.sections.symbols(ENDIAN, self.bytes, table)?;
             for symbol in symbols.iter() {
@@ -159,12 +161,12 @@ impl<'a> Elf<'a> {
                     let name = symbols.symbol_name(ENDIAN, symbol)?;
                     let offset = symbol.st_value(ENDIAN) as usize;
                     let is_static = symbol.is_local() && symbol.st_visibility() == elf::STV_DEFAULT;
-                    ranked.push((is_static, Definition { name, offset }));
+                    definitions.push(Definition { name, offset, is_static });
                 }
             }
         }
-        ranked.sort_by_key(|&(is_static, _)| is_static);
-        Ok(ranked.into_iter().map(|(_, definition)| definition).collect())
+        definitions.sort_by_key(|definition| definition.is_static);
+        Ok(definitions)
     }
 
     /// The major version of the newest clang that the image says it was compiled by.

@@ -1,0 +1,165 @@
+/* The table that an Offramp device plugin exports. See docs/plugins.md.
+ *
+ * The plugin NAME is the file libofframp_plugin_NAME.so, and exports one function:
+ *
+ *     const offramp_plugin *offramp_plugin_NAME(void);
+ *
+ * Every function may be called from any thread, at the same time as any other. The runtime holds
+ * no lock while it calls one. `device` is the plugin's own index, from 0. Functions that return
+ * offramp_status write their reason for failing into `error`.
+ */
+#ifndef OFFRAMP_PLUGIN_H
+#define OFFRAMP_PLUGIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define OFFRAMP_PLUGIN_VERSION 1
+
+typedef int32_t offramp_status;
+enum { OFFRAMP_OK = 0, OFFRAMP_FAILED = 1, OFFRAMP_OUT_OF_MEMORY = 2 };
+
+typedef struct {
+  char text[512]; /* ends with a NUL */
+} offramp_error;
+
+enum {
+  OFFRAMP_FORMAT_UNKNOWN = 0,
+  OFFRAMP_FORMAT_ELF = 1,
+  OFFRAMP_FORMAT_BITCODE = 2,
+  OFFRAMP_FORMAT_FATBINARY = 4,
+  OFFRAMP_FORMAT_PTX = 5,
+  OFFRAMP_FORMAT_SPIRV = 6
+};
+
+/* Valid until the call returns or, for load_image, until unload_image. */
+typedef struct {
+  const uint8_t *bytes;
+  size_t size;
+  uint32_t format;
+  uint32_t machine; /* the ELF machine number, or 0 */
+} offramp_image;
+
+enum {
+  OFFRAMP_DEVICE_ACCELERATOR = 1,   /* numbered before devices without this bit */
+  OFFRAMP_DEVICE_SEES_HOST = 2,     /* kernels can use host pointers */
+  OFFRAMP_DEVICE_ZERO_COPY = 4,     /* asks for host memory in place of copies */
+  OFFRAMP_DEVICE_SURVIVES_FORK = 8, /* usable in the child of a fork */
+  OFFRAMP_DEVICE_LOADS_EARLY = 16   /* load_image takes the loader lock: call it at registration */
+};
+
+typedef struct {
+  char name[128];
+  char arch[64];
+  uint64_t memory; /* bytes, or 0 if unknown */
+  uint32_t flags;
+} offramp_description;
+
+enum {
+  OFFRAMP_ENTRY_KERNEL = 0,
+  OFFRAMP_ENTRY_VARIABLE = 1,
+  OFFRAMP_ENTRY_INDIRECT = 2 /* the symbol holds a pointer to the device's version of `host` */
+};
+
+typedef struct {
+  const char *name;
+  uintptr_t host;
+  size_t size;
+  uint32_t kind;
+} offramp_entry;
+
+/* An import of an image, and the address that it must get. */
+typedef struct {
+  const char *name;
+  uintptr_t address;
+} offramp_binding;
+
+typedef struct {
+  offramp_image image;
+  uint64_t library; /* threads that race to load one library pass the same number */
+  const offramp_entry *entries;
+  size_t entry_count;
+  const offramp_binding *bindings;
+  size_t binding_count;
+} offramp_load;
+
+enum { OFFRAMP_MEMORY_DEVICE = 0, OFFRAMP_MEMORY_PINNED = 1, OFFRAMP_MEMORY_MANAGED = 2 };
+
+enum { OFFRAMP_TO_DEVICE = 0, OFFRAMP_TO_HOST = 1, OFFRAMP_ON_DEVICE = 2 };
+
+enum {
+  OFFRAMP_CALL_WORDS = 0,             /* kernel(p0, p1, ...) */
+  OFFRAMP_CALL_ENVIRONMENT_FIRST = 1, /* kernel(environment, p0, p1, ...) */
+  OFFRAMP_CALL_ENVIRONMENT_LAST = 2   /* the last word is the environment's slot; a CPU kernel
+                                         takes one array of pointers to the words */
+};
+
+typedef struct {
+  const uintptr_t *parameters;
+  size_t parameter_count;
+  uint32_t convention;
+  uint32_t has_teams;  /* whether the region is a teams construct */
+  uint32_t teams[3];   /* 0 leaves the choice to the plugin */
+  uint32_t threads[3]; /* likewise */
+  uint64_t trip_count;
+  uint32_t group_memory;
+} offramp_launch;
+
+/* Null at the start of a construct. A plugin that works asynchronously stores its queue here, and
+ * the runtime calls synchronize before it relies on the work. */
+typedef void *offramp_queue;
+
+typedef struct {
+  uint32_t version; /* OFFRAMP_PLUGIN_VERSION */
+  uint32_t size;    /* sizeof(offramp_plugin); the table only grows at its end */
+
+  /* Whether the image is of this plugin's kind. Called before start, so it must be cheap. */
+  int32_t (*recognizes)(const offramp_image *image);
+  /* Called at most once. It may open libraries that register or launch. */
+  offramp_status (*start)(int32_t *device_count, offramp_error *error);
+  offramp_status (*describe)(int32_t device, offramp_description *out, offramp_error *error);
+  /* How well the image suits the device: the highest rank wins, and 0 declines with a reason. */
+  int32_t (*rank)(int32_t device, const offramp_image *image, offramp_error *error);
+  /* Called at most once for a device, before any function below. */
+  offramp_status (*open)(int32_t device, offramp_error *error);
+  /* Each success is paired with one unload_image. */
+  offramp_status (*load_image)(int32_t device, const offramp_load *load, uintptr_t *handle,
+                               offramp_error *error);
+  void (*unload_image)(int32_t device, uintptr_t handle);
+  /* Gives a variable's or function's address, or for a kernel the handle that launch takes. */
+  offramp_status (*find_symbol)(int32_t device, uintptr_t handle, const char *name, uint32_t kind,
+                                uintptr_t *out, offramp_error *error);
+  /* The address must be a multiple of 64. */
+  offramp_status (*allocate)(int32_t device, size_t size, uint32_t kind, uintptr_t *address,
+                             offramp_error *error);
+  offramp_status (*release)(int32_t device, uintptr_t address, uint32_t kind, offramp_error *error);
+  offramp_status (*copy)(int32_t device, uint32_t direction, uintptr_t to, uintptr_t from,
+                         size_t size, offramp_queue *queue, offramp_error *error);
+  offramp_status (*launch)(int32_t device, uintptr_t kernel, const offramp_launch *launch,
+                           offramp_queue *queue, offramp_error *error);
+
+  /* The rest may be null. */
+
+  /* Waits for the queue's work, and takes the queue back. */
+  offramp_status (*synchronize)(int32_t device, offramp_queue queue, offramp_error *error);
+  /* Tells an open device the number that programs know it by, before each load_image. */
+  void (*numbered)(int32_t device, int32_t number);
+  /* Binds an import of a loaded image. Without it, an image's imports are the plugin's business. */
+  offramp_status (*bind)(int32_t device, uintptr_t handle, const offramp_binding *binding,
+                         offramp_error *error);
+  /* Copies between two of this plugin's devices, and waits. */
+  offramp_status (*copy_between)(int32_t to_device, uintptr_t to, int32_t from_device,
+                                 uintptr_t from, size_t size, offramp_error *error);
+  /* Tells a started plugin of each library that has an image of its kind. `load` has no bindings. */
+  void (*library_added)(const offramp_load *load);
+  void (*library_removed)(uint64_t library);
+} offramp_plugin;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,124 @@
+//! The OpenMP functions that must answer differently on a device than libomp does on the host.
+//!
+//! They replace an image's imports when it is loaded.
+
+use std::ffi::CString;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+use crate::libomp::{self, Ident};
+use crate::{MAX_DEVICES, fortran, indirect};
+
+/// The least number of teams, and of threads in all teams, that a device offers. Programs that are
+/// written for GPUs expect more than a small machine has cores.
+const MIN_TEAM_LIMIT: i32 = 32;
+const MIN_THREAD_LIMIT: i32 = 128;
+
+static DEVICE_NUMBERS: [AtomicI32; MAX_DEVICES] = [const { AtomicI32::new(0) }; MAX_DEVICES];
+
+pub(crate) fn set_device_number(device: usize, number: i32) {
+    DEVICE_NUMBERS[device].store(number, Ordering::Relaxed);
+}
+
+/// One instance of a function for each device, since a kernel's threads cannot know theirs.
+macro_rules! for_device {
+    ($($function:ident)::+, $device:expr) => {{
+        use $($function)::+ as instance;
+        let instances: [*const (); MAX_DEVICES] = for_device!(@ instance 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        instances[$device]
+    }};
+    (@ $instance:ident $($index:literal)*) => {
+        [$($instance::<$index> as *const ()),*]
+    };
+}
+
+/// The address that replaces the import `name` on `device`, if any does.
+pub(crate) fn replacement(name: &[u8], device: usize) -> Option<usize> {
+    let function: *const () = match name {
+        b"omp_get_device_num" | b"omp_get_device_num_" => for_device!(device_number, device),
+        b"__llvm_omp_indirect_call_lookup" => for_device!(indirect::lookup, device),
+        b"omp_is_initial_device" | b"omp_is_initial_device_" => is_initial_device as _,
+        b"omp_set_num_threads" => set_threads as _,
+        b"omp_set_num_threads_" => set_threads_by_reference as _,
+        b"__kmpc_push_num_threads" => push_threads as _,
+        b"__kmpc_push_num_teams" => push_teams as _,
+        b"__kmpc_push_num_teams_51" => push_team_range as _,
+        _ => fortran::replacement(name)?,
+    };
+    Some(function.expose_provenance())
+}
+
+extern "C" fn device_number<const DEVICE: usize>() -> i32 {
+    DEVICE_NUMBERS[DEVICE].load(Ordering::Relaxed)
+}
+
+extern "C" fn is_initial_device() -> i32 {
+    0
+}
+
+fn thread_limit() -> i32 {
+    (libomp::get().processor_count)().max(MIN_THREAD_LIMIT)
+}
+
+extern "C" fn set_threads(threads: i32) {
+    (libomp::get().set_max_threads)(threads.min(thread_limit()));
+}
+
+extern "C" fn set_threads_by_reference(threads: &i32) {
+    set_threads(*threads);
+}
+
+/// # Safety
+/// As for libomp's `__kmpc_push_num_threads`.
+pub(crate) unsafe extern "C" fn push_threads(ident: Ident, thread: i32, threads: i32) {
+    let libomp = libomp::get();
+    let share = (thread_limit() / (libomp.team_count)().max(1)).max(1);
+    // SAFETY: the caller's promise.
+    unsafe { (libomp.push_threads)(ident, thread, threads.min(share)) };
+}
+
+/// # Safety
+/// As for libomp's `__kmpc_push_num_teams`.
+pub(crate) unsafe extern "C" fn push_teams(ident: Ident, thread: i32, teams: i32, threads: i32) {
+    let libomp = libomp::get();
+    let processors = (libomp.processor_count)();
+    let asked = if teams > 0 { teams } else { (libomp.max_teams)().max(1) };
+    let teams = asked.min(processors.max(MIN_TEAM_LIMIT));
+    let threads = threads.min(thread_limit() / teams);
+    if teams * threads.max(1) > processors {
+        raise_libomp_team_limit();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { (libomp.push_teams)(ident, thread, teams, threads) };
+}
+
+/// # Safety
+/// As for libomp's `__kmpc_push_num_teams_51`.
+unsafe extern "C" fn push_team_range(
+    ident: Ident,
+    thread: i32,
+    least: i32,
+    most: i32,
+    threads: i32,
+) {
+    let processors = (libomp::get().processor_count)();
+    // SAFETY: the caller's promise.
+    unsafe { push_teams(ident, thread, most.min(processors.max(least)), threads) };
+}
+
+/// libomp allows a league one thread for each core, unless the user has set another limit.
+fn raise_libomp_team_limit() {
+    static RAISED: AtomicBool = AtomicBool::new(false);
+    const VARIABLE: &str = "KMP_TEAMS_THREAD_LIMIT";
+    if RAISED.load(Ordering::Acquire) {
+        return;
+    }
+    let setting = CString::new(format!("{VARIABLE}={}", thread_limit())).unwrap_or_default();
+    let is_users = std::env::var_os(VARIABLE).is_some();
+    // libomp's settings parser is not thread-safe. It does not reach the loader.
+    let _serial = crate::shared::lock();
+    if !is_users && !RAISED.load(Ordering::Relaxed) {
+        // SAFETY: the argument is a C string.
+        unsafe { (libomp::get().set_defaults)(setting.as_ptr()) };
+    }
+    RAISED.store(true, Ordering::Release);
+}

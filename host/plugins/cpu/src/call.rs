@@ -1,0 +1,85 @@
+//! Calling a C function whose number of parameters is known only at run time.
+
+use std::arch::asm;
+
+const REGISTER_WORDS: usize = 6;
+
+/// Calls `function` with `leading` and then `rest`, each as one integer-class word.
+///
+/// # Safety
+/// `function` must take at most those words, accept their values, and not unwind.
+#[inline]
+pub(crate) unsafe fn with_words<const N: usize>(
+    function: usize,
+    leading: [usize; N],
+    rest: &[usize],
+) {
+    let word = |index: usize| match index.checked_sub(N) {
+        None => leading[index],
+        Some(index) => rest.get(index).copied().unwrap_or(0),
+    };
+    let stacked = rest.get(REGISTER_WORDS - N..).unwrap_or_default();
+    // SAFETY: this is a System V call. The stack is aligned on entry, and an odd count is padded;
+    // r12 is callee-saved, so it restores the stack. The caller vouches for the function.
+    unsafe {
+        asm!(
+            "mov r12, rsp",
+            "test r10, 1",
+            "jz 3f",
+            "push rax",
+            "jmp 3f",
+            "2:",
+            "dec r10",
+            "push qword ptr [r11 + r10 * 8]",
+            "3:",
+            "test r10, r10",
+            "jnz 2b",
+            "call rax",
+            "mov rsp, r12",
+            in("rax") function,
+            in("rdi") word(0),
+            in("rsi") word(1),
+            in("rdx") word(2),
+            in("rcx") word(3),
+            in("r8") word(4),
+            in("r9") word(5),
+            in("r10") stacked.len(),
+            in("r11") stacked.as_ptr(),
+            out("r12") _,
+            clobber_abi("C"),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    static SEEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+    extern "C" fn nine(
+        a: usize,
+        b: usize,
+        c: usize,
+        d: usize,
+        e: usize,
+        f: usize,
+        g: usize,
+        h: usize,
+        i: usize,
+    ) {
+        let aligned = 0u128;
+        assert_eq!((&raw const aligned).addr() % 16, 0);
+        *SEEN.lock().unwrap() = vec![a, b, c, d, e, f, g, h, i];
+    }
+
+    #[test]
+    fn words_arrive_in_order_on_an_aligned_stack() {
+        for extra in 0..3 {
+            let rest: Vec<usize> = (2..10 + extra).collect();
+            // SAFETY: `nine` takes nine words and ignores any more.
+            unsafe { super::with_words(nine as *const () as usize, [1], &rest) };
+            assert_eq!(std::mem::take(&mut *SEEN.lock().unwrap()), (1..10).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! CPU devices. Each has its own memory and its own copy of every image, in the host's process.
+
+mod builtins;
+mod call;
+mod fortran;
+mod image;
+mod indirect;
+mod libomp;
+mod memory;
+mod rewrite;
+mod run;
+mod shared;
+mod workers;
+
+use std::ffi::CStr;
+use std::num::NonZero;
+use std::ptr;
+
+use offramp_core::image::elf::{ENDIAN, Elf};
+use offramp_plugin::table::{
+    self, Binding, Description, Direction, Image, Launch, Load, MemoryKind, Queue, SymbolKind,
+};
+use offramp_plugin::{Failure, Plugin, export_plugin};
+
+use crate::image::LoadedImage;
+
+#[cfg(not(target_arch = "x86_64"))]
+compile_error!("the CPU plugin calls kernels by the x86-64 convention");
+
+/// As many as LLVM's runtime offers, so that programs behave alike.
+const DEFAULT_DEVICES: usize = 4;
+const MAX_DEVICES: usize = 16;
+const DEVICE_COUNT_VARIABLE: &str = "OFFRAMP_CPU_DEVICES";
+
+struct Cpu;
+
+export_plugin!(offramp_plugin_cpu, Cpu);
+
+impl Plugin for Cpu {
+    const BINDS: bool = true;
+    const COPIES_BETWEEN: bool = true;
+
+    fn recognizes(image: &Image<'_>) -> bool {
+        image.format == table::FORMAT_ELF && image.machine == u32::from(object::elf::EM_X86_64)
+    }
+
+    fn start() -> Result<i32, Failure> {
+        shared::guard_forks();
+        Ok(device_count() as i32)
+    }
+
+    fn describe(_device: i32) -> Result<Description, Failure> {
+        let flags = table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY;
+        Ok(Description::new("CPU", "x86_64", memory::physical_bytes(), flags))
+    }
+
+    fn rank(_device: i32, image: &Image<'_>) -> Result<i32, Failure> {
+        let elf = Elf::parse(image.bytes.get()).map_err(Failure::new)?;
+        let is_dynamic = |segment: &object::elf::ProgramHeader64<_>| {
+            segment.p_type.get(ENDIAN) == object::elf::PT_DYNAMIC
+        };
+        if elf.header().e_type.get(ENDIAN) != object::elf::ET_DYN
+            || !elf.segments().iter().any(is_dynamic)
+        {
+            return Err(Failure::new("it is not a shared object"));
+        }
+        Ok(1)
+    }
+
+    fn open(_device: i32) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn numbered(device: i32, number: i32) {
+        builtins::set_device_number(device as usize, number);
+    }
+
+    unsafe fn load_image(device: i32, load: &Load<'_>) -> Result<usize, Failure> {
+        // SAFETY: the runtime vouches for the image's code and for the bindings.
+        let image = unsafe { LoadedImage::load(device as usize, load) }?;
+        Ok(Box::into_raw(Box::new(image)).expose_provenance())
+    }
+
+    unsafe fn unload_image(_device: i32, handle: usize) {
+        // SAFETY: `load_image` made the handle from a box, and the runtime gives it back once.
+        drop(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<LoadedImage>(handle)) });
+    }
+
+    unsafe fn find_symbol(
+        _device: i32,
+        handle: usize,
+        name: &CStr,
+        kind: SymbolKind,
+    ) -> Result<usize, Failure> {
+        // SAFETY: the runtime passes a handle that it has not unloaded.
+        let image = unsafe { loaded(handle) };
+        let found = match kind {
+            SymbolKind::Kernel => image.kernel(name).map(|kernel| ptr::from_ref(kernel) as usize),
+            SymbolKind::Variable | SymbolKind::Indirect => image.address_of(name),
+        };
+        found.ok_or_else(|| Failure::new("the image does not define it"))
+    }
+
+    unsafe fn bind(_device: i32, handle: usize, binding: &Binding<'_>) -> Result<(), Failure> {
+        // SAFETY: the runtime passes a handle that it has not unloaded, and vouches for the address.
+        unsafe { loaded(handle).bind(binding) }
+    }
+
+    #[inline]
+    fn allocate(_device: i32, size: usize, _kind: MemoryKind) -> Result<usize, Failure> {
+        memory::allocate(size).ok_or(Failure::OutOfMemory)
+    }
+
+    unsafe fn release(_device: i32, address: usize, _kind: MemoryKind) -> Result<(), Failure> {
+        // SAFETY: the runtime gives back an address from `allocate`, once.
+        unsafe { memory::release(address) };
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn copy(
+        _device: i32,
+        _direction: Direction,
+        to: usize,
+        from: usize,
+        size: usize,
+        _queue: &mut Queue,
+    ) -> Result<(), Failure> {
+        // SAFETY: the runtime vouches for both ranges.
+        unsafe { memory::copy(to, from, size) };
+        Ok(())
+    }
+
+    unsafe fn copy_between(
+        to: (i32, usize),
+        from: (i32, usize),
+        size: usize,
+    ) -> Result<(), Failure> {
+        // SAFETY: the runtime vouches for both ranges.
+        unsafe { memory::copy(to.1, from.1, size) };
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn launch(
+        _device: i32,
+        kernel: usize,
+        launch: &Launch<'_>,
+        _queue: &mut Queue,
+    ) -> Result<(), Failure> {
+        // SAFETY: `find_symbol` made the handle from a kernel of an image that is still loaded, and
+        // the runtime vouches for the parameters.
+        unsafe { (*ptr::with_exposed_provenance::<run::Kernel>(kernel)).run(launch) }
+    }
+}
+
+/// # Safety
+/// `handle` must come from `load_image`, and not have been unloaded.
+unsafe fn loaded<'a>(handle: usize) -> &'a LoadedImage {
+    // SAFETY: the caller's promise.
+    unsafe { &*ptr::with_exposed_provenance::<LoadedImage>(handle) }
+}
+
+fn device_count() -> usize {
+    let Some(text) = std::env::var_os(DEVICE_COUNT_VARIABLE) else { return DEFAULT_DEVICES };
+    let count: Option<NonZero<usize>> = text.to_str().and_then(|text| text.trim().parse().ok());
+    count.map(NonZero::get).filter(|&count| count <= MAX_DEVICES).unwrap_or_else(|| {
+        eprintln!(
+            "offramp: warning: {DEVICE_COUNT_VARIABLE}={} is not a number from 1 to {MAX_DEVICES}; \
+             using {DEFAULT_DEVICES}",
+            text.display()
+        );
+        DEFAULT_DEVICES
+    })
+}

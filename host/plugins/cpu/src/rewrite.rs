@@ -1,0 +1,141 @@
+//! Editing an image's private copy, so that the loader binds it to this device and not to the host.
+
+use std::ffi::{CStr, CString};
+
+use object::elf::{self, Dyn64, Rela64, Sym64};
+use object::read::elf::{Dyn, ProgramHeader, SectionHeader};
+use object::{LittleEndian, U64, pod};
+use offramp_core::image::ImageError;
+use offramp_core::image::elf::{ENDIAN, Elf, is_system_library};
+use offramp_plugin::table::Binding;
+
+use crate::run::{self, Needs};
+use crate::{builtins, fortran};
+
+pub(crate) struct Rewritten {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) needs: Needs,
+    /// The name by which the image asks for libomp, if it uses it.
+    pub(crate) libomp: Option<CString>,
+}
+
+/// The image with its builtins and `bindings` fixed as absolute symbols.
+pub(crate) fn rewrite(
+    original: &[u8],
+    device: usize,
+    bindings: &[Binding<'_>],
+) -> Result<Rewritten, ImageError> {
+    let elf = Elf::parse(original)?;
+    let mut rewritten = Rewritten { bytes: original.into(), needs: Needs::default(), libomp: None };
+    let symbols = elf.dynamic_symbols()?;
+    let bound: hashbrown::HashMap<&[u8], usize> =
+        bindings.iter().map(|binding| (binding.name.get().to_bytes(), binding.address)).collect();
+    let (mut uses_openmp, mut uses_user_libraries) = (false, false);
+    for import in elf.imports()? {
+        uses_openmp |= import.name.starts_with(b"omp_") || import.name.starts_with(b"__kmpc_");
+        rewritten.needs.changes_settings |= run::changes_settings(import.name);
+        rewritten.needs.is_gpu_style |= import.name == fortran::MARKER;
+        let builtin = builtins::replacement(import.name, device);
+        let Some(address) = builtin.or_else(|| bound.get(import.name).copied()) else {
+            uses_user_libraries |= !import.is_system && !import.is_weak;
+            continue;
+        };
+        let symbol = &symbols.symbols()[import.index];
+        let mut fixed: Sym64<LittleEndian> = *symbol;
+        fixed.st_shndx.set(ENDIAN, elf::SHN_ABS);
+        fixed.st_value.set(ENDIAN, address as u64);
+        fixed.st_other = elf::STV_HIDDEN;
+        overwrite(&mut rewritten.bytes, original, symbol, &fixed);
+    }
+    // Kernels of other images may use OpenMP on this one's behalf.
+    let uses_openmp = uses_openmp || !bindings.is_empty();
+    edit_dynamic_section(&elf, original, uses_openmp, uses_user_libraries, &mut rewritten)?;
+    Ok(rewritten)
+}
+
+/// Makes the image bind to its own symbols first, and drops its claims on the user's libraries,
+/// which would keep them loaded after a `dlclose`.
+fn edit_dynamic_section(
+    elf: &Elf<'_>,
+    original: &[u8],
+    uses_openmp: bool,
+    uses_user_libraries: bool,
+    rewritten: &mut Rewritten,
+) -> Result<(), ImageError> {
+    let Some((tags, strings)) = elf.sections().dynamic(ENDIAN, original)? else { return Ok(()) };
+    let strings = elf.sections().strings(ENDIAN, original, strings)?;
+    let mut versioned: Vec<&[u8]> = Vec::new();
+    if let Some((mut needs, _)) = elf.sections().gnu_verneed(ENDIAN, original)? {
+        while let Some((need, _)) = needs.next()? {
+            versioned.push(need.file(ENDIAN, strings)?);
+        }
+    }
+    let symbolic =
+        Dyn64 { d_tag: U64::new(ENDIAN, elf::DT_SYMBOLIC.into()), d_val: U64::new(ENDIAN, 0) };
+    let mut is_symbolic = false;
+    for (index, tag) in tags.iter().enumerate() {
+        let is_spare = match tag.tag32(ENDIAN) {
+            Some(elf::DT_NEEDED) => {
+                let name = tag.string(ENDIAN, strings)?;
+                if uses_openmp && (name.starts_with(b"libomp.") || name.starts_with(b"libiomp5.")) {
+                    rewritten.libomp = CString::new(name).ok();
+                }
+                let is_runtime = name.starts_with(b"libomptarget.");
+                let is_wanted = !is_runtime && (uses_user_libraries || is_system_library(name));
+                !is_wanted && !versioned.contains(&name)
+            }
+            Some(elf::DT_NULL) => !is_symbolic && index + 1 < tags.len(),
+            other => {
+                is_symbolic |= other == Some(elf::DT_SYMBOLIC);
+                false
+            }
+        };
+        if is_spare {
+            overwrite(&mut rewritten.bytes, original, tag, &symbolic);
+            is_symbolic = true;
+        }
+    }
+    Ok(())
+}
+
+/// Writes `value` into `copy` at the place where `record` lies in `original`.
+fn overwrite<T: pod::Pod>(copy: &mut [u8], original: &[u8], record: &T, value: &T) {
+    let offset = std::ptr::from_ref(record).addr() - original.as_ptr().addr();
+    copy[offset..][..size_of::<T>()].copy_from_slice(pod::bytes_of(value));
+}
+
+/// A word of the loaded image that holds the address of an import.
+pub(crate) struct Slot {
+    pub(crate) offset: usize,
+    pub(crate) addend: usize,
+    /// The loader made its page read-only after relocating it.
+    pub(crate) is_protected: bool,
+}
+
+/// Every word that the loader filled from the import `name`.
+pub(crate) fn slots(original: &[u8], name: &CStr, page: u64) -> Result<Vec<Slot>, ImageError> {
+    let elf = Elf::parse(original)?;
+    let imports = elf.imports()?;
+    let Some(import) = imports.iter().find(|import| import.name == name.to_bytes()) else {
+        return Ok(Vec::new());
+    };
+    let relro = elf.segments().iter().find(|segment| segment.p_type(ENDIAN) == elf::PT_GNU_RELRO);
+    let protected = relro.map_or(0..0, |segment| {
+        let (start, len) = (segment.p_vaddr(ENDIAN), segment.p_memsz(ENDIAN));
+        start / page * page..(start + len) / page * page
+    });
+    let slot = |relocation: &Rela64<LittleEndian>| Slot {
+        offset: relocation.r_offset.get(ENDIAN) as usize,
+        addend: relocation.r_addend.get(ENDIAN) as usize,
+        is_protected: protected.contains(&relocation.r_offset.get(ENDIAN)),
+    };
+    let mut slots: Vec<Slot> = Vec::new();
+    for section in elf.sections().iter() {
+        if let Some((relocations, _)) = section.rela(ENDIAN, original)? {
+            let of_import =
+                |r: &&Rela64<LittleEndian>| r.r_sym(ENDIAN, false) as usize == import.index;
+            slots.extend(relocations.iter().filter(of_import).map(slot));
+        }
+    }
+    Ok(slots)
+}

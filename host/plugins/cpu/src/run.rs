@@ -1,0 +1,125 @@
+//! Running a kernel as OpenMP demands: outside any team, and without changing the host's settings.
+
+use offramp_plugin::Failure;
+use offramp_plugin::table::{Convention, Launch};
+use smallvec::SmallVec;
+
+use crate::libomp::Libomp;
+use crate::{call, fortran, workers};
+
+/// What an image's imports say about how its kernels must be run.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
+    /// The OpenMP library, if the image uses one.
+    pub(crate) libomp: Option<&'static Libomp>,
+    /// It calls a routine that changes a control variable of the calling thread.
+    pub(crate) changes_settings: bool,
+    /// It is compiled as for a GPU, where the launch and not the kernel makes the teams.
+    pub(crate) is_gpu_style: bool,
+}
+
+pub(crate) struct Kernel {
+    pub(crate) entry: usize,
+    pub(crate) needs: Needs,
+}
+
+impl Kernel {
+    /// # Safety
+    /// The kernel's image must be loaded, and the parameters must be those that it takes.
+    #[inline]
+    pub(crate) unsafe fn run(&self, launch: &Launch<'_>) -> Result<(), Failure> {
+        // SAFETY: the caller's promise. A kernel may run on any thread, and does not unwind.
+        unsafe {
+            match self.needs.libomp {
+                None => self.call(launch),
+                Some(libomp) if (libomp.level)() == 0 && (libomp.team_count)() == 1 => {
+                    self.run_here(libomp, launch);
+                }
+                // libomp cannot make a thread leave its team, so the kernel changes threads.
+                Some(libomp) => return workers::run(&|| self.run_here(libomp, launch)),
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Kernel::run`].
+    #[inline]
+    unsafe fn run_here(&self, libomp: &Libomp, launch: &Launch<'_>) {
+        let settings = self.needs.changes_settings.then(|| Settings::of_this_thread(libomp));
+        if self.needs.is_gpu_style && launch.shape.has_teams != 0 {
+            // SAFETY: the caller's promise; such a kernel is made to be called once for each team.
+            fortran::for_each_team(libomp, &launch.shape, &|| unsafe { self.call(launch) });
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { self.call(launch) };
+        }
+        if let Some(settings) = settings {
+            settings.restore(libomp);
+        }
+    }
+
+    /// # Safety
+    /// As for [`Kernel::run`].
+    #[inline]
+    unsafe fn call(&self, launch: &Launch<'_>) {
+        let words = launch.parameters.get();
+        // SAFETY: the caller's promise. CPU kernels ignore the environment, so it is null.
+        unsafe {
+            match launch.shape.convention {
+                Convention::Words => call::with_words(self.entry, [], words),
+                Convention::EnvironmentFirst => call::with_words(self.entry, [0], words),
+                Convention::EnvironmentLast => {
+                    let pointers: SmallVec<[*const usize; 32]> =
+                        words.iter().map(std::ptr::from_ref).collect();
+                    call::with_words(self.entry, [pointers.as_ptr().expose_provenance()], &[]);
+                }
+            }
+        }
+    }
+}
+
+/// The control variables that libomp keeps for each task, and that a kernel could change.
+struct Settings {
+    max_threads: i32,
+    dynamic: i32,
+    max_active_levels: i32,
+    schedule: (u32, i32),
+    default_device: i32,
+}
+
+impl Settings {
+    fn of_this_thread(libomp: &Libomp) -> Self {
+        let (mut kind, mut chunk) = (0, 0);
+        (libomp.schedule)(&mut kind, &mut chunk);
+        Self {
+            max_threads: (libomp.max_threads)(),
+            dynamic: (libomp.dynamic)(),
+            max_active_levels: (libomp.max_active_levels)(),
+            schedule: (kind, chunk),
+            default_device: (libomp.default_device)(),
+        }
+    }
+
+    fn restore(self, libomp: &Libomp) {
+        (libomp.set_max_threads)(self.max_threads);
+        (libomp.set_dynamic)(self.dynamic);
+        (libomp.set_max_active_levels)(self.max_active_levels);
+        (libomp.set_schedule)(self.schedule.0, self.schedule.1);
+        (libomp.set_default_device)(self.default_device);
+    }
+}
+
+/// Whether importing `name` lets a kernel change what [`Settings`] saves.
+pub(crate) fn changes_settings(name: &[u8]) -> bool {
+    const SETTERS: [&[u8]; 6] = [
+        b"num_threads",
+        b"dynamic",
+        b"nested",
+        b"max_active_levels",
+        b"schedule",
+        b"default_device",
+    ];
+    let setting = name.strip_prefix(b"omp_set_").unwrap_or_default();
+    SETTERS.contains(&setting.strip_suffix(b"_").unwrap_or(setting))
+}

@@ -1,0 +1,47 @@
+//! What a runtime is made from.
+
+use std::env;
+use std::path::PathBuf;
+
+use offramp_core::registry::Library;
+use offramp_plugin::table::Table;
+
+use crate::event::Observer;
+use crate::process::LoadedObject;
+
+/// Reads the device code of a loaded object that has not registered it yet.
+pub type Finder = fn(&LoadedObject) -> Option<Library>;
+
+/// The settings of a [`Runtime`](crate::internal::Runtime).
+#[derive(Default)]
+pub struct Config {
+    /// Plugins that are linked into the program, by name. They come before any on disk.
+    pub linked_plugins: Vec<(String, &'static Table)>,
+    /// Where to look for plugins. The first of each name wins.
+    pub plugin_folders: Vec<PathBuf>,
+    /// The plugins to use, in order, or `None` for all that need not be asked for.
+    pub selection: Option<Vec<String>>,
+    /// Who is told what happens.
+    pub observer: Option<&'static dyn Observer>,
+    /// How to find device code that is used before it is registered.
+    pub finder: Option<Finder>,
+}
+
+impl Config {
+    /// The settings that `OFFRAMP_PLUGIN_PATH` and `OFFRAMP_DEVICES` give, for an installation whose
+    /// libraries are in `lib`.
+    pub fn from_environment(lib: Option<PathBuf>) -> Self {
+        let path = env::var_os("OFFRAMP_PLUGIN_PATH").unwrap_or_default();
+        let named = env::split_paths(&path).filter(|folder| !folder.as_os_str().is_empty());
+        let plugin_folders = named.chain(lib.map(|lib| lib.join("offramp"))).collect();
+        let list = env::var_os("OFFRAMP_DEVICES").unwrap_or_default();
+        let list = list.to_string_lossy().to_lowercase();
+        let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
+        let selection = Some(names.map(String::from).collect::<Vec<String>>());
+        Self {
+            plugin_folders,
+            selection: selection.filter(|names| !names.is_empty()),
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Running one construct: plan under the device's lock, act without it, commit.
+
+use std::ptr;
+use std::sync::atomic::Ordering;
+
+use offramp_core::HostAddr;
+use offramp_core::mapping::{Ending, MapItem, Plan, Step};
+use offramp_plugin::Failure;
+use offramp_plugin::table::{Direction, Launch, MemoryKind, Queue, Shape};
+
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::runtime::Runtime;
+
+const CACHED_KERNELS: usize = 64;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct KernelKey {
+    host: HostAddr,
+    device: usize,
+    generation: u64,
+}
+
+/// The buffers and caches for one construct at a time, on one runtime. A thread that keeps one
+/// makes no allocation for a warm launch.
+pub struct Workspace {
+    /// The items of the next construct.
+    pub items: Vec<MapItem>,
+    plan: Plan,
+    kernels: [(KernelKey, usize); CACHED_KERNELS],
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self {
+            items: Vec::new(),
+            plan: Plan::default(),
+            kernels: [Default::default(); CACHED_KERNELS],
+        }
+    }
+}
+
+impl Workspace {
+    /// The addresses that the last [`Runtime::enter_data`] gave its items of type `RETURN`.
+    pub fn returns(&self) -> &[usize] {
+        self.plan.returns()
+    }
+}
+
+fn read_pointer(address: HostAddr) -> HostAddr {
+    if address.0 == 0 {
+        return address;
+    }
+    // SAFETY: the table reads only the bases of pointer items, which every caller of a construct
+    // has promised are readable.
+    HostAddr(unsafe { ptr::with_exposed_provenance::<usize>(address.0).read_unaligned() })
+}
+
+/// # Safety
+/// For each function here, the workspace's items must describe host memory that stays valid until it
+/// returns, and the base of each pointer item must hold a pointer.
+#[expect(clippy::missing_safety_doc, reason = "the contract is the same for all, and is above")]
+impl Runtime {
+    /// Maps the workspace's items.
+    #[inline]
+    pub unsafe fn enter_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
+        self.catch_up(device)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.enter(device, workspace) }
+    }
+
+    /// Unmaps the workspace's items.
+    #[inline]
+    pub unsafe fn exit_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
+        self.catch_up(device)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.exit(device, Ending::Standalone, workspace) }
+    }
+
+    /// Copies the workspace's items where they are mapped.
+    #[inline]
+    pub unsafe fn update_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
+        self.catch_up(device)?;
+        let Workspace { items, plan, .. } = workspace;
+        plan.narrate = self.is_narrating();
+        drop(device.decide(|table| table.update(items, self.sharing(), plan))?);
+        // SAFETY: the caller's promise.
+        unsafe { self.act(device, plan) }
+    }
+
+    /// Maps the workspace's items, runs the kernel that `key` stands for, and unmaps them. The kernel
+    /// must take the items that are parameters.
+    #[inline]
+    pub unsafe fn run_kernel(
+        &self,
+        device: &Device,
+        key: HostAddr,
+        shape: Shape,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        self.catch_up(device)?;
+        let kernel = self.cached_kernel(device, key, workspace)?;
+        let has_items = !workspace.items.is_empty();
+        if has_items {
+            // SAFETY: the caller's promise.
+            unsafe { self.enter(device, workspace) }?;
+        }
+        if self.is_narrating() {
+            self.narrate_launch(device, key, &shape);
+        }
+        let parameters = if has_items { workspace.plan.parameters() } else { &[] };
+        let launch = Launch { parameters: parameters.into(), shape };
+        // SAFETY: the kernel was found on this device, and the caller vouches for its parameters.
+        let ran = unsafe { device.launch(kernel, &launch, &mut Queue::default()) };
+        if !has_items || !workspace.plan.holds_anything() {
+            return ran;
+        }
+        if ran.is_err() {
+            // What a failed kernel left on the device must not overwrite the host's data.
+            let from = offramp_core::mapping::MapType::FROM;
+            workspace.items.iter_mut().for_each(|item| item.kind = item.kind.without(from));
+        }
+        // SAFETY: the caller's promise.
+        ran.and(unsafe { self.exit(device, Ending::Region, workspace) })
+    }
+}
+
+impl Runtime {
+    /// [`Runtime::find_kernel`], through the workspace's cache.
+    #[inline]
+    pub fn cached_kernel(
+        &self,
+        device: &Device,
+        host: HostAddr,
+        workspace: &mut Workspace,
+    ) -> Result<usize> {
+        let generation = self.generation.load(Ordering::Acquire);
+        let key = KernelKey { host, device: device.number(), generation };
+        // A compiler puts a file's keys in consecutive bytes.
+        let slot =
+            &mut workspace.kernels[(host.0 ^ host.0 >> 12 ^ key.device << 4) % CACHED_KERNELS];
+        if slot.0 != key {
+            *slot = (key, self.find_kernel(device, host)?);
+        }
+        Ok(slot.1)
+    }
+
+    /// # Safety
+    /// As for [`Runtime::enter_data`].
+    #[inline]
+    unsafe fn enter(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
+        let Workspace { items, plan, .. } = workspace;
+        plan.narrate = self.is_narrating();
+        let mut data =
+            device.decide(|table| table.reserve(items, self.sharing(), &read_pointer, plan))?;
+        if plan.shortfall().next().is_some() {
+            drop(data);
+            supply(device, items, plan)?;
+            data = device.data.lock();
+        }
+        data.table.fill(items, &read_pointer, plan);
+        drop(data);
+        // SAFETY: the caller's promise.
+        unsafe { self.act(device, plan) }
+    }
+
+    /// # Safety
+    /// As for [`Runtime::exit_data`].
+    #[inline]
+    unsafe fn exit(
+        &self,
+        device: &Device,
+        ending: Ending,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let Workspace { items, plan, .. } = workspace;
+        plan.narrate = self.is_narrating();
+        drop(device.decide(|table| table.exit(items, self.sharing(), ending, plan))?);
+        // SAFETY: the caller's promise.
+        unsafe { self.act(device, plan) }
+    }
+
+    /// Runs the plan's steps and commits it.
+    ///
+    /// # Safety
+    /// The host memory of the plan's items must be valid.
+    #[inline]
+    unsafe fn act(&self, device: &Device, plan: &mut Plan) -> Result<()> {
+        if plan.narrate {
+            plan.notes().iter().for_each(|note| self.tell(Event::Mapping(device.number, note)));
+            plan.steps().iter().for_each(|step| self.tell(Event::Copy(device.number, step)));
+        }
+        // SAFETY: the caller's promise.
+        let copied = if plan.steps().is_empty() {
+            Ok(())
+        } else {
+            unsafe { run_steps(device, plan.steps()) }
+        };
+        // Even after a failure, or other constructs would wait for ever.
+        if plan.needs_commit() {
+            device.settle(|table| table.commit(plan));
+        }
+        copied.and(device.release_surplus(plan))
+    }
+
+    #[cold]
+    fn narrate_launch(&self, device: &Device, key: HostAddr, shape: &Shape) {
+        let state = self.state.lock();
+        let found = state.registry.kernel(key);
+        let name = found
+            .and_then(|(id, index)| Some(state.registry.library(id)?.entries[index].name.clone()));
+        drop(state);
+        self.tell(Event::Launch(device.number, &name.unwrap_or_default(), shape));
+    }
+}
+
+/// Allocates what the pool lacked, or else cancels the plan.
+fn supply(device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
+    let allocated = plan.shortfall().try_for_each(|(size, address)| {
+        device.allocate(size, MemoryKind::Device).map(|block| *address = Some(block))
+    });
+    let Err(failure) = allocated else { return Ok(()) };
+    let error = match (failure, plan.unsupplied_item(items)) {
+        (Failure::OutOfMemory, Some(&MapItem { range, label, .. })) => {
+            Box::new(Error::OutOfMemory { device: device.number(), range, label })
+        }
+        (failure, _) => device.failed("allocate memory", failure),
+    };
+    device.settle(|table| table.cancel(plan));
+    device.release_surplus(plan).and(Err(error))
+}
+
+/// # Safety
+/// The steps' host memory must be valid, and their device memory claimed, pinned or private.
+#[inline]
+unsafe fn run_steps(device: &Device, steps: &[Step]) -> Result<()> {
+    let mut queue = Queue::default();
+    let started = steps.iter().try_for_each(|step| {
+        let (direction, ends, len) = match step {
+            Step::Upload { host, device, len, .. } => {
+                (Direction::ToDevice, (device.0, host.0), *len)
+            }
+            Step::Download { host, device, len, .. } => {
+                (Direction::ToHost, (host.0, device.0), *len)
+            }
+            Step::Point { device, value, .. } => {
+                (Direction::ToDevice, (device.0, HostAddr::of(&value.0).0), size_of::<usize>())
+            }
+        };
+        // SAFETY: the caller's promise. The steps, which hold the pointers' values, outlive the queue.
+        unsafe { device.start_copy(direction, ends, len, &mut queue) }
+    });
+    // SAFETY: only this device has used the queue.
+    unsafe { device.finish(started, &mut queue) }
+}

@@ -1,0 +1,53 @@
+//! Why the runtime could not do something.
+
+use offramp_core::mapping::{Label, MapError};
+use offramp_core::registry::RequirementsConflict;
+use offramp_core::{HostAddr, HostRange};
+use offramp_plugin::Failure;
+
+/// The error is boxed so that success stays one word wide.
+pub type Result<T> = std::result::Result<T, Box<Error>>;
+
+/// What went wrong, with what its reader needs to put it right.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message describes it")]
+pub enum Error {
+    #[error(transparent)]
+    Map(MapError),
+    #[error(transparent)]
+    Requirements(RequirementsConflict),
+    #[error("device {device} has no memory left for {range}")]
+    OutOfMemory { device: usize, range: HostRange, label: Label },
+    #[error("device {device} could not {action}: {failure}")]
+    Device { device: usize, action: &'static str, failure: Failure },
+    #[error("device {device} cannot be used in the child of a fork")]
+    LostInFork { device: usize },
+    #[error("no library has registered a kernel at {key}; was it linked with -fopenmp-targets?")]
+    UnknownKernel { key: HostAddr },
+    #[error("{library} has no image that device {device} can run")]
+    NoImage { library: String, device: usize },
+    #[error("the image of {library} cannot be loaded on device {device}: {failure}")]
+    Load { library: String, device: usize, failure: Failure },
+    #[error("the image of {library} on device {device} lacks `{symbol}`")]
+    MissingSymbol { library: String, device: usize, symbol: String },
+    #[error(
+        "device code in {library} uses `{symbol}`, which no library defines for device {device}; \
+         define it under `#pragma omp declare target`, and load its library first"
+    )]
+    UnresolvedImport { library: String, device: usize, symbol: String },
+    #[error(
+        "device code in {library} uses `{symbol}`, which {owner} defines for the host but not for \
+         device {device}; put it under `#pragma omp declare target`, and build that file without \
+         -foffload-lto"
+    )]
+    HostOnlyImport { library: String, device: usize, symbol: String, owner: String },
+    #[error("a library was unloaded while its device code was in use")]
+    Unloaded,
+}
+
+impl From<MapError> for Box<Error> {
+    #[cold]
+    fn from(error: MapError) -> Self {
+        Self::new(Error::Map(error))
+    }
+}

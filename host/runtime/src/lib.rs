@@ -1,0 +1,37 @@
+//! Offramp's runtime: it holds the locks, loads the plugins, and carries out what `offramp-core`
+//! decides. It has no globals, prints nothing and never aborts.
+//!
+//! Everything is under [`internal`], which serves Offramp's own drop-in library and command.
+
+#![warn(missing_docs)]
+
+mod config;
+mod construct;
+mod device;
+mod error;
+mod event;
+mod fork;
+mod gate;
+mod imports;
+mod libraries;
+mod loading;
+mod lock;
+mod plugins;
+mod process;
+mod report;
+mod runtime;
+mod starting;
+
+/// Not a stable interface: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::config::{Config, Finder};
+    pub use crate::construct::Workspace;
+    pub use crate::device::Device;
+    pub use crate::error::{Error, Result};
+    pub use crate::event::{Event, Observer};
+    pub use crate::fork::ForkGuard;
+    pub use crate::process::{LoadedObject, read_constant_string};
+    pub use crate::report::Skipped;
+    pub use crate::runtime::Runtime;
+}

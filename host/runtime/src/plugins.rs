@@ -1,0 +1,130 @@
+//! Finding plugins and opening their tables. Nothing here starts one.
+
+use std::path::{Path, PathBuf};
+
+use libloading::os::unix::Library as SharedLibrary;
+use offramp_core::image::Image;
+use offramp_plugin::table::{self, Description, Table};
+use offramp_plugin::{Driver, Failure};
+
+use crate::config::Config;
+use crate::event::Event;
+use crate::gate::Gate;
+use crate::lock;
+
+const FILE_PREFIX: &str = "libofframp_plugin_";
+const FILE_SUFFIX: &str = ".so";
+
+/// Plugins that are used only when they are named, since they duplicate another's devices.
+const ONLY_WHEN_NAMED: [&str; 1] = ["legacy"];
+
+pub(crate) struct Plugin {
+    pub(crate) name: String,
+    /// The table, or why there is none.
+    pub(crate) driver: Result<Driver, String>,
+    pub(crate) started: Gate<Result<Vec<Candidate>, Failure>>,
+}
+
+/// A device of a started plugin. It gets a number once it is open.
+pub(crate) struct Candidate {
+    pub(crate) index: i32,
+    pub(crate) description: Result<Description, Failure>,
+    pub(crate) opened: Gate<Result<(), Failure>>,
+}
+
+/// An image as the plugin table has it.
+pub(crate) fn view(image: &Image) -> table::Image<'_> {
+    let (format, machine) = (image.format() as u32, image.machine().into());
+    table::Image { bytes: image.bytes().into(), format, machine }
+}
+
+enum Source {
+    Linked(&'static Table),
+    File(PathBuf),
+}
+
+/// The plugins that `config` selects, including those that cannot be used.
+pub(crate) fn discover(config: &Config) -> Vec<Plugin> {
+    let tell = |event: Event<'_>| config.observer.inspect(|observer| observer.observe(event));
+    let linked = config.linked_plugins.iter();
+    let mut sources: Vec<(String, Source)> =
+        linked.map(|(name, table)| (name.clone(), Source::Linked(table))).collect();
+    for folder in &config.plugin_folders {
+        // A relative folder would let the working directory choose what code runs.
+        let listing = if folder.is_absolute() {
+            files_in(folder).map_err(|cause| cause.to_string())
+        } else {
+            Err("it is not an absolute path".into())
+        };
+        match listing {
+            Ok(files) => {
+                sources.extend(files.into_iter().map(|(name, at)| (name, Source::File(at))))
+            }
+            Err(cause) => {
+                tell(Event::Warning(format_args!(
+                    "the plugin folder {} is ignored: {cause}",
+                    folder.display()
+                )));
+            }
+        }
+    }
+    let found = sources.iter().map(|(name, _)| name.as_str());
+    let names: Vec<&str> = match &config.selection {
+        Some(selection) => selection.iter().map(String::as_str).collect(),
+        None => found.clone().filter(|name| !ONLY_WHEN_NAMED.contains(name)).collect(),
+    };
+    let mut plugins: Vec<Plugin> = Vec::new();
+    for name in names {
+        if plugins.iter().any(|plugin| plugin.name == name) {
+            continue;
+        }
+        let driver = match sources.iter().find(|(found, _)| found == name) {
+            Some((_, source)) => open(name, source),
+            None => {
+                let known = found.clone().collect::<Vec<&str>>().join(", ");
+                tell(Event::Warning(format_args!(
+                    "OFFRAMP_DEVICES names `{name}`, which is not among the plugins found: {known}"
+                )));
+                Err(format!("no plugin folder has {FILE_PREFIX}{name}{FILE_SUFFIX}"))
+            }
+        };
+        match &driver {
+            Ok(_) => tell(Event::Progress(format_args!("plugin {name} is open"))),
+            Err(why) => tell(Event::Progress(format_args!("plugin {name} is skipped: {why}"))),
+        };
+        plugins.push(Plugin { name: name.into(), driver, started: Gate::default() });
+    }
+    plugins
+}
+
+/// The plugins in `folder`, by name.
+fn files_in(folder: &Path) -> std::io::Result<Vec<(String, PathBuf)>> {
+    let mut files: Vec<(String, PathBuf)> = Vec::new();
+    for entry in folder.read_dir()? {
+        let file = entry?.file_name();
+        let name = file.to_str().and_then(|file| file.strip_prefix(FILE_PREFIX));
+        if let Some(name) = name.and_then(|name| name.strip_suffix(FILE_SUFFIX)) {
+            files.push((name.into(), folder.join(&file)));
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn open(name: &str, source: &Source) -> Result<Driver, String> {
+    lock::debug_assert_none_held();
+    let table: *const Table = match source {
+        Source::Linked(table) => *table,
+        // SAFETY: the user installed the file as a plugin, so its constructors are trusted and its
+        // entry point has this signature. It is never unloaded.
+        Source::File(path) => unsafe {
+            let flags = libc::RTLD_NOW | libc::RTLD_LOCAL | libc::RTLD_NODELETE;
+            let library = SharedLibrary::open(Some(path), flags).map_err(|why| why.to_string())?;
+            let symbol = format!("offramp_plugin_{name}");
+            let entry = library.get::<unsafe extern "C" fn() -> *const Table>(symbol.as_bytes());
+            entry.map_err(|_| format!("{} lacks the function `{symbol}`", path.display()))?()
+        },
+    };
+    // SAFETY: the table is a trusted plugin's, which stays loaded.
+    unsafe { Driver::new(table) }.map_err(|why| why.to_string())
+}

@@ -1,0 +1,138 @@
+//! Questions to the system's loader about the objects in this process.
+
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{ptr, slice};
+
+use offramp_core::{HostAddr, HostRange};
+
+use crate::lock;
+
+/// The program, or one of its shared libraries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoadedObject {
+    /// The path that it was loaded by. The program's is empty.
+    pub name: CString,
+    /// What was added to the addresses in its file.
+    pub bias: usize,
+    /// From its first segment to its last.
+    pub range: HostRange,
+    /// Its readable segments.
+    pub segments: Vec<HostRange>,
+}
+
+impl LoadedObject {
+    /// The object that holds `address`. This does not take the loader lock.
+    pub fn holding(address: HostAddr) -> Option<Self> {
+        find_object(|object| {
+            segment_holding(object, address)?;
+            let segments: Vec<HostRange> = readable_segments(object).collect();
+            let range = segments.iter().copied().reduce(HostRange::hull)?;
+            // SAFETY: the loader's record has a name, which lives for this callback.
+            let name = unsafe { CStr::from_ptr(object.dlpi_name) }.into();
+            Some(Self { name, bias: object.dlpi_addr as usize, range, segments })
+        })
+    }
+
+    /// A path that opens the object's file, unless that has been replaced.
+    pub fn path(&self) -> &Path {
+        let name = OsStr::from_bytes(self.name.to_bytes());
+        Path::new(if name.is_empty() { OsStr::new("/proc/self/exe") } else { name })
+    }
+
+    /// What to call it in messages.
+    pub fn title(&self) -> String {
+        if self.name.is_empty() { "the program".into() } else { self.name.to_string_lossy().into() }
+    }
+
+    /// What the host's copy of this object gets when it imports `name`.
+    pub(crate) fn binding(object: Option<&Self>, name: &CStr) -> Option<HostAddr> {
+        lock::debug_assert_none_held();
+        let look_in = |path: *const libc::c_char| {
+            // SAFETY: with RTLD_NOLOAD nothing new is loaded, and the handle is closed once.
+            unsafe {
+                let handle = libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+                let address = ptr::NonNull::new(handle).map(|_| libc::dlsym(handle, name.as_ptr()));
+                if !handle.is_null() {
+                    libc::dlclose(handle);
+                }
+                // A failure must not show in the program's own next `dlerror`.
+                libc::dlerror();
+                address.filter(|address| !address.is_null()).map(|address| HostAddr::of(address))
+            }
+        };
+        look_in(ptr::null()).or_else(|| look_in(object?.name.as_ptr()))
+    }
+}
+
+/// How many objects the process has loaded and unloaded so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct LoaderCounts {
+    pub(crate) loads: u64,
+    pub(crate) unloads: u64,
+}
+
+impl LoaderCounts {
+    pub(crate) fn now() -> Self {
+        find_object(|first| Some(Self { loads: first.dlpi_adds, unloads: first.dlpi_subs }))
+            .unwrap_or_default()
+    }
+}
+
+/// The C string at `address`, if a loaded object holds it. Names outlive their library in the
+/// mapping table, so they are only read this way.
+pub fn read_constant_string(address: HostAddr) -> Option<String> {
+    find_object(|object| {
+        let len = segment_holding(object, address)?.end().0 - address.0;
+        // SAFETY: the range lies in a readable segment, which cannot be unmapped during this
+        // callback, and `strnlen` stays inside it.
+        let bytes = unsafe {
+            let start = ptr::with_exposed_provenance::<u8>(address.0);
+            slice::from_raw_parts(start, libc::strnlen(start.cast(), len))
+        };
+        Some(String::from_utf8_lossy(bytes).into_owned())
+    })
+}
+
+fn readable_segments(object: &libc::dl_phdr_info) -> impl Iterator<Item = HostRange> {
+    // SAFETY: the loader's record points to this many program headers.
+    let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+    let is_readable = |header: &&libc::Elf64_Phdr| {
+        header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_R != 0
+    };
+    headers.iter().filter(is_readable).filter_map(|header| {
+        let start = HostAddr(object.dlpi_addr.wrapping_add(header.p_vaddr) as usize);
+        HostRange::new(start, header.p_memsz as usize).ok()
+    })
+}
+
+fn segment_holding(object: &libc::dl_phdr_info, address: HostAddr) -> Option<HostRange> {
+    // Most objects are ruled out without a look at their headers, which are seldom in the cache.
+    if address.0 < object.dlpi_addr as usize {
+        return None;
+    }
+    readable_segments(object).find(|segment| segment.contains(address))
+}
+
+/// The first answer that `ask` gives for a loaded object. It must not call the loader.
+fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+    unsafe extern "C" fn step(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid record, and the closure that `find_object` gave it.
+        unsafe { (*visit.cast::<Visit<'_>>())(&*object).into() }
+    }
+    lock::debug_assert_none_held();
+    let mut answer: Option<T> = None;
+    let mut visit: Visit<'_> = &mut |object| {
+        answer = ask(object);
+        answer.is_some()
+    };
+    // SAFETY: `step` expects the closure, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    answer
+}

@@ -1,0 +1,110 @@
+//! Why a plugin or device is not in use.
+
+use std::fmt;
+
+use offramp_core::registry::Library;
+use offramp_plugin::Driver;
+
+use crate::plugins::{Candidate, Plugin};
+use crate::runtime::Runtime;
+use crate::starting::{best_image, is_recognized};
+
+/// A plugin, or one of its devices, that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    /// The plugin's name.
+    pub plugin: String,
+    /// The plugin's own number for the device, unless the whole plugin is skipped.
+    pub index: Option<i32>,
+    /// Why.
+    pub reason: String,
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { plugin, index, reason } = self;
+        match index {
+            None => write!(f, "plugin {plugin} is skipped: {reason}"),
+            Some(index) => write!(f, "{plugin} device {index} is skipped: {reason}"),
+        }
+    }
+}
+
+impl Runtime {
+    /// The plugins and devices that have failed so far.
+    pub fn skipped(&self) -> Vec<Skipped> {
+        let mut skipped: Vec<Skipped> = Vec::new();
+        for plugin in &self.plugins {
+            let mut skip = |index: Option<i32>, reason: &dyn fmt::Display| {
+                skipped.push(Skipped {
+                    plugin: plugin.name.clone(),
+                    index,
+                    reason: reason.to_string(),
+                });
+            };
+            match (&plugin.driver, plugin.started.get()) {
+                (Err(why), _) => skip(None, why),
+                (_, Some(Err(why))) => skip(None, why),
+                (_, Some(Ok(candidates))) => {
+                    for Candidate { index, description, opened } in candidates {
+                        if let (Err(why), _) | (_, Some(Err(why))) = (description, opened.get()) {
+                            skip(Some(*index), why);
+                        }
+                    }
+                }
+                (_, None) => {}
+            }
+        }
+        skipped
+    }
+
+    /// One line for each image, and for each plugin or device that declines a library.
+    pub fn explain(&self) -> Vec<String> {
+        let mut lines: Vec<String> = self.skipped().iter().map(Skipped::to_string).collect();
+        if self.plugins.is_empty() {
+            lines.push("no plugin was found".into());
+        }
+        let libraries = self.libraries();
+        if libraries.is_empty() {
+            lines.push("no device code is registered; build with -fopenmp-targets".into());
+        }
+        for library in libraries {
+            let name = &library.name;
+            for (number, image) in library.images.iter().enumerate() {
+                lines.push(match image.defect() {
+                    None => format!("image {number} of {name}: {image}"),
+                    Some(why) => format!("image {number} of {name} is declined: {why}"),
+                });
+            }
+            for plugin in &self.plugins {
+                if let Ok(driver) = &plugin.driver {
+                    explain_refusals(plugin, driver, &library, &mut lines);
+                }
+            }
+        }
+        lines
+    }
+}
+
+fn explain_refusals(plugin: &Plugin, driver: &Driver, library: &Library, lines: &mut Vec<String>) {
+    let (name, title) = (&plugin.name, &library.name);
+    if !library.images.iter().any(|image| is_recognized(driver, image)) {
+        return lines.push(format!("plugin {name} declines {title}: no image is of its kind"));
+    }
+    match plugin.started.get() {
+        None => lines.push(format!("plugin {name} has not finished starting")),
+        Some(Err(_)) => {}
+        Some(Ok(candidates)) => {
+            for Candidate { index, description, .. } in candidates {
+                if let Ok(description) = description
+                    && let Err(reasons) = best_image(driver, *index, description, library)
+                {
+                    lines.push(format!(
+                        "{name} device {index} declines {title}: {}",
+                        reasons.join("; ")
+                    ));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Starting the plugins and devices that a library's images can use, and numbering the devices.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use offramp_core::image::Image;
+use offramp_core::registry::{DeviceNumber, Library, LibraryId, Requirements};
+use offramp_plugin::table::{self, Description};
+use offramp_plugin::{Driver, Failure};
+
+use crate::device::Device;
+use crate::loading::with_load;
+use crate::plugins::{Candidate, Plugin, view};
+use crate::runtime::{MAX_DEVICES, Runtime};
+
+/// How long to wait for a start on another thread. That thread may be waiting for the loader lock,
+/// which this one may hold; if so, it sees to this thread's library when it has finished.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// An open device that may have no number yet.
+struct Opened<'a> {
+    plugin: &'a Plugin,
+    driver: &'a Driver,
+    index: i32,
+    description: &'a Description,
+}
+
+/// The index of the library's best image for a device, or why each is declined.
+pub(crate) fn best_image(
+    driver: &Driver,
+    index: i32,
+    description: &Description,
+    library: &Library,
+) -> Result<usize, Vec<String>> {
+    let requirements = library.requirements.unwrap_or_default();
+    if requirements.includes(Requirements::UNIFIED_SHARED_MEMORY)
+        && !description.has(table::SEES_HOST)
+    {
+        return Err(vec!["the device lacks unified_shared_memory".into()]);
+    }
+    let mut best: Option<(i32, usize)> = None;
+    let mut reasons: Vec<String> = Vec::new();
+    for (number, image) in library.images.iter().enumerate() {
+        if !is_recognized(driver, image) {
+            continue;
+        }
+        match driver.rank(index, &view(image)) {
+            Ok(rank) if best.is_none_or(|(best, _)| rank > best) => best = Some((rank, number)),
+            Ok(_) => {}
+            Err(why) => reasons.push(format!("image {number}: {why}")),
+        }
+    }
+    best.map(|(_, number)| number).ok_or(reasons)
+}
+
+pub(crate) fn is_recognized(driver: &Driver, image: &Image) -> bool {
+    image.defect().is_none() && driver.recognizes(&view(image))
+}
+
+impl Runtime {
+    /// Starts every plugin and every device, whether or not an image needs it.
+    pub fn start_all(&self) {
+        self.start_and_catch_up(None);
+    }
+
+    /// Starts what `library` can use, or everything.
+    pub(crate) fn start_and_catch_up(&self, library: Option<&Library>) {
+        // Libraries that registered during a start could not use it, so they are offered again.
+        let mut has_started = self.start_for(library);
+        while has_started {
+            has_started = false;
+            for library in self.libraries() {
+                has_started |= self.start_for(Some(&library));
+            }
+        }
+    }
+
+    pub(crate) fn libraries(&self) -> Vec<Arc<Library>> {
+        let state = self.state.lock();
+        state
+            .registry
+            .libraries_from(LibraryId(0))
+            .map(|(_, library)| Arc::clone(library))
+            .collect()
+    }
+
+    /// Says whether this call started a plugin or opened a device.
+    fn start_for(&self, library: Option<&Library>) -> bool {
+        let mut has_started = false;
+        let mut opened: Vec<Opened<'_>> = Vec::new();
+        for plugin in &self.plugins {
+            let Ok(driver) = &plugin.driver else { continue };
+            let is_wanted =
+                |library: &Library| library.images.iter().any(|i| is_recognized(driver, i));
+            if !library.is_none_or(is_wanted) {
+                continue;
+            }
+            let mut is_first = false;
+            let start = || {
+                is_first = true;
+                self.start_plugin(plugin, driver)
+            };
+            let started = plugin.started.pass(PATIENCE, start);
+            has_started |= is_first;
+            let Some(Ok(candidates)) = started else { continue };
+            if is_first {
+                self.libraries().iter().for_each(|library| self.announce(library));
+            }
+            for candidate in candidates {
+                if let Some(description) =
+                    self.open(plugin, driver, candidate, library, &mut has_started)
+                {
+                    opened.push(Opened { plugin, driver, index: candidate.index, description });
+                }
+            }
+        }
+        opened.sort_by_key(|device| !device.description.has(table::ACCELERATOR));
+        self.number(&opened);
+        has_started
+    }
+
+    fn start_plugin(&self, plugin: &Plugin, driver: &Driver) -> Result<Vec<Candidate>, Failure> {
+        let name = &plugin.name;
+        let count = driver.start().and_then(|count| match count {
+            ..=0 => Err(Failure::new("it has no devices")),
+            _ => Ok(count.min(MAX_DEVICES as i32)),
+        });
+        match &count {
+            Ok(count) => {
+                self.progress(format_args!("plugin {name} has started with {count} devices"))
+            }
+            Err(why) => self.progress(format_args!("plugin {name} is skipped: {why}")),
+        }
+        let candidate = |index| Candidate {
+            index,
+            description: driver.describe(index),
+            opened: Default::default(),
+        };
+        Ok((0..count?).map(candidate).collect())
+    }
+
+    /// Opens the device if it suits the library and has no number, and then describes it.
+    fn open<'a>(
+        &self,
+        plugin: &Plugin,
+        driver: &Driver,
+        candidate: &'a Candidate,
+        library: Option<&Library>,
+        has_started: &mut bool,
+    ) -> Option<&'a Description> {
+        let (name, index) = (&plugin.name, candidate.index);
+        let description = candidate.description.as_ref().ok()?;
+        if self.is_numbered(plugin, index) || matches!(candidate.opened.get(), Some(Err(_))) {
+            return None;
+        }
+        if let Some(library) = library
+            && let Err(reasons) = best_image(driver, index, description, library)
+        {
+            let (library, reasons) = (&library.name, reasons.join("; "));
+            self.progress(format_args!("{name} device {index} declines {library}: {reasons}"));
+            return None;
+        }
+        let open = || {
+            *has_started = true;
+            driver.open(index).inspect_err(|why| {
+                self.progress(format_args!("{name} device {index} is skipped: {why}"));
+            })
+        };
+        candidate.opened.pass(PATIENCE, open)?.is_ok().then_some(description)
+    }
+
+    pub(crate) fn is_numbered(&self, plugin: &Plugin, index: i32) -> bool {
+        self.devices().any(|device| device.index == index && device.plugin == plugin.name)
+    }
+
+    fn number(&self, opened: &[Opened<'_>]) {
+        if opened.is_empty() {
+            return;
+        }
+        let state = self.state.lock();
+        let first = self.device_count();
+        let mut next = first;
+        for &Opened { plugin, driver, index, description } in opened {
+            if let Some(slot) = self.devices.get(next).filter(|_| !self.is_numbered(plugin, index))
+            {
+                let number = DeviceNumber(next);
+                slot.get_or_init(|| {
+                    Box::new(Device::new(number, &plugin.name, *driver, index, description))
+                });
+                next += 1;
+            }
+        }
+        self.device_count.store(next, Ordering::Release);
+        self.note_change(&state);
+        drop(state);
+        for device in self.devices().take(next).skip(first) {
+            let (number, name, index) = (device.number(), &device.plugin, device.index);
+            self.progress(format_args!("device {number} is {name} device {index}"));
+        }
+    }
+
+    /// Tells each started plugin that has not heard of the library, if it has an image for it.
+    pub(crate) fn announce(&self, library: &Arc<Library>) {
+        for (number, plugin) in self.plugins.iter().enumerate() {
+            if let (Ok(driver), Some(Ok(_))) = (&plugin.driver, plugin.started.get())
+                && let Some(image) = library.images.iter().position(|i| is_recognized(driver, i))
+                && self.state.lock().announced.insert((token(library), number))
+            {
+                with_load(library, image, &[], |load| driver.library_added(load));
+            }
+        }
+    }
+
+    /// Tells the plugins that heard of the library that it is gone.
+    pub(crate) fn withdraw(&self, library: &Arc<Library>) {
+        for (number, plugin) in self.plugins.iter().enumerate() {
+            let has_heard = self.state.lock().announced.remove(&(token(library), number));
+            if let (true, Ok(driver)) = (has_heard, &plugin.driver) {
+                driver.library_removed(token(library));
+            }
+        }
+    }
+}
+
+/// What plugins know a library by. It is unique even among the runtimes of one process.
+pub(crate) fn token(library: &Arc<Library>) -> u64 {
+    Arc::as_ptr(library).addr() as u64
+}
