@@ -180,8 +180,8 @@ unsafe extern "C" fn find_symbol<P: Plugin>(
     out: &mut usize,
     error: Error,
 ) -> Status {
-    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
     answer(error, || {
+        // SAFETY: the runtime keeps the table's contract, which is also the trait's.
         unsafe { P::find_symbol(device, handle, name.get(), kind) }.map(|at| *out = at)
     })
 }

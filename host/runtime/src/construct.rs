@@ -191,10 +191,10 @@ impl Runtime {
             plan.notes().iter().for_each(|note| self.tell(Event::Mapping(device.number, note)));
             plan.steps().iter().for_each(|step| self.tell(Event::Copy(device.number, step)));
         }
-        // SAFETY: the caller's promise.
         let copied = if plan.steps().is_empty() {
             Ok(())
         } else {
+            // SAFETY: the caller's promise.
             unsafe { run_steps(device, plan.steps()) }
         };
         // Even after a failure, or other constructs would wait for ever.

@@ -90,6 +90,11 @@ impl Device {
         &self.driver
     }
 
+    /// Whether any construct or routine has used the device's data environment.
+    pub fn is_in_use(&self) -> bool {
+        self.next_library.load(Ordering::Relaxed) > 0
+    }
+
     pub(crate) fn is_lost(&self) -> bool {
         self.lost.load(Ordering::Relaxed)
     }
@@ -164,13 +169,18 @@ impl Device {
         let attempt = || self.driver().allocate(self.index, size, kind).map(DeviceAddr);
         match attempt() {
             Err(Failure::OutOfMemory) => {
-                let mut plan = Plan::default();
-                self.data.lock().table.trim(&mut plan);
-                self.release_surplus(&mut plan).map_err(Failure::new)?;
+                self.trim().map_err(Failure::new)?;
                 attempt()
             }
             answer => answer,
         }
+    }
+
+    /// Frees the memory that is kept for reuse.
+    pub fn trim(&self) -> Result<()> {
+        let mut plan = Plan::default();
+        self.data.lock().table.trim(&mut plan);
+        self.release_surplus(&mut plan)
     }
 
     /// Gives a block back.

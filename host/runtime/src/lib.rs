@@ -33,5 +33,5 @@ pub mod internal {
     pub use crate::fork::ForkGuard;
     pub use crate::process::{LoadedObject, read_constant_string};
     pub use crate::report::Skipped;
-    pub use crate::runtime::Runtime;
+    pub use crate::runtime::{MAX_DEVICES, Runtime};
 }

@@ -93,6 +93,14 @@ impl Runtime {
         self.add(library).map(Some)
     }
 
+    /// The library of the host object that holds `address`.
+    pub fn library_at(&self, address: HostAddr) -> Option<Arc<Library>> {
+        let state = self.state.lock();
+        let (_, &id) = state.by_object.range(..=address).next_back()?;
+        let library = state.registry.library(id)?;
+        library.object?.contains(address).then(|| Arc::clone(library))
+    }
+
     /// Ends a registration. Doing so twice, or for a library that is unknown, is harmless.
     pub fn unregister(&self, identity: Identity) {
         self.forget_unloaded();

@@ -43,8 +43,14 @@ enum Source {
     File(PathBuf),
 }
 
-/// The plugins that `config` selects, including those that cannot be used.
-pub(crate) fn discover(config: &Config) -> Vec<Plugin> {
+impl Config {
+    /// The names of all the plugins that could be selected.
+    pub fn plugin_names(&self) -> Vec<String> {
+        sources(self).into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+fn sources(config: &Config) -> Vec<(String, Source)> {
     let tell = |event: Event<'_>| config.observer.inspect(|observer| observer.observe(event));
     let linked = config.linked_plugins.iter();
     let mut sources: Vec<(String, Source)> =
@@ -68,6 +74,13 @@ pub(crate) fn discover(config: &Config) -> Vec<Plugin> {
             }
         }
     }
+    sources
+}
+
+/// The plugins that `config` selects, including those that cannot be used.
+pub(crate) fn discover(config: &Config) -> Vec<Plugin> {
+    let tell = |event: Event<'_>| config.observer.inspect(|observer| observer.observe(event));
+    let sources = sources(config);
     let found = sources.iter().map(|(name, _)| name.as_str());
     let names: Vec<&str> = match &config.selection {
         Some(selection) => selection.iter().map(String::as_str).collect(),

@@ -20,7 +20,7 @@ use crate::lock::{self, Lock};
 use crate::plugins::{self, Plugin};
 
 /// Devices beyond this many are not offered.
-pub(crate) const MAX_DEVICES: usize = 128;
+pub const MAX_DEVICES: usize = 128;
 
 /// Whether a loaded image's variables are mapped and its constructors have run, or why not.
 pub(crate) type Readiness = Arc<Gate<Result<(), String>>>;

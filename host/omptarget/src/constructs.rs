@@ -1,0 +1,212 @@
+//! The entry points of `target`, `target data`, `target enter data`, `exit data` and `update`.
+//!
+//! Each is unsafe in the same way: its arguments must be those that a compiler passes.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use offramp::internal::{Device, Result, Runtime, Workspace};
+use offramp_core::HostAddr;
+use offramp_core::mapping::MapType;
+use offramp_plugin::table::{Convention, Shape};
+
+use crate::abi::{Clauses, FAILURE, Ident, KernelArguments, KernelArguments2, Mapper, SUCCESS};
+use crate::global::{self, Global};
+use crate::stop::{stop, stop_with};
+use crate::{clauses, devices, log, workspace};
+
+/// The team count of a region that is not a `teams` construct.
+const NO_TEAMS: i32 = -1;
+
+/// A construct as every entry point decodes it.
+struct Construct<'a> {
+    ident: Option<&'a Ident>,
+    device: i64,
+    count: usize,
+    clauses: Clauses,
+}
+
+impl Construct<'_> {
+    /// An address in the object that the construct is in, if one is known.
+    #[inline]
+    fn origin(&self) -> HostAddr {
+        self.ident.map(|ident| HostAddr::of(ident)).unwrap_or_default()
+    }
+
+    /// Runs `work` on the construct's device and items, unless it is for the host.
+    #[inline]
+    unsafe fn run(
+        &self,
+        what: &str,
+        origin: HostAddr,
+        work: impl FnOnce(&Runtime, &Device, &mut Workspace) -> Result<()>,
+    ) -> i32 {
+        let global: &Global = global::get();
+        let Some(device) = devices::for_construct(global, self.ident, origin, self.device) else {
+            return FAILURE;
+        };
+        workspace::with(|workspace| {
+            // SAFETY: the caller's promise.
+            unsafe { clauses::decode(self.ident, self.count, &self.clauses, &mut workspace.items) };
+            if global.environment.always_attaches {
+                let attachments =
+                    workspace.items.iter_mut().filter(|item| item.kind.has(MapType::ATTACH));
+                attachments.for_each(|item| item.kind = item.kind | MapType::ALWAYS);
+            }
+            log::construct_begins(what, self.ident, device, &workspace.items);
+            if let Err(error) = work(&global.runtime, device, workspace) {
+                stop(self.ident, &error);
+            }
+        });
+        log::construct_ends(device);
+        SUCCESS
+    }
+
+    #[inline]
+    unsafe fn launch(&self, key: HostAddr, shape: Shape) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run("target", key, |runtime, device, workspace| {
+                runtime.run_kernel(device, key, shape, workspace)
+            })
+        }
+    }
+
+    #[inline]
+    unsafe fn enter(&self) {
+        // SAFETY: the caller's promise. The compiler reads each returned address from its base.
+        unsafe {
+            self.run("enter data", self.origin(), |runtime, device, workspace| {
+                runtime.enter_data(device, workspace)?;
+                let returning = (0..self.count)
+                    .filter(|&i| MapType(*self.clauses.kinds.add(i)).has(MapType::RETURN));
+                for (&address, index) in workspace.returns().iter().zip(returning) {
+                    *self.clauses.bases.add(index) = address;
+                }
+                Ok(())
+            });
+        }
+    }
+
+    #[inline]
+    unsafe fn exit(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run("exit data", self.origin(), |runtime, device, workspace| {
+                runtime.exit_data(device, workspace)
+            })
+        };
+    }
+
+    #[inline]
+    unsafe fn update(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run("update", self.origin(), |runtime, device, workspace| {
+                runtime.update_data(device, workspace)
+            })
+        };
+    }
+}
+
+fn shape(convention: Convention, teams: i32, threads: i32) -> Shape {
+    let mut shape = Shape::single(convention);
+    shape.threads[0] = u32::try_from(threads).unwrap_or(0);
+    if teams != NO_TEAMS {
+        (shape.has_teams, shape.teams[0]) = (1, u32::try_from(teams).unwrap_or(0));
+    }
+    shape
+}
+
+pub(crate) unsafe extern "C" fn kernel(
+    ident: Option<&Ident>,
+    device: i64,
+    teams: i32,
+    threads: i32,
+    key: *const c_void,
+    record: *const KernelArguments,
+) -> i32 {
+    // SAFETY: the compiler's record lives until this returns.
+    let Some(arguments) = (unsafe { record.as_ref() }) else {
+        stop_with(ident, format_args!("a kernel was launched with no argument record"), &[]);
+    };
+    let convention = match arguments.version {
+        1 | 2 => Convention::Words,
+        3 => Convention::EnvironmentFirst,
+        5 => Convention::EnvironmentLast,
+        version => stop_with(
+            ident,
+            format_args!("kernel argument version {version} is not supported"),
+            &["versions 1, 2, 3 and 5 are, which covers clang 15 to 23".into()],
+        ),
+    };
+    let mut shape = Shape { trip_count: arguments.trip_count, ..shape(convention, teams, threads) };
+    if arguments.version > 1 {
+        // SAFETY: every later version has these fields.
+        let arguments = unsafe { &*record.cast::<KernelArguments2>() };
+        shape.teams[1..].copy_from_slice(&arguments.teams[1..]);
+        shape.threads[1..].copy_from_slice(&arguments.threads[1..]);
+        shape.group_memory = arguments.group_memory;
+    }
+    let construct =
+        Construct { ident, device, count: arguments.count as usize, clauses: arguments.clauses };
+    // SAFETY: the caller's promise.
+    unsafe { construct.launch(HostAddr::of(key), shape) }
+}
+
+/// Defines an entry point that takes the arrays one by one, and its older twin that has no location,
+/// names or mappers.
+macro_rules! entry_points {
+    (
+        $name:ident, $plain:ident ($($before:ident: $before_type:ty)?; $($after:ident),*) $(-> $result:ty)?
+        |$construct:ident| $body:expr
+    ) => {
+        pub(crate) unsafe extern "C" fn $name(
+            ident: Option<&Ident>,
+            device: i64,
+            $($before: $before_type,)?
+            count: i32,
+            bases: *mut usize,
+            begins: *const usize,
+            sizes: *const i64,
+            kinds: *const u64,
+            names: *const usize,
+            mappers: *const Option<Mapper>,
+            $($after: i32,)*
+        ) $(-> $result)? {
+            let clauses = Clauses { bases, begins, sizes, kinds, names, mappers };
+            let $construct = Construct { ident, device, count: usize::try_from(count).unwrap_or(0), clauses };
+            // SAFETY: the caller's promise.
+            unsafe { $body }
+        }
+
+        pub(crate) unsafe extern "C" fn $plain(
+            device: i64,
+            $($before: $before_type,)?
+            count: i32,
+            bases: *mut usize,
+            begins: *const usize,
+            sizes: *const i64,
+            kinds: *const u64,
+            $($after: i32,)*
+        ) $(-> $result)? {
+            // SAFETY: the caller's promise.
+            unsafe { $name(None, device, $($before,)? count, bases, begins, sizes, kinds, null(), null(), $($after,)*) }
+        }
+    };
+}
+
+entry_points!(enter, plain_enter (;) |construct| construct.enter());
+entry_points!(exit, plain_exit (;) |construct| construct.exit());
+entry_points!(update, plain_update (;) |construct| construct.update());
+entry_points!(target, plain_target (key: usize;) -> i32
+    |construct| construct.launch(HostAddr(key), shape(Convention::Words, NO_TEAMS, 0)));
+entry_points!(teams, plain_teams (key: usize; team_count, threads) -> i32
+    |construct| construct.launch(HostAddr(key), shape(Convention::Words, team_count.max(0), threads)));
+
+/// libomp polls this until the handle is null. A construct has finished when it returns.
+pub(crate) extern "C" fn query(handle: Option<&mut *mut c_void>) {
+    if let Some(handle) = handle {
+        *handle = null_mut();
+    }
+}

@@ -1,0 +1,261 @@
+//! `omp_target_memcpy`, `omp_target_memset`, and their rectangular and asynchronous forms.
+//!
+//! Each is unsafe in the same way: its pointers must have the bytes that its arguments describe.
+
+use std::ptr;
+
+use offramp_core::mapping::{Dimension, Runs};
+use offramp_core::{DeviceAddr, HostAddr};
+
+use crate::abi::{self, FAILURE, SUCCESS};
+use crate::deferred::{self, DependObjects};
+use crate::devices::{self, Place};
+use crate::log;
+use crate::stop::stop_with;
+
+/// One end of a copy.
+#[derive(Clone, Copy)]
+struct End {
+    place: Place,
+    address: usize,
+}
+
+impl End {
+    fn new(routine: &str, address: usize, device: i32) -> Option<Self> {
+        let place = devices::for_routine(routine, device)?;
+        if address == 0 {
+            log::warn(format_args!("{routine}: a pointer is null"));
+        }
+        (address != 0).then_some(Self { place, address })
+    }
+
+    fn plus(self, offset: usize) -> Self {
+        Self { address: self.address.wrapping_add(offset), ..self }
+    }
+}
+
+/// A copy whose arguments have been checked: runs of equal length on both sides.
+struct Transfer {
+    routine: &'static str,
+    to: (End, Runs),
+    from: (End, Runs),
+}
+
+impl Transfer {
+    fn contiguous(
+        ends: [usize; 2],
+        len: usize,
+        offsets: [usize; 2],
+        devices: [i32; 2],
+    ) -> Option<Self> {
+        const ROUTINE: &str = "omp_target_memcpy";
+        let side = |i: usize| {
+            Some((End::new(ROUTINE, ends[i], devices[i])?.plus(offsets[i]), Runs::new([], len)))
+        };
+        Some(Self { routine: ROUTINE, to: side(0)?, from: side(1)? })
+    }
+
+    unsafe fn run(self) -> i32 {
+        let Self { routine, to: (to, to_runs), from: (from, from_runs) } = self;
+        let len = to_runs.run_len();
+        // SAFETY: the caller's promise.
+        let copied = to_runs.zip(from_runs).try_for_each(|(to_offset, from_offset)| unsafe {
+            let (target, source) = (to.plus(to_offset).address, from.plus(from_offset).address);
+            match (to.place, from.place) {
+                (Place::Host, Place::Host) => {
+                    let source = ptr::with_exposed_provenance::<u8>(source);
+                    ptr::copy(source, ptr::with_exposed_provenance_mut(target), len);
+                    Ok(())
+                }
+                (Place::Device(to), Place::Host) => {
+                    to.upload(DeviceAddr(target), HostAddr(source), len)
+                }
+                (Place::Host, Place::Device(from)) => {
+                    from.download(HostAddr(target), DeviceAddr(source), len)
+                }
+                (Place::Device(to), Place::Device(from)) => {
+                    to.copy_from(DeviceAddr(target), from, DeviceAddr(source), len)
+                }
+            }
+        });
+        copied.map_err(devices::refusal(routine)).map_or(FAILURE, |()| SUCCESS)
+    }
+
+    unsafe fn run_later(self, count: i32, objects: DependObjects) -> i32 {
+        let routine = self.routine;
+        // SAFETY: the caller's promise.
+        unsafe { deferred::submit(count, objects, move || stop_on_failure(routine, self.run())) }
+    }
+}
+
+/// A task has no caller to return an error to, and going on would compute with missing data.
+fn stop_on_failure(routine: &str, status: i32) {
+    if status != SUCCESS {
+        stop_with(None, format_args!("an asynchronous {routine} failed"), &[]);
+    }
+}
+
+pub(crate) unsafe extern "C" fn copy(
+    to: usize,
+    from: usize,
+    len: usize,
+    to_offset: usize,
+    from_offset: usize,
+    to_device: i32,
+    from_device: i32,
+) -> i32 {
+    if len == 0 {
+        return SUCCESS;
+    }
+    let transfer =
+        Transfer::contiguous([to, from], len, [to_offset, from_offset], [to_device, from_device]);
+    // SAFETY: the caller's promise.
+    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run() })
+}
+
+pub(crate) unsafe extern "C" fn copy_later(
+    to: usize,
+    from: usize,
+    len: usize,
+    to_offset: usize,
+    from_offset: usize,
+    to_device: i32,
+    from_device: i32,
+    count: i32,
+    objects: DependObjects,
+) -> i32 {
+    let transfer =
+        Transfer::contiguous([to, from], len, [to_offset, from_offset], [to_device, from_device]);
+    // SAFETY: the caller's promise.
+    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run_later(count, objects) })
+}
+
+/// One side of a rectangular copy, as the program gives it.
+struct Rectangle {
+    address: usize,
+    offsets: *const usize,
+    extents: *const usize,
+    device: i32,
+}
+
+impl Rectangle {
+    const ROUTINE: &str = "omp_target_memcpy_rect";
+
+    /// The rows of the block `volume`, if it lies inside the array.
+    unsafe fn rows(&self, volume: &[usize], element_size: usize) -> Option<(End, Runs)> {
+        let end = End::new(Self::ROUTINE, self.address, self.device)?;
+        // SAFETY: the caller's promise.
+        let (offsets, extents) = unsafe {
+            (abi::array(self.offsets, volume.len()), abi::array(self.extents, volume.len()))
+        };
+        let mut stride = element_size;
+        let mut dimension = |axis: usize| {
+            let (offset, extent, count) = (*offsets.get(axis)?, *extents.get(axis)?, volume[axis]);
+            // The outermost extent takes no part in addressing, so programs are lax about it.
+            if axis > 0 && offset.checked_add(count)? > extent {
+                return None;
+            }
+            let dimension = Dimension { offset: offset.checked_mul(stride)?, count, stride };
+            stride = stride.checked_mul(extent)?;
+            Some(dimension)
+        };
+        let inside_out: Option<Vec<Dimension>> =
+            (0..volume.len()).rev().map(&mut dimension).collect();
+        let Some((row, outer)) = inside_out.as_deref().and_then(<[Dimension]>::split_first) else {
+            log::warn(format_args!(
+                "{}: the block is missing, or lies outside its array",
+                Self::ROUTINE
+            ));
+            return None;
+        };
+        Some((
+            end.plus(row.offset),
+            Runs::new(outer.iter().rev().copied(), row.count.checked_mul(row.stride)?),
+        ))
+    }
+}
+
+/// Defines a rectangular copy, with `$finish` for what it does once the arguments are checked.
+macro_rules! rectangular_copy {
+    ($name:ident($($extra:ident: $extra_type:ty),*) => $finish:ident) => {
+        pub(crate) unsafe extern "C" fn $name(
+            to: usize,
+            from: usize,
+            element_size: usize,
+            rank: i32,
+            volume: *const usize,
+            to_offsets: *const usize,
+            from_offsets: *const usize,
+            to_extents: *const usize,
+            from_extents: *const usize,
+            to_device: i32,
+            from_device: i32,
+            $($extra: $extra_type,)*
+        ) -> i32 {
+            // Two null pointers ask how many dimensions are supported.
+            if to == 0 && from == 0 {
+                return i32::MAX;
+            }
+            let to = Rectangle { address: to, offsets: to_offsets, extents: to_extents, device: to_device };
+            let from = Rectangle { address: from, offsets: from_offsets, extents: from_extents, device: from_device };
+            // SAFETY: the caller's promise.
+            unsafe {
+                let volume = abi::array(volume, usize::try_from(rank).unwrap_or(0));
+                let rows = |side: &Rectangle| side.rows(volume, element_size);
+                let Some((to, from)) = rows(&to).and_then(|to| Some((to, rows(&from)?))) else { return FAILURE };
+                if element_size == 0 {
+                    return FAILURE;
+                }
+                Transfer { routine: Rectangle::ROUTINE, to, from }.$finish($($extra),*)
+            }
+        }
+    };
+}
+
+rectangular_copy!(copy_rectangle() => run);
+rectangular_copy!(copy_rectangle_later(count: i32, objects: DependObjects) => run_later);
+
+const FILL_ROUTINE: &str = "omp_target_memset";
+
+unsafe fn fill_at(end: End, value: i32, len: usize) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match end.place {
+            Place::Host => {
+                ptr::with_exposed_provenance_mut::<u8>(end.address).write_bytes(value as u8, len)
+            }
+            Place::Device(device) => {
+                let filled = device.fill(DeviceAddr(end.address), value as u8, len);
+                return filled
+                    .map_err(devices::refusal(FILL_ROUTINE))
+                    .map_or(FAILURE, |()| SUCCESS);
+            }
+        }
+    }
+    SUCCESS
+}
+
+pub(crate) unsafe extern "C" fn fill(address: usize, value: i32, len: usize, device: i32) -> usize {
+    // SAFETY: the caller's promise.
+    let status =
+        End::new(FILL_ROUTINE, address, device).map(|end| unsafe { fill_at(end, value, len) });
+    if status == Some(SUCCESS) { address } else { 0 }
+}
+
+pub(crate) unsafe extern "C" fn fill_later(
+    address: usize,
+    value: i32,
+    len: usize,
+    device: i32,
+    count: i32,
+    objects: DependObjects,
+) -> usize {
+    let Some(end) = End::new(FILL_ROUTINE, address, device) else { return 0 };
+    // SAFETY: the caller's promise.
+    unsafe {
+        deferred::submit(count, objects, move || {
+            stop_on_failure(FILL_ROUTINE, fill_at(end, value, len))
+        })
+    };
+    address
+}

@@ -1,0 +1,178 @@
+//! What a device number means to a construct or routine, and the routines that describe devices.
+
+use std::ffi::{CStr, CString, c_char};
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use offramp::internal::Device;
+use offramp_core::HostAddr;
+
+use crate::abi::{FAILURE, Ident, SUCCESS};
+use crate::environment::Policy;
+use crate::global::{self, Global};
+use crate::stop::{stop, stop_with};
+use crate::{libomp, log};
+
+/// The default device to a construct, and `omp_initial_device` everywhere else.
+const MINUS_ONE: i64 = -1;
+const INVALID_DEVICE: i32 = -2;
+const HOST_UID: &CStr = c"HOST";
+
+/// Where a routine's memory is.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    Host,
+    Device(&'static Device),
+}
+
+fn place(number: i64) -> Option<Place> {
+    let runtime = global::runtime();
+    match usize::try_from(number) {
+        Ok(number) if number == runtime.device_count() => Some(Place::Host),
+        Ok(number) => runtime.device(number).map(Place::Device),
+        Err(_) => (number == MINUS_ONE).then_some(Place::Host),
+    }
+}
+
+/// What `number` means to a routine. One that means nothing gets a warning.
+pub(crate) fn for_routine(routine: &str, number: i32) -> Option<Place> {
+    let place = place(number.into());
+    match place {
+        None => log::warn(format_args!("{routine}: {}", no_such_device(number.into()))),
+        Some(Place::Host) => {}
+        Some(Place::Device(device)) => {
+            global::runtime().catch_up(device).map_err(refusal(routine)).ok()?
+        }
+    }
+    place
+}
+
+/// Prints why `routine` fails.
+pub(crate) fn refusal(routine: &str) -> impl Fn(Box<offramp::internal::Error>) {
+    move |error| log::warn(format_args!("{routine}: {}", crate::stop::describe(&error)))
+}
+
+fn no_such_device(number: i64) -> String {
+    let count = count();
+    format!(
+        "there is no device {number}; there are {count} devices, and the host is number {count}"
+    )
+}
+
+/// The device that a construct runs on, or `None` for the host. `origin` is an address in the object
+/// that holds the construct.
+#[inline]
+pub(crate) fn for_construct(
+    global: &'static Global,
+    ident: Option<&Ident>,
+    origin: HostAddr,
+    clause: i64,
+) -> Option<&'static Device> {
+    let number = if clause == MINUS_ONE { libomp::default_device().into() } else { clause };
+    global.runtime.device(number as usize).or_else(|| without_device(ident, origin, clause, number))
+}
+
+#[cold]
+fn without_device(
+    ident: Option<&Ident>,
+    origin: HostAddr,
+    clause: i64,
+    number: i64,
+) -> Option<&'static Device> {
+    let global = global::get();
+    if global.environment.policy == Policy::Disabled {
+        return None;
+    }
+    if count() == 0 {
+        adopt_once(ident, origin);
+    }
+    match (place(number), global.environment.policy) {
+        (Some(Place::Device(device)), _) => Some(device),
+        (Some(Place::Host), _) if count() > 0 || clause != MINUS_ONE || number == MINUS_ONE => None,
+        (_, Policy::Mandatory) if count() == 0 => stop_with(
+            ident,
+            format_args!("OMP_TARGET_OFFLOAD is mandatory, but no device can run this program"),
+            &global.runtime.explain(),
+        ),
+        _ if count() == 0 => {
+            log::explain_fallback();
+            None
+        }
+        _ => {
+            let advice = "check the device clause, omp_set_default_device and OMP_DEFAULT_DEVICE";
+            stop_with(ident, format_args!("{}", no_such_device(number)), &[advice.into()])
+        }
+    }
+}
+
+/// There may be no device only because the caller's registration has not run yet.
+fn adopt_once(ident: Option<&Ident>, origin: HostAddr) {
+    const PAGE_BITS: u32 = 12;
+    // A program that runs on the host must not search at every construct.
+    static SEARCHED_PAGES: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
+    let page = origin.0 >> PAGE_BITS;
+    let searched = &SEARCHED_PAGES[page % SEARCHED_PAGES.len()];
+    if searched.load(Ordering::Acquire) != page {
+        global::runtime().adopt(origin).unwrap_or_else(|error| stop(ident, &error));
+        searched.store(page, Ordering::Release);
+    }
+}
+
+/// The number of devices, which is also the host's number.
+pub(crate) extern "C" fn count() -> i32 {
+    global::runtime().device_count() as i32
+}
+
+fn uid_of(device: &Device) -> CString {
+    let (plugin, index) = device.origin();
+    CString::new(format!("{plugin}-{index}")).unwrap_or_default()
+}
+
+pub(crate) extern "C" fn uid(number: i32) -> *const c_char {
+    static UIDS: [OnceLock<CString>; offramp::internal::MAX_DEVICES] =
+        [const { OnceLock::new() }; _];
+    match place(number.into()) {
+        None => ptr::null(),
+        Some(Place::Host) => HOST_UID.as_ptr(),
+        Some(Place::Device(device)) => {
+            UIDS[device.number()].get_or_init(|| uid_of(device)).as_ptr()
+        }
+    }
+}
+
+/// # Safety
+/// `uid` must be null or a C string.
+pub(crate) unsafe extern "C" fn from_uid(uid: *const c_char) -> i32 {
+    if uid.is_null() {
+        return INVALID_DEVICE;
+    }
+    // SAFETY: the caller's promise.
+    let uid = unsafe { CStr::from_ptr(uid) };
+    let device = global::runtime().devices().find(|device| *uid_of(device) == *uid);
+    device.map_or(if uid == HOST_UID { count() } else { INVALID_DEVICE }, |device| {
+        device.number() as i32
+    })
+}
+
+/// Returns 1 if there is such a device.
+pub(crate) extern "C" fn print(number: i64) -> i32 {
+    let Some(Place::Device(device)) = place(number) else { return 0 };
+    let ((plugin, index), description) = (device.origin(), device.description());
+    let (name, arch, memory) = (description.name(), description.arch(), description.memory >> 20);
+    let line = format!("device {number}: {plugin} device {index}, {name}, {arch}, {memory} MiB\n");
+    // SAFETY: the format takes a length and that many bytes. C's stream keeps the program's order.
+    unsafe { libc::printf(c"%.*s".as_ptr(), line.len() as i32, line.as_ptr()) };
+    1
+}
+
+/// `omp_pause_resource`: gives back pooled memory. libomp passes a negative number for all devices.
+pub(crate) extern "C" fn pause(_kind: i32, number: i32) -> i32 {
+    let chosen = |device: &&Device| number < 0 || device.number() as i32 == number;
+    let trimmed = global::runtime().devices().filter(chosen).try_for_each(Device::trim);
+    if number <= count() && trimmed.map_err(refusal("omp_pause_resource")).is_ok() {
+        SUCCESS
+    } else {
+        FAILURE
+    }
+}

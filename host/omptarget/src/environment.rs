@@ -1,0 +1,77 @@
+//! The environment variables that the drop-in library reads. A bad value gets a warning.
+
+use std::env;
+
+use crate::log;
+
+/// `OMP_TARGET_OFFLOAD`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Policy {
+    Disabled,
+    #[default]
+    Default,
+    Mandatory,
+}
+
+pub(crate) struct Environment {
+    pub(crate) policy: Policy,
+    pub(crate) info: u32,
+    pub(crate) is_debugging: bool,
+    pub(crate) always_attaches: bool,
+}
+
+impl Environment {
+    pub(crate) fn read() -> Self {
+        // Mapping is always atomic, so this is only checked.
+        variable("LIBOMPTARGET_MAP_FORCE_ATOMIC", "a boolean", boolean);
+        let policies = "mandatory, disabled or default";
+        let level = |text: &str| boolean(text).or_else(|| Some(text.parse::<u32>().ok()? > 0));
+        Self {
+            policy: variable("OMP_TARGET_OFFLOAD", policies, policy),
+            info: variable("LIBOMPTARGET_INFO", "a decimal or hex mask, or `all`", mask),
+            is_debugging: variable("LIBOMPTARGET_DEBUG", "a boolean or a level", level),
+            always_attaches: variable(
+                "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS",
+                "a boolean",
+                boolean,
+            ),
+        }
+    }
+}
+
+fn variable<T: Default>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> T {
+    let value = env::var_os(name).unwrap_or_default();
+    let text = value.to_string_lossy().trim().to_lowercase();
+    if text.is_empty() {
+        return T::default();
+    }
+    parse(&text).unwrap_or_else(|| {
+        log::warn(format_args!("{name}={} is ignored: it is not {expected}", value.display()));
+        T::default()
+    })
+}
+
+fn policy(text: &str) -> Option<Policy> {
+    match text {
+        "disabled" => Some(Policy::Disabled),
+        "default" => Some(Policy::Default),
+        "mandatory" => Some(Policy::Mandatory),
+        _ => None,
+    }
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    match text {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}
+
+fn mask(text: &str) -> Option<u32> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u32::from_str_radix(digits, 16).ok(),
+        None if text == "all" => Some(u32::MAX),
+        None => text.parse().ok().or_else(|| Some(text.parse::<i32>().ok()?.cast_unsigned())),
+    }
+}

@@ -1,0 +1,110 @@
+//! The process's one runtime.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, OsStr};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use offramp::internal::{Config, ForkGuard, Runtime};
+
+use crate::environment::{Environment, Policy};
+use crate::{libomp, log, scan};
+
+pub(crate) struct Global {
+    pub(crate) runtime: Runtime,
+    pub(crate) environment: Environment,
+}
+
+static GLOBAL: AtomicPtr<Global> = AtomicPtr::new(std::ptr::null_mut());
+
+#[inline]
+pub(crate) fn get() -> &'static Global {
+    // SAFETY: the pointer is null or a leaked box.
+    unsafe { GLOBAL.load(Ordering::Acquire).as_ref() }.unwrap_or_else(create)
+}
+
+#[inline]
+pub(crate) fn runtime() -> &'static Runtime {
+    &get().runtime
+}
+
+/// Threads that race here each make a runtime and keep the first. Making one calls the loader, so
+/// waiting for another thread to do it could deadlock.
+#[cold]
+fn create() -> &'static Global {
+    let environment = Environment::read();
+    log::configure(&environment);
+    libomp::find();
+    let own_path = own_path();
+    if let Some(path) = own_path {
+        // libomp looks for the device count in the global scope, which a library that came in with
+        // an `RTLD_LOCAL` module is not in.
+        // SAFETY: with RTLD_NOLOAD nothing new is loaded.
+        unsafe {
+            libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
+        };
+    }
+    let config = match environment.policy {
+        Policy::Disabled => Config::default(),
+        Policy::Default | Policy::Mandatory => {
+            Config::from_environment(own_path.and_then(folder_of))
+        }
+    };
+    let runtime =
+        Runtime::new(&Config { observer: Some(&log::Log), finder: Some(scan::find), ..config });
+    runtime.narrate(environment.info != 0);
+    let made = Box::into_raw(Box::new(Global { runtime, environment }));
+    let first =
+        GLOBAL.compare_exchange(std::ptr::null_mut(), made, Ordering::AcqRel, Ordering::Acquire);
+    // SAFETY: `made` is a box that no one else has unless it won. The handlers live as long as the
+    // process, since this library is never unloaded.
+    unsafe {
+        match first {
+            Ok(_) => drop(libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child))),
+            Err(_) => drop(Box::from_raw(made)),
+        }
+    }
+    get()
+}
+
+fn own_path() -> Option<&'static CStr> {
+    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` fills the record, and the name lives as long as this library.
+    unsafe {
+        libc::dladdr((&raw const GLOBAL).cast(), info.as_mut_ptr());
+        let name = info.assume_init().dli_fname;
+        (!name.is_null()).then(|| CStr::from_ptr(name))
+    }
+}
+
+/// Where the file really is, so that a link to it from elsewhere finds the plugins too.
+fn folder_of(path: &CStr) -> Option<PathBuf> {
+    Some(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize().ok()?.parent()?.into())
+}
+
+struct HeldAcrossFork(UnsafeCell<Option<ForkGuard<'static>>>);
+
+// SAFETY: only the thread that holds the runtime's locks touches the cell.
+unsafe impl Sync for HeldAcrossFork {}
+
+static HELD: HeldAcrossFork = HeldAcrossFork(UnsafeCell::new(None));
+
+extern "C" fn before_fork() {
+    let guard = runtime().hold_for_fork();
+    // SAFETY: this thread holds the runtime's locks.
+    unsafe { *HELD.0.get() = Some(guard) };
+}
+
+extern "C" fn in_parent() {
+    // SAFETY: this thread has held the runtime's locks since `before_fork`.
+    drop(unsafe { (*HELD.0.get()).take() });
+}
+
+extern "C" fn in_child() {
+    // SAFETY: this thread has held the runtime's locks since `before_fork`.
+    if let Some(guard) = unsafe { (*HELD.0.get()).take() } {
+        guard.release_in_child();
+    }
+}

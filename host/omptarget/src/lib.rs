@@ -1,0 +1,26 @@
+//! The drop-in library: libomptarget's C interface, on Offramp's runtime.
+//!
+//! This crate decodes each compiler's records, talks to libomp, reads the environment, and prints
+//! and stops. It makes no decisions about mapping. A panic aborts at the `extern "C"` boundary.
+
+mod abi;
+mod allocation;
+mod clauses;
+mod constructs;
+mod copies;
+mod deferred;
+mod devices;
+mod environment;
+mod exports;
+mod global;
+mod interop;
+mod libomp;
+mod log;
+mod presence;
+mod registration;
+mod scan;
+mod source;
+mod stop;
+mod strided;
+mod unsupported;
+mod workspace;

@@ -1,0 +1,99 @@
+//! The host's OpenMP library. It is looked up at run time, since a program may have any version of
+//! it, or none.
+
+use std::ffi::{CStr, c_void};
+use std::mem::transmute_copy;
+use std::ptr;
+use std::sync::OnceLock;
+
+use crate::abi::Ident;
+
+/// One dependence of a task.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct Dependence([usize; 3]);
+
+/// The start of libomp's task record. The first word is the creator's to use.
+#[repr(C)]
+pub(crate) struct Task {
+    pub(crate) data: *mut c_void,
+    rest: [usize; 4],
+}
+
+pub(crate) type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
+
+type Dependences = *const Dependence;
+
+pub(crate) struct Libomp {
+    default_device: extern "C" fn() -> i32,
+    pub(crate) thread_number: unsafe extern "C" fn(*const Ident) -> i32,
+    pub(crate) allocate_task:
+        unsafe extern "C" fn(*const Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut Task,
+    pub(crate) submit_task: unsafe extern "C" fn(
+        *const Ident,
+        i32,
+        *mut Task,
+        i32,
+        Dependences,
+        i32,
+        Dependences,
+    ) -> i32,
+    pub(crate) wait_for:
+        unsafe extern "C" fn(*const Ident, i32, i32, Dependences, i32, Dependences),
+}
+
+static LIBOMP: OnceLock<Libomp> = OnceLock::new();
+
+#[inline]
+pub(crate) fn get() -> Option<&'static Libomp> {
+    LIBOMP.get()
+}
+
+#[inline]
+pub(crate) fn default_device() -> i32 {
+    get().map_or(0, |libomp| (libomp.default_device)())
+}
+
+/// Looks for the library, unless it has been found. This takes the loader lock.
+pub(crate) fn find() {
+    if get().is_some() {
+        return;
+    }
+    // By name first: that finds it even in an `RTLD_LOCAL` module, and keeps it from being unloaded.
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+    // SAFETY: with RTLD_NOLOAD nothing new is loaded. A null handle is the default scope.
+    let found = unsafe {
+        let mut names = [c"libomp.so.5", c"libomp.so", c"libiomp5.so"].into_iter();
+        let handle = names.find_map(|name| ptr::NonNull::new(libc::dlopen(name.as_ptr(), flags)));
+        let found = functions_in(handle.map_or(libc::RTLD_DEFAULT, ptr::NonNull::as_ptr));
+        // A failure must not show in the program's own next `dlerror`.
+        libc::dlerror();
+        found
+    };
+    if let Some(found) = found {
+        LIBOMP.get_or_init(|| found);
+    }
+}
+
+/// # Safety
+/// `handle` must be valid for `dlsym`.
+unsafe fn functions_in(handle: *mut c_void) -> Option<Libomp> {
+    /// # Safety
+    /// `F` must be the type of the function `name`.
+    unsafe fn function<F>(handle: *mut c_void, name: &CStr) -> Option<F> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            ptr::NonNull::new(libc::dlsym(handle, name.as_ptr())).map(|at| transmute_copy(&at))
+        }
+    }
+    // SAFETY: each field has the type of libomp's function.
+    unsafe {
+        Some(Libomp {
+            default_device: function(handle, c"omp_get_default_device")?,
+            thread_number: function(handle, c"__kmpc_global_thread_num")?,
+            allocate_task: function(handle, c"__kmpc_omp_target_task_alloc")?,
+            submit_task: function(handle, c"__kmpc_omp_task_with_deps")?,
+            wait_for: function(handle, c"__kmpc_omp_wait_deps")?,
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! The routines that ask about a device's mappings, or add to them.
+
+use offramp_core::mapping::Sharing;
+use offramp_core::{DeviceAddr, HostAddr, HostRange};
+
+use crate::abi::{FAILURE, SUCCESS};
+use crate::devices::{self, Place};
+use crate::{global, log};
+
+fn translate(routine: &str, pointer: usize, number: i32) -> usize {
+    match devices::for_routine(routine, number) {
+        None => 0,
+        Some(Place::Host) => pointer,
+        Some(Place::Device(device)) => device
+            .mapping_at(HostAddr(pointer))
+            .map_or(0, |mapping| mapping.device.0 + (pointer - mapping.range.start().0)),
+    }
+}
+
+pub(crate) extern "C" fn is_present(pointer: usize, device: i32) -> i32 {
+    (translate("omp_target_is_present", pointer, device) != 0).into()
+}
+
+pub(crate) extern "C" fn mapped_pointer(pointer: usize, device: i32) -> usize {
+    translate("omp_get_mapped_ptr", pointer, device)
+}
+
+/// A CPU device could reach any host address, but says so only where a GPU would too.
+pub(crate) extern "C" fn is_accessible(pointer: usize, _size: usize, device: i32) -> i32 {
+    let is_accessible = match devices::for_routine("omp_target_is_accessible", device) {
+        None => false,
+        Some(Place::Host) => true,
+        Some(Place::Device(_)) => global::runtime().sharing() == Sharing::Unified,
+    };
+    (is_accessible && pointer != 0).into()
+}
+
+pub(crate) extern "C" fn associate(
+    host: usize,
+    device_pointer: usize,
+    size: usize,
+    offset: usize,
+    number: i32,
+) -> i32 {
+    const ROUTINE: &str = "omp_target_associate_ptr";
+    let Some(Place::Device(device)) = devices::for_routine(ROUTINE, number) else { return FAILURE };
+    let range = HostRange::new(HostAddr(host), size).ok();
+    let Some(range) = range.filter(|_| host != 0 && device_pointer != 0 && size > 0) else {
+        log::warn(format_args!("{ROUTINE}: a pointer is null, or the size is not valid"));
+        return FAILURE;
+    };
+    let associated = device.associate(range, DeviceAddr(device_pointer).plus(offset));
+    associated.map_err(devices::refusal(ROUTINE)).map_or(FAILURE, |()| SUCCESS)
+}
+
+pub(crate) extern "C" fn disassociate(host: usize, number: i32) -> i32 {
+    const ROUTINE: &str = "omp_target_disassociate_ptr";
+    let Some(Place::Device(device)) = devices::for_routine(ROUTINE, number) else { return FAILURE };
+    device
+        .disassociate(HostAddr(host))
+        .map_err(devices::refusal(ROUTINE))
+        .map_or(FAILURE, |()| SUCCESS)
+}

@@ -1,0 +1,204 @@
+//! Decoding what a program or library registers.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use offramp::internal::LoadedObject;
+use offramp_core::image::{Image, container};
+use offramp_core::mapping::Label;
+use offramp_core::registry::{Entry, EntryKind, Identity, Library, Requirements};
+use offramp_core::{HostAddr, HostRange};
+
+use crate::abi::{self, Descriptor, NewEntry, OldEntry};
+use crate::environment::Policy;
+use crate::stop::{stop, stop_with};
+use crate::{global, libomp};
+
+const CONSTRUCTOR: u32 = 0x02;
+const DESTRUCTOR: u32 = 0x04;
+const INDIRECT_FUNCTION: u32 = 0x08;
+const REQUIRES: u32 = 0x10;
+const VIRTUAL_TABLE: u32 = 0x20;
+const OPENMP_MODEL: u16 = 1;
+
+/// What clang 16 has required on behalf of the library that registers next, or 0.
+static PENDING_REQUIREMENTS: AtomicU64 = AtomicU64::new(0);
+
+pub(crate) extern "C" fn initialize() {
+    global::get();
+}
+
+pub(crate) extern "C" fn start_all() {
+    global::runtime().start_all();
+}
+
+pub(crate) extern "C" fn require(bits: u64) {
+    const STATED: u64 = 1 << 63;
+    let earlier = PENDING_REQUIREMENTS.swap(bits | STATED, Ordering::Relaxed);
+    if earlier != 0 {
+        agree(Requirements::from_bits(earlier), Requirements::from_bits(bits), "one library");
+    }
+}
+
+fn agree(first: Requirements, second: Requirements, library: &str) {
+    if first != second {
+        let message =
+            format_args!("one file of {library} requires {first}, but another requires {second}");
+        stop_with(None, message, &["build all with the same `#pragma omp requires`".into()]);
+    }
+}
+
+/// # Safety
+/// The descriptor, with its images and entries, must be as a compiler makes them.
+pub(crate) unsafe extern "C" fn register(descriptor: Option<&Descriptor>) {
+    let global = global::get();
+    let required = PENDING_REQUIREMENTS.swap(0, Ordering::Relaxed);
+    let Some(descriptor) = descriptor.filter(|_| global.environment.policy != Policy::Disabled)
+    else {
+        return;
+    };
+    libomp::find();
+    // SAFETY: the caller's promise.
+    let (images, table) = unsafe { (images_of(descriptor), descriptor.entries.bytes()) };
+    let object =
+        images.first().and_then(|image| LoadedObject::holding(HostAddr::of(image.as_ptr())));
+    // SAFETY: the caller's promise.
+    let mut library = unsafe { decode(&images, table, object.as_ref()) };
+    if required != 0 {
+        library.requirements = Some(Requirements::from_bits(required));
+    }
+    // SAFETY: the caller's promise.
+    let id = unsafe { global.runtime.register(library) }.unwrap_or_else(|error| stop(None, &error));
+    // The library's constructors may wait for a region that runs on another thread, and that thread
+    // cannot load an image while this one holds the loader lock.
+    let default = usize::try_from(libomp::default_device()).ok();
+    let may_use_any = object.as_ref().is_some_and(has_deferred_regions);
+    for device in global.runtime.devices() {
+        if may_use_any || device.is_in_use() || Some(device.number()) == default {
+            global.runtime.preload(device, id);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`register`].
+pub(crate) unsafe extern "C" fn unregister(descriptor: Option<&Descriptor>) {
+    if let Some(descriptor) = descriptor {
+        // SAFETY: the caller's promise.
+        let identity = unsafe { identity(&images_of(descriptor), descriptor.entries.bytes()) };
+        global::runtime().unregister(identity);
+    }
+}
+
+/// Whether the object is a library that imports libomp's function for `nowait` regions.
+fn has_deferred_regions(object: &LoadedObject) -> bool {
+    const NAME: &[u8] = b"__kmpc_omp_target_task_alloc\0";
+    // Linkers put the names of imports in the first segment.
+    let segment = object.segments.first().filter(|_| !object.name.is_empty());
+    segment.is_some_and(|segment| {
+        let start = std::ptr::with_exposed_provenance(segment.start().0);
+        // SAFETY: the segment is readable, and its object is in the middle of registering.
+        !unsafe { libc::memmem(start, segment.len(), NAME.as_ptr().cast(), NAME.len()) }.is_null()
+    })
+}
+
+/// # Safety
+/// As for [`register`].
+unsafe fn images_of(descriptor: &Descriptor) -> Vec<&[u8]> {
+    let count = usize::try_from(descriptor.image_count).unwrap_or(0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        abi::array(descriptor.images, count).iter().map(|image| image.bytes.bytes()).collect()
+    }
+}
+
+/// The same whether the first image is given with its container or without.
+fn identity(images: &[&[u8]], table: &[u8]) -> Identity {
+    let first = images.first().map(|&bytes| {
+        let container = Some(bytes).filter(|bytes| container::is_container(bytes));
+        let member =
+            container.and_then(|bytes| container::parse(bytes).ok()?.members.first().copied());
+        member.map_or(bytes, |member| member.image)
+    });
+    let address = |bytes: &[u8]| HostAddr(if bytes.is_empty() { 0 } else { bytes.as_ptr().addr() });
+    Identity { entries: address(table), image: address(first.unwrap_or_default()) }
+}
+
+/// The library with these images and this entry table.
+///
+/// # Safety
+/// Each entry's name must be null or a C string.
+pub(crate) unsafe fn decode(
+    images: &[&[u8]],
+    table: &[u8],
+    object: Option<&LoadedObject>,
+) -> Library {
+    let identity = identity(images, table);
+    let name =
+        object.map_or_else(|| format!("the image at {}", identity.image), LoadedObject::title);
+    let mut requirements: Option<Requirements> = None;
+    let mut entries: Vec<Entry> = Vec::new();
+    for raw in raw_entries(table) {
+        if raw.flags & REQUIRES != 0 {
+            let stated = Requirements::from_bits(raw.data.into());
+            agree(*requirements.get_or_insert(stated), stated, &name);
+        } else if raw.address != 0 && !raw.name.is_null() {
+            // SAFETY: the caller's promise.
+            entries.extend(entry(&raw, unsafe { CStr::from_ptr(raw.name) }));
+        }
+    }
+    // A file with no `requires` directive says nothing, but its regions rely on having copies.
+    if entries.iter().any(|entry| entry.kind == EntryKind::Kernel) {
+        requirements.get_or_insert_default();
+    }
+    let images = images.iter().flat_map(|bytes| Image::unpack(bytes)).collect();
+    Library {
+        name,
+        identity,
+        object: object.map(|object| object.range),
+        images,
+        entries,
+        requirements,
+    }
+}
+
+/// The table's OpenMP entries, in the old layout whichever they have.
+fn raw_entries(table: &[u8]) -> Vec<OldEntry> {
+    fn records<T>(table: &[u8]) -> impl Iterator<Item = T> {
+        // SAFETY: each chunk is as long as a record, and both kinds of record take any bits.
+        table
+            .chunks_exact(size_of::<T>())
+            .map(|chunk| unsafe { chunk.as_ptr().cast::<T>().read_unaligned() })
+    }
+    // An old `requires` entry starts with a zero word too, so that alone does not tell.
+    let is_new = table.len().is_multiple_of(size_of::<NewEntry>())
+        && records::<NewEntry>(table).all(|entry| entry.zero == 0 && entry.version == 1);
+    if !is_new {
+        return records(table).collect();
+    }
+    let of_openmp = records::<NewEntry>(table).filter(|entry| entry.model == OPENMP_MODEL);
+    let old = |NewEntry { address, name, size, flags, data, .. }| OldEntry {
+        address,
+        name,
+        size,
+        flags,
+        data: data as u32,
+    };
+    of_openmp.map(old).collect()
+}
+
+fn entry(raw: &OldEntry, name: &CStr) -> Option<Entry> {
+    let has = |flag: u32| raw.flags & flag != 0;
+    let (kind, len) = match raw.size {
+        // A function may be shorter than the pointer whose size its entry states.
+        _ if has(INDIRECT_FUNCTION) => (EntryKind::Indirect, 1),
+        size if has(VIRTUAL_TABLE) => (EntryKind::Indirect, size),
+        0 if has(CONSTRUCTOR) => (EntryKind::Constructor, 0),
+        0 if has(DESTRUCTOR) => (EntryKind::Destructor, 0),
+        0 => (EntryKind::Kernel, 0),
+        size if name.to_bytes().ends_with(b"_decl_tgt_ref_ptr") => (EntryKind::Reference, size),
+        size => (EntryKind::Variable, size),
+    };
+    let host = HostRange::new(HostAddr(raw.address), len).ok()?;
+    Some(Entry { host, name: name.into(), kind, label: Label(raw.name.expose_provenance()) })
+}

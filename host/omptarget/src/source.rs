@@ -1,0 +1,73 @@
+//! The names and source locations that compilers attach to constructs and items.
+
+use std::fmt;
+
+use offramp::internal::read_constant_string;
+use offramp_core::HostAddr;
+use offramp_core::mapping::Label;
+
+use crate::abi::Ident;
+
+/// What is known of an item or construct. Without `-g`, clang says nothing.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Source {
+    pub(crate) name: Option<String>,
+    /// `file:line:column`
+    pub(crate) place: Option<String>,
+}
+
+impl Source {
+    pub(crate) fn of_item(label: Label) -> Self {
+        let text =
+            Some(label.0).filter(|&at| at != 0).and_then(|at| read_constant_string(HostAddr(at)));
+        text.map(|text| Self::parse(&text)).unwrap_or_default()
+    }
+
+    pub(crate) fn of_construct(ident: Option<&Ident>) -> Self {
+        let text = ident.and_then(|ident| read_constant_string(HostAddr::of(ident.source)));
+        let fields: Vec<&str> = text.as_deref().unwrap_or_default().split(';').collect();
+        match fields[..] {
+            [_, file, function, line, column, ..] => Self::new(function, file, line, column),
+            _ => Self::default(),
+        }
+    }
+
+    /// clang writes `;name;file;line;column;;`, flang swaps the first two, and an entry has only a name.
+    fn parse(text: &str) -> Self {
+        match text.split(';').collect::<Vec<&str>>()[..] {
+            [_, file, name, line, column, ..]
+                if is_fortran_file(file) && !is_fortran_file(name) =>
+            {
+                Self::new(name, file, line, column)
+            }
+            [_, name, file, line, column, ..] => Self::new(name, file, line, column),
+            _ => Self { name: Some(text.into()), place: None },
+        }
+    }
+
+    fn new(name: &str, file: &str, line: &str, column: &str) -> Self {
+        let is_known = |field: &str| !field.is_empty() && field != "unknown";
+        Self {
+            name: is_known(name).then(|| name.into()),
+            place: is_known(file).then(|| format!("{file}:{line}:{column}")),
+        }
+    }
+}
+
+/// Whether `text` is a Fortran file's path, and not a C member access such as `s.f`.
+fn is_fortran_file(text: &str) -> bool {
+    let extension = text.rsplit_once('.').map_or("", |(_, extension)| extension).to_lowercase();
+    ["f90", "f95", "f03", "f08", "f18"].contains(&extension.as_str())
+        || text.contains('/') && ["f", "for", "ftn", "fpp"].contains(&extension.as_str())
+}
+
+/// An item's name and where it is declared.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "`{name}`")?,
+            None => write!(f, "an unnamed item")?,
+        }
+        self.place.iter().try_for_each(|place| write!(f, " (declared at {place})"))
+    }
+}

@@ -1,0 +1,85 @@
+//! Putting an error into the user's terms, and ending the program.
+
+use std::fmt::{self, Write};
+
+use offramp::internal::Error;
+use offramp_core::mapping::{MapError, Mapping, Owner};
+
+use crate::abi::Ident;
+use crate::source::Source;
+use crate::{global, log};
+
+/// Prints `message`, the construct's place and `notes`, and aborts.
+#[cold]
+pub(crate) fn stop_with(ident: Option<&Ident>, message: fmt::Arguments<'_>, notes: &[String]) -> ! {
+    let mut text = format!("offramp: error: {message}\n");
+    // Writing to a string cannot fail.
+    let _ = match Source::of_construct(ident) {
+        Source { place: Some(place), name: Some(function) } => {
+            writeln!(text, "  at {place}, in {function}")
+        }
+        Source { place: Some(place), name: None } => writeln!(text, "  at {place}"),
+        _ if ident.is_some() => writeln!(text, "  build with -g to see names and lines"),
+        _ => Ok(()),
+    };
+    text.extend(notes.iter().flat_map(|note| ["  ", note, "\n"]));
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: C's `stdout` is always a stream. Aborting would lose what it has buffered.
+    unsafe { libc::fflush(stdout) };
+    log::write(&text);
+    std::process::abort()
+}
+
+#[cold]
+pub(crate) fn stop(ident: Option<&Ident>, error: &Error) -> ! {
+    let notes = match error {
+        Error::NoImage { .. } => global::runtime().explain(),
+        _ => advice(error).map(String::from).into_iter().collect(),
+    };
+    stop_with(ident, format_args!("{}", describe(error)), &notes)
+}
+
+/// The error's message, with the names of the variables in it.
+pub(crate) fn describe(error: &Error) -> String {
+    match error {
+        Error::Map(MapError::Overlaps { requested, label, existing }) => format!(
+            "{}, {requested}, overlaps {}, without lying inside it",
+            Source::of_item(*label),
+            describe_mapping(existing),
+        ),
+        Error::Map(MapError::Absent { requested, label }) => {
+            format!(
+                "{}, {requested}, has the present modifier, but is not mapped",
+                Source::of_item(*label)
+            )
+        }
+        Error::OutOfMemory { device, range, label } => {
+            format!("device {device} has no memory left for {}, {range}", Source::of_item(*label))
+        }
+        other => other.to_string(),
+    }
+}
+
+fn describe_mapping(mapping: &Mapping) -> String {
+    let how = match mapping.owner {
+        Owner::Construct => "is already mapped",
+        Owner::Program => "is mapped by omp_target_associate_ptr",
+        Owner::Image => "is mapped by declare target",
+    };
+    format!("{}, {}, which {how}", Source::of_item(mapping.label), mapping.range)
+}
+
+fn advice(error: &Error) -> Option<&'static str> {
+    Some(match error {
+        Error::Map(MapError::Overlaps { .. }) => {
+            "a mapping cannot grow: map the whole section first, or unmap the earlier part"
+        }
+        Error::Map(MapError::Absent { .. }) => {
+            "map all of it first with `target data` or `target enter data`, on the same device"
+        }
+        Error::OutOfMemory { .. } => "check the section's length, or map less at a time",
+        _ => return None,
+    })
+}

@@ -1,0 +1,9 @@
+//! Building the programs under `programs/` with real compilers, and running them on Offramp.
+//!
+//! `cargo xtask test` builds the libraries and fetches the compilers first.
+
+mod program;
+mod run;
+
+pub use program::{Program, programs_folder};
+pub use run::{Outcome, Run};

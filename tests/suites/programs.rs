@@ -1,0 +1,80 @@
+//! Every self-checking program, on the release build and on the one that checks the lock rules.
+
+use std::path::Path;
+
+use anyhow::Result;
+use libtest_mimic::{Arguments, Trial};
+use offramp_tests::{Program, Run, programs_folder};
+use xtask::compilers::Clang;
+use xtask::dist::Profile;
+
+const GROUPS: [&str; 7] =
+    ["cases", "demo", "fortran", "kernels", "libraries", "mapping", "routines"];
+
+/// Races need more than one run to show.
+const RUNS: [(Profile, usize); 2] = [(Profile::Release, 2), (Profile::Checked, 1)];
+
+/// Programs that touch each part of the interface that differs between compilers.
+const FOR_EVERY_CLANG: [&str; 14] = [
+    "cases/attached-pointer-survives-updates.c",
+    "cases/declare-target-globals-and-link.c",
+    "cases/kernel-before-its-image-is-registered",
+    "cases/library-function-in-main-kernel",
+    "cases/reload-starts-with-fresh-globals",
+    "kernels/teams-reductions-combine-every-iteration.c",
+    "mapping/firstprivate-scalars-keep-every-bit.c",
+    "mapping/forty-kernel-arguments-arrive-in-order.c",
+    "mapping/globals-are-constructed-once-on-each-device.cpp",
+    "mapping/mapped-lambda-captures-reach-device-copies.cpp",
+    "mapping/nested-mappers-copy-the-whole-tree.c",
+    "mapping/nested-pointers-are-attached-at-each-level.c",
+    "mapping/nowait-constructs-follow-their-dependences.c",
+    "mapping/shared-memory-globals-are-the-hosts.c",
+];
+
+/// clang 16 and 19 compile a strided update as a contiguous one.
+const FOR_CLANG_23: [&str; 5] = [
+    "mapping/indirect-function-pointer-calls-the-device-version.c",
+    "mapping/strided-update-moves-a-2d-grid.c",
+    "mapping/strided-update-moves-a-3d-grid.c",
+    "mapping/strided-update-moves-single-bytes.c",
+    "mapping/strided-update-moves-the-named-elements.c",
+];
+
+fn check(program: &Program) -> Result<()> {
+    let executable = program.build()?;
+    for (profile, runs) in RUNS {
+        let settings = program.environment();
+        let mut run = settings
+            .iter()
+            .fold(Run::on(profile, &executable)?, |run, (name, value)| run.env(name, value));
+        for _ in 0..runs {
+            run.finish()?.passed()?;
+        }
+    }
+    Ok(())
+}
+
+fn trial(prefix: &str, path: &Path, program: Program) -> Trial {
+    let name = format!("{prefix}{}", path.with_extension("").display());
+    Trial::test(name, move || check(&program).map_err(|error| format!("{error:#}").into()))
+}
+
+fn main() -> Result<()> {
+    let mut trials = Vec::new();
+    for group in GROUPS {
+        for entry in programs_folder().join(group).read_dir()? {
+            let path = Path::new(group).join(entry?.file_name());
+            trials.push(trial("", &path, Program::new(&path)));
+        }
+    }
+    for clang in [Clang::V16, Clang::V19, Clang::V23] {
+        let extra = FOR_CLANG_23.iter().filter(|_| clang == Clang::V23);
+        for path in FOR_EVERY_CLANG.iter().chain(extra) {
+            let prefix = format!("clang-{}/", clang as u32);
+            trials.push(trial(&prefix, Path::new(path), Program::new(path).compiled_by(clang)));
+        }
+    }
+    trials.sort_by(|a, b| a.name().cmp(b.name()));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}

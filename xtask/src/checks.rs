@@ -1,0 +1,31 @@
+//! `cargo xtask test`.
+
+use anyhow::Result;
+
+use crate::dist::{self, Profile};
+use crate::setup;
+use crate::shell::{self, cargo, target};
+
+/// Runs every check. A filter picks tests by name, and leaves out the lints.
+pub fn run(filter: Option<&str>) -> Result<()> {
+    setup::for_tests()?;
+    if filter.is_none() {
+        let everything = ["--locked", "--workspace", "--all-targets"];
+        shell::run(cargo().args(["fmt", "--all", "--check"]))?;
+        shell::run(cargo().arg("check").args(everything))?;
+        shell::run(cargo().arg("clippy").args(everything).args(["--", "--deny", "warnings"]))?;
+        shell::run(with_loom("clippy").args(["--", "--deny", "warnings"]))?;
+    }
+    dist::build(Profile::Release)?;
+    dist::build(Profile::Checked)?;
+    shell::run(cargo().args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(filter))?;
+    shell::run(with_loom("test").args(filter))
+}
+
+/// The runtime's models of its locking, which need its locks replaced by loom's.
+fn with_loom(subcommand: &str) -> std::process::Command {
+    let mut command = cargo();
+    command.env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", target("loom"));
+    command.args([subcommand, "--locked", "--package", "offramp", "--test", "locking"]);
+    command
+}

@@ -1,0 +1,97 @@
+//! The compilers that Offramp is tested with, and LLVM's runtime, which it is measured against.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::shell::target;
+
+/// Where Debian installs LLVM 22.
+pub const LLVM: &str = "/usr/lib/llvm-22";
+
+pub const CPU_OFFLOAD: [&str; 2] = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"];
+
+/// The folder with LLVM's own libomptarget.
+pub fn llvm_runtime() -> PathBuf {
+    Path::new(LLVM).join("lib")
+}
+
+/// A version of clang. All but 22 are unpacked under `target/`, since their libomp packages conflict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Clang {
+    V16 = 16,
+    V19 = 19,
+    V22 = 22,
+    V23 = 23,
+}
+
+impl Clang {
+    /// Where the packages are unpacked.
+    pub fn home(self) -> PathBuf {
+        target(&format!("tools/clang-{}", self as u32))
+    }
+
+    /// The folder with this version's `bin` and `lib`.
+    pub fn prefix(self) -> PathBuf {
+        match self {
+            Self::V22 => LLVM.into(),
+            Self::V16 | Self::V19 => self.home().join(format!("usr/lib/llvm-{}", self as u32)),
+            Self::V23 => self.home(),
+        }
+    }
+
+    /// The compiler for `source`, which its extension picks.
+    pub fn compiler(self, source: &Path) -> Command {
+        let (prefix, extension) = (self.prefix(), source.extension().unwrap_or_default());
+        let mut command =
+            Command::new(prefix.join(if extension == "f90" { "bin/flang" } else { "bin/clang" }));
+        if extension == "cpp" {
+            command.arg("--driver-mode=g++");
+        }
+        match self {
+            Self::V22 => &mut command,
+            Self::V16 | Self::V19 => {
+                let libraries = self.home().join("usr/lib/x86_64-linux-gnu");
+                command.env(
+                    "LD_LIBRARY_PATH",
+                    format!("{}:{}", libraries.display(), prefix.join("lib").display()),
+                );
+                command.arg("-L").arg(prefix.join("lib"))
+            }
+            // conda-forge's build has no linker wrapper, so it borrows 22's.
+            Self::V23 => {
+                command.args([
+                    "--no-default-config",
+                    "--sysroot=/",
+                    "--target=x86_64-pc-linux-gnu",
+                    "-B",
+                ]);
+                command.arg(prefix.join("borrowed")).arg("-isystem").arg(prefix.join("include"))
+            }
+        };
+        command.arg(source);
+        command
+    }
+}
+
+/// A program that takes its libomptarget from `runtime` and may not fall back to the host.
+pub fn offloading(program: &Path, runtime: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(program.parent().unwrap_or(Path::new(".")));
+    command.env("LD_LIBRARY_PATH", runtime).env("OMP_TARGET_OFFLOAD", "mandatory");
+    command
+}
+
+/// Fails unless the loader takes the program's libomptarget from `runtime`. A dangling link would
+/// select the system's in silence.
+pub fn require_runtime(program: &Path, runtime: &Path) -> anyhow::Result<()> {
+    let listing =
+        crate::shell::output(offloading(program, runtime).env("LD_TRACE_LOADED_OBJECTS", "1"))?;
+    let is_foreign =
+        |line: &&str| line.contains("libomptarget") && !line.contains(&*runtime.to_string_lossy());
+    match listing.lines().find(is_foreign) {
+        Some(line) => {
+            anyhow::bail!("{} would not use {}: {line}", program.display(), runtime.display())
+        }
+        None => Ok(()),
+    }
+}

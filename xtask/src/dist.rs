@@ -1,0 +1,97 @@
+//! Assembling the folder that users install.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::shell::{self, cargo, copy, root, target};
+
+const SONAME: &str = "libomptarget.so.22.1";
+
+/// What programs from clang 16, 19 and 23 ask for.
+const OTHER_SONAMES: [&str; 3] =
+    ["libomptarget.so.16", "libomptarget.so.19.1", "libomptarget.so.23.1"];
+
+const PLUGINS: [&str; 1] = ["cpu"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    Release,
+    /// With the lock rules and overflow checked, for tests.
+    Checked,
+}
+
+impl Profile {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Release => "release",
+            Self::Checked => "checked",
+        }
+    }
+
+    pub fn folder(self) -> PathBuf {
+        target(match self {
+            Self::Release => "dist",
+            Self::Checked => "dist-checked",
+        })
+    }
+
+    pub fn lib(self) -> PathBuf {
+        self.folder().join("lib")
+    }
+}
+
+pub fn build(profile: Profile) -> Result<()> {
+    let options = ["--locked", "--profile", profile.name(), "--package"];
+    shell::run(cargo().arg("build").args(options).args([
+        "offramp-omptarget",
+        "--package",
+        "offramp-cli",
+    ]))?;
+    for plugin in PLUGINS {
+        // A crate that is also built as a Rust library gets no link-time optimisation.
+        let package = format!("offramp-plugin-{plugin}");
+        shell::run(cargo().arg("rustc").args(options).args([&package, "--crate-type", "cdylib"]))?;
+    }
+    let (built, folder, lib) = (target(profile.name()), profile.folder(), profile.lib());
+    // Running programs keep the old files, which overwriting would corrupt.
+    shell::empty_folder(&folder)?;
+    for part in ["bin", "include", "lib/offramp/sonames"] {
+        fs::create_dir_all(folder.join(part))?;
+    }
+    copy(&built.join("offramp"), &folder.join("bin/offramp"))?;
+    copy(
+        &root().join("host/plugin/include/offramp_plugin.h"),
+        &folder.join("include/offramp_plugin.h"),
+    )?;
+    copy(&built.join("libofframp_omptarget.so"), &lib.join(SONAME))?;
+    for plugin in PLUGINS {
+        let file = format!("libofframp_plugin_{plugin}.so");
+        copy(&built.join(&file), &lib.join("offramp").join(&file))?;
+    }
+    symlink(SONAME, lib.join("libomptarget.so"))?;
+    for soname in OTHER_SONAMES {
+        symlink(SONAME, lib.join(soname))?;
+        build_stand_in(soname, &built, &lib.join("offramp/sonames"))?;
+    }
+    // clang 16 and 19 link this archive even for the CPU device.
+    fs::write(lib.join("libomptarget.devicertl.a"), "!<arch>\n")?;
+    println!("built {}", folder.display());
+    Ok(())
+}
+
+/// An empty library with this soname and libomptarget's symbol version, for `offramp run`.
+fn build_stand_in(soname: &str, scratch: &Path, folder: &Path) -> Result<()> {
+    let script = scratch.join("stand-in.map");
+    fs::write(&script, "VERS1.0 { };\n")?;
+    let mut command = Command::new("cc");
+    command.args(["-shared", "-nostdlib", "-x", "c", "/dev/null", "-o"]).arg(folder.join(soname));
+    command
+        .arg(format!("-Wl,-soname,{soname}"))
+        .args(["-Xlinker", "--version-script", "-Xlinker"])
+        .arg(script);
+    shell::output(&mut command).map(drop)
+}

@@ -1,0 +1,9 @@
+//! Building, testing and measuring Offramp. The tests use the same code to find compilers.
+
+pub mod bench;
+pub mod checks;
+pub mod compilers;
+pub mod demo;
+pub mod dist;
+pub mod setup;
+pub mod shell;

@@ -1,0 +1,37 @@
+//! `cargo xtask`.
+
+use anyhow::Result;
+use clap::Parser;
+use xtask::dist::Profile;
+use xtask::{bench, checks, demo, dist, setup};
+
+/// Builds, tests and measures Offramp. Each task installs the packages that it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build target/dist/{bin,lib,include}
+    Dist,
+    /// Run a heat-equation solver on Offramp and on LLVM's runtime
+    Demo,
+    /// Run every check, or only the tests whose names contain FILTER
+    Test { filter: Option<String> },
+    /// Compare with LLVM's runtime and run the criterion benchmarks, or only the named scenarios
+    Bench {
+        scenarios: Vec<String>,
+        /// How many times each runtime runs each scenario
+        #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
+        rounds: u16,
+    },
+    /// Install all that the tests need, and do nothing else
+    SetUp,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Dist => dist::build(Profile::Release),
+        Task::Demo => demo::run(),
+        Task::Test { filter } => checks::run(filter.as_deref()),
+        Task::Bench { scenarios, rounds } => bench::run(&scenarios, rounds.into()),
+        Task::SetUp => setup::for_tests(),
+    }
+}

@@ -1,0 +1,149 @@
+//! Installing what a new machine lacks.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use crate::compilers::{Clang, LLVM};
+use crate::shell::{self, on_path};
+
+/// Debian packages, each with a file that shows that it is there.
+type Packages = [(&'static str, &'static str)];
+
+const FOR_PROGRAMS: &Packages = &[
+    ("clang-22", "/usr/lib/llvm-22/bin/clang"),
+    ("clang-tools-22", "/usr/lib/llvm-22/bin/clang-linker-wrapper"),
+    ("lld-22", "/usr/lib/llvm-22/bin/ld.lld"),
+    ("llvm-22", "/usr/lib/llvm-22/bin/llvm-offload-binary"),
+    ("libomp-22-dev", "/usr/lib/llvm-22/lib/libomp.so"),
+    ("liboffload-22-dev", "/usr/lib/llvm-22/lib/libomptarget.so"),
+];
+
+const FOR_TESTS: &Packages = &[
+    ("flang-22", "/usr/lib/llvm-22/bin/flang"),
+    ("libflang-22-dev", "/usr/share/doc/libflang-22-dev"),
+    ("g++", "/usr/bin/g++"),
+    ("gdb", "/usr/bin/gdb"),
+];
+
+/// clang 22 and LLVM's runtime.
+pub fn for_programs() -> Result<()> {
+    install(FOR_PROGRAMS)
+}
+
+pub fn for_tests() -> Result<()> {
+    install(&[FOR_PROGRAMS, FOR_TESTS].concat())?;
+    for (component, subcommand) in [("clippy", "clippy"), ("rustfmt", "fmt")] {
+        if shell::output(shell::cargo().args([subcommand, "--version"])).is_err() {
+            println!("installing {component}");
+            shell::run(Command::new("rustup").current_dir(shell::root()).args([
+                "component",
+                "add",
+                component,
+            ]))?;
+        }
+    }
+    once(&Clang::V16.home(), |home| unpack_debian_clang(home, 16))?;
+    once(&Clang::V19.home(), |home| unpack_debian_clang(home, 19))?;
+    once(&Clang::V23.home(), fetch_clang_23)
+}
+
+fn install(packages: &Packages) -> Result<()> {
+    let missing = packages.iter().filter(|(_, file)| !Path::new(file).exists());
+    let names: Vec<&str> = missing.map(|&(name, _)| name).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    println!("installing {}", names.join(", "));
+    apt_as_root(&[&["install", "--yes", "--no-install-recommends"], &names[..]].concat())
+}
+
+/// Refreshes the package lists and runs `apt-get`, or fails with the one command that would.
+fn apt_as_root(arguments: &[&str]) -> Result<()> {
+    let script =
+        format!("apt-get update && DEBIAN_FRONTEND=noninteractive apt-get {}", arguments.join(" "));
+    if on_path("apt-get").is_none() {
+        bail!("this is not Debian, so install the equivalent of: apt-get {}", arguments.join(" "));
+    }
+    if rustix::process::geteuid().is_root() {
+        shell::run(Command::new("sh").args(["-c", &script]))
+    } else if shell::output(Command::new("sudo").args(["--non-interactive", "true"])).is_ok() {
+        shell::run(Command::new("sudo").args(["sh", "-c", &script]))
+    } else {
+        bail!("that needs root. Run this, and then try again:\n\n    sudo sh -c '{script}'")
+    }
+}
+
+/// Fills `home` unless an earlier run finished doing so.
+fn once(home: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let marker = home.join(".complete");
+    if !marker.exists() {
+        println!("fetching {}", home.display());
+        shell::empty_folder(home)?;
+        fill(home)?;
+        fs::write(marker, "")?;
+    }
+    Ok(())
+}
+
+fn unpack_debian_clang(home: &Path, version: u32) -> Result<()> {
+    let packages = "clang-V clang-tools-V libclang-cppV libclang1-V libclang-common-V-dev libllvmV llvm-V \
+                    llvm-V-linker-tools lld-V libomp-V-dev libomp5-V";
+    unpack_debian(home, &packages.replace('V', &version.to_string()))
+}
+
+/// Downloads the packages and unpacks them into `home`, which needs no root.
+fn unpack_debian(home: &Path, packages: &str) -> Result<()> {
+    let downloads = home.join("downloads");
+    fs::create_dir(&downloads)?;
+    let download = || {
+        shell::output(
+            Command::new("apt-get")
+                .current_dir(&downloads)
+                .arg("download")
+                .args(packages.split_whitespace()),
+        )
+    };
+    if download().is_err() {
+        // The package lists may be missing or stale.
+        apt_as_root(&["check"])?;
+        download()?;
+    }
+    for package in downloads.read_dir()? {
+        shell::output(Command::new("dpkg").arg("--extract").arg(package?.path()).arg(home))?;
+    }
+    Ok(fs::remove_dir_all(downloads)?)
+}
+
+fn fetch_clang_23(home: &Path) -> Result<()> {
+    fetch_conda(home, &["clang=23", "llvm-openmp=23"])?;
+    fs::create_dir(home.join("borrowed"))?;
+    for tool in ["clang-linker-wrapper", "llvm-offload-binary"] {
+        symlink(Path::new(LLVM).join("bin").join(tool), home.join("borrowed").join(tool))?;
+    }
+    Ok(())
+}
+
+fn fetch_conda(home: &Path, packages: &[&str]) -> Result<()> {
+    let manager =
+        ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
+            format!(
+                "{} come from conda-forge: put micromamba on the PATH, and try again",
+                packages.join(" and ")
+            )
+        })?;
+    fs::remove_dir(home)?;
+    let mut command = Command::new(manager);
+    command.args([
+        "create",
+        "--yes",
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+        "--prefix",
+    ]);
+    shell::output(command.arg(home).args(packages)).map(drop)
+}
