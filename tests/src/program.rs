@@ -1,7 +1,7 @@
 //! A test program's sources, and building them.
 //!
 //! A program is one source file, or a folder with `main.*` and any of these: `lib*.c` or `lib*.cpp`,
-//! each built as a shared library; `link`, the libraries that `main` links; `flags`, for the compiler;
+//! each built as a shared library; `link`, the names of the libraries that `main` links; `flags`, for the compiler;
 //! and `env`, with a `NAME=value` on each line.
 
 use std::fs::{self, File};
@@ -97,7 +97,7 @@ impl Program {
         }
         let mut links: Vec<String> =
             ["-L.", "-Wl,-rpath,$ORIGIN", "-Wl,--no-as-needed"].map(String::from).into();
-        links.extend(self.words("link").iter().map(|library| format!("-l:{library}")));
+        links.extend(self.words("link").iter().map(|library| format!("-l{library}")));
         self.compile(
             files.iter().find(is_main).context("the folder has no main file")?,
             folder,

@@ -72,7 +72,8 @@ fn main() -> Result<()> {
         let extra = FOR_CLANG_23.iter().filter(|_| clang == Clang::V23);
         for path in FOR_EVERY_CLANG.iter().chain(extra) {
             let prefix = format!("clang-{}/", clang as u32);
-            trials.push(trial(&prefix, Path::new(path), Program::new(path).compiled_by(clang)));
+            let program = Program::new(path).compiled_by(clang).flag("-fopenmp-version=51");
+            trials.push(trial(&prefix, Path::new(path), program));
         }
     }
     trials.sort_by(|a, b| a.name().cmp(b.name()));

@@ -154,13 +154,20 @@ impl<'a> Elf<'a> {
         let mut definitions: Vec<Definition<'a>> = Vec::new();
         for table in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
             let symbols = self.sections.symbols(ENDIAN, self.bytes, table)?;
+            let mut is_in_file = false;
             for symbol in symbols.iter() {
+                // GNU ld drops a hidden symbol's visibility, and lists it under a file with no name.
+                if symbol.st_type() == elf::STT_FILE {
+                    is_in_file = !symbols.symbol_name(ENDIAN, symbol)?.is_empty();
+                }
                 if matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT)
                     && !symbol.is_undefined(ENDIAN)
                 {
                     let name = symbols.symbol_name(ENDIAN, symbol)?;
                     let offset = symbol.st_value(ENDIAN) as usize;
-                    let is_static = symbol.is_local() && symbol.st_visibility() == elf::STV_DEFAULT;
+                    let is_static = is_in_file
+                        && symbol.is_local()
+                        && symbol.st_visibility() == elf::STV_DEFAULT;
                     definitions.push(Definition { name, offset, is_static });
                 }
             }

@@ -271,8 +271,8 @@ impl Table {
 
     #[inline]
     fn list_needs(&mut self, items: &[MapItem], plan: &mut Plan) {
-        let mut need = |purpose: Purpose, range: HostRange| {
-            let size = Block::size_for(range);
+        let mut need = |purpose: Purpose, range: HostRange, base: HostAddr| {
+            let size = Block::size_for(range, base);
             let address = self.pool.take(size).map(|block| block.address);
             plan.needs.push(Need { purpose, size, address });
         };
@@ -280,13 +280,14 @@ impl Table {
             if let Some(entry) = self.entries.get(id)
                 && entry.claim == Some(Claim::Filling)
             {
-                need(Purpose::Entry(id), entry.range);
+                need(Purpose::Entry(id), entry.range, entry.base);
             }
         }
         if plan.kinds.has(MapType::PRIVATE) {
             for (index, item) in items.iter().enumerate() {
                 if item.kind.has(MapType::PRIVATE) && !item.kind.has(MapType::LITERAL) {
-                    need(Purpose::Private(index), private_original(item));
+                    let original = private_original(item);
+                    need(Purpose::Private(index), original, original.start());
                 }
             }
         }
@@ -299,7 +300,8 @@ impl Table {
             match need.purpose {
                 Purpose::Entry(id) => {
                     let entry = &mut self.entries[id];
-                    (entry.block, entry.device) = (Some(block), block.place(entry.range));
+                    (entry.block, entry.device) =
+                        (Some(block), block.place(entry.range, entry.base));
                 }
                 Purpose::Private(item) => {
                     let original = private_original(&items[item]);

@@ -61,16 +61,14 @@ pub(super) struct Attachment {
     pub(super) value: DeviceAddr,
 }
 
-/// Entries are aligned so that threads on separate data write separate cache lines.
 #[derive(Debug)]
-#[repr(align(64))]
 pub(super) struct Entry {
     pub(super) range: HostRange,
     pub(super) device: DeviceAddr,
     pub(super) counts: Counts,
     pub(super) owner: Owner,
     pub(super) claim: Option<Claim>,
-    /// Copies in flight that hold no reference. The entry cannot end until they do.
+    /// Leases, and copies in flight that hold no reference. The entry cannot end until they do.
     pub(super) pins: u32,
     /// The last construct that touched the entry, and which counts it moved.
     stamp: u64,

@@ -17,6 +17,7 @@ mod enter;
 mod entry;
 mod exit;
 mod item;
+mod lease;
 mod plan;
 mod pool;
 mod strided;
@@ -25,6 +26,7 @@ mod update;
 
 pub use entry::{Counts, Mapping, Owner};
 pub use item::{Label, MapItem, MapType};
+pub use lease::Lease;
 pub use plan::{Change, Note, Plan, Step};
 pub use pool::{BLOCK_ALIGNMENT, Block};
 pub use strided::{Dimension, Runs};

@@ -72,7 +72,9 @@ pub(super) struct PrivateCopy {
 
 impl PrivateCopy {
     pub(super) fn translate(&self, host: HostAddr) -> DeviceAddr {
-        self.block.place(self.original).plus(host.0.wrapping_sub(self.original.start().0))
+        self.block
+            .place(self.original, self.original.start())
+            .plus(host.0.wrapping_sub(self.original.start().0))
     }
 }
 

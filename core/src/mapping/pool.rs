@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::{DeviceAddr, HostRange};
+use crate::{DeviceAddr, HostAddr, HostRange};
 
 /// The alignment of every block that the caller supplies.
 pub const BLOCK_ALIGNMENT: usize = 64;
@@ -23,27 +23,31 @@ pub struct Block {
 }
 
 impl Block {
-    /// The size of block that a copy of `range` needs.
+    /// The size of block that a copy of `range` needs, in the object at `base`.
     #[inline]
-    pub(super) fn size_for(range: HostRange) -> usize {
-        let slack = kept_alignment(range) - BLOCK_ALIGNMENT + range.start().0 % BLOCK_ALIGNMENT;
+    pub(super) fn size_for(range: HostRange, base: HostAddr) -> usize {
+        let slack =
+            kept_alignment(range, base) - BLOCK_ALIGNMENT + range.start().0 % BLOCK_ALIGNMENT;
         let size = (range.len() + slack).max(BLOCK_ALIGNMENT);
         size.next_multiple_of(class_step(size))
     }
 
     /// Where in the block a copy of `range` starts, so that it is aligned as the original is.
     #[inline]
-    pub(super) fn place(self, range: HostRange) -> DeviceAddr {
-        let mask = kept_alignment(range) - 1;
+    pub(super) fn place(self, range: HostRange, base: HostAddr) -> DeviceAddr {
+        let mask = kept_alignment(range, base) - 1;
         self.address.plus(range.start().0.wrapping_sub(self.address.0) & mask)
     }
 }
 
-/// An object is at least as large as its alignment, which bounds what chance can cost.
 #[inline]
-fn kept_alignment(range: HostRange) -> usize {
-    let by_address = (range.start().0 | PAGE).trailing_zeros();
-    (1 << by_address.min((range.len() | 1).ilog2())).max(BLOCK_ALIGNMENT)
+fn kept_alignment(range: HostRange, base: HostAddr) -> usize {
+    let of_address = |address: HostAddr| (address.0 | PAGE).trailing_zeros();
+    // An object is at least as large as its alignment, which bounds what chance can cost. The size of
+    // an object that is mapped in part is not known.
+    let of_range = of_address(range.start()).min((range.len() | 1).ilog2());
+    let of_object = if base == range.start() { 0 } else { of_address(base) };
+    (1 << of_range.max(of_object)).max(BLOCK_ALIGNMENT)
 }
 
 #[inline]

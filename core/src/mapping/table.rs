@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
+use core::ops::Bound;
 
 use slotmap::{Key, SlotMap};
 
@@ -29,9 +30,10 @@ pub(super) enum Lookup {
 pub struct Table {
     pub(super) entries: SlotMap<EntryId, Entry>,
     /// Keyed by end, so that one query finds the entry that holds an address or else the next.
-    by_end: BTreeMap<HostAddr, EntryId>,
+    /// Each value repeats the entry's start, which saves a cache miss in a large table.
+    by_end: BTreeMap<HostAddr, (HostAddr, EntryId)>,
     /// Where each address was last found. A stale hint fails the range check.
-    recent: Box<[EntryId; 1 << RECENT_BITS]>,
+    recent: Box<[(HostAddr, EntryId); 1 << RECENT_BITS]>,
     /// The serial number of the construct that is being planned.
     pub(super) construct: u64,
     pub(super) pool: Pool,
@@ -48,7 +50,7 @@ impl Table {
         Self {
             entries: SlotMap::with_key(),
             by_end: BTreeMap::new(),
-            recent: Box::new([EntryId::null(); 1 << RECENT_BITS]),
+            recent: Box::new([(HostAddr(0), EntryId::null()); 1 << RECENT_BITS]),
             construct: 0,
             pool: Pool::new(pool_cap),
         }
@@ -65,7 +67,7 @@ impl Table {
 
     /// Every mapping, by address.
     pub fn mappings(&self) -> impl Iterator<Item = Mapping> {
-        self.by_end.values().map(|&id| self.entries[id].snapshot())
+        self.by_end.values().map(|&(_, id)| self.entries[id].snapshot())
     }
 
     /// Maps `range` to memory that `owner` manages. Repeating an association is harmless.
@@ -171,32 +173,32 @@ impl Table {
 
     #[inline]
     pub(super) fn lookup(&mut self, range: HostRange) -> Lookup {
-        let hint = self.recent[recent_index(range.start())];
-        match self.entries.get(hint) {
-            Some(entry) if entry.range.covers(range) => Lookup::Inside(hint),
-            _ => self.search(range),
+        let (address, hint) = self.recent[recent_index(range.start())];
+        if address == range.start()
+            && self.entries.get(hint).is_some_and(|entry| entry.range.covers(range))
+        {
+            return Lookup::Inside(hint);
         }
+        self.search(range)
     }
 
     fn search(&mut self, range: HostRange) -> Lookup {
-        let Some(id) = self.first_ending_after(range.start()) else {
-            return Lookup::Outside;
-        };
-        let found = self.entries[id].range;
-        if found.covers(range) {
-            self.recent[recent_index(range.start())] = id;
-            Lookup::Inside(id)
-        } else if found.start() < range.end() {
-            Lookup::Overlapping(id)
-        } else {
-            Lookup::Outside
+        match self.by_end.range((Bound::Excluded(range.start()), Bound::Unbounded)).next() {
+            Some((&end, &(start, id))) if start <= range.start() && range.end() <= end => {
+                self.recent[recent_index(range.start())] = (range.start(), id);
+                Lookup::Inside(id)
+            }
+            Some((_, &(start, id))) if start < range.end() => Lookup::Overlapping(id),
+            _ => Lookup::Outside,
         }
     }
 
     #[inline]
     pub(super) fn first_ending_after(&self, address: HostAddr) -> Option<EntryId> {
-        let after = HostAddr(address.0.checked_add(1)?);
-        self.by_end.range(after..).next().map(|(_, &id)| id)
+        self.by_end
+            .range((Bound::Excluded(address), Bound::Unbounded))
+            .next()
+            .map(|(_, &(_, id))| id)
     }
 
     /// The entry that a pointer translates by: the one that holds it, or else a neighbour whose
@@ -210,7 +212,7 @@ impl Table {
         }
         let next = self.first_ending_after(pointer).filter(|&id| self.entries[id].base <= pointer);
         next.or_else(|| {
-            let (_, &previous) = self.by_end.range(..=pointer).next_back()?;
+            let (_, &(_, previous)) = self.by_end.range(..=pointer).next_back()?;
             (pointer <= self.entries[previous].base).then_some(previous)
         })
     }
@@ -219,8 +221,8 @@ impl Table {
     pub(super) fn insert(&mut self, entry: Entry) -> EntryId {
         let range = entry.range;
         let id = self.entries.insert(entry);
-        self.by_end.insert(range.end(), id);
-        self.recent[recent_index(range.start())] = id;
+        self.by_end.insert(range.end(), (range.start(), id));
+        self.recent[recent_index(range.start())] = (range.start(), id);
         id
     }
 

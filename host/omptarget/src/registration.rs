@@ -72,7 +72,7 @@ pub(crate) unsafe extern "C" fn register(descriptor: Option<&Descriptor>) {
     // The library's constructors may wait for a region that runs on another thread, and that thread
     // cannot load an image while this one holds the loader lock.
     let default = usize::try_from(libomp::default_device()).ok();
-    let may_use_any = object.as_ref().is_some_and(has_deferred_regions);
+    let may_use_any = object.as_ref().is_some_and(may_launch_from_other_threads);
     for device in global.runtime.devices() {
         if may_use_any || device.is_in_use() || Some(device.number()) == default {
             global.runtime.preload(device, id);
@@ -90,16 +90,25 @@ pub(crate) unsafe extern "C" fn unregister(descriptor: Option<&Descriptor>) {
     }
 }
 
-/// Whether the object is a library that imports libomp's function for `nowait` regions.
-fn has_deferred_regions(object: &LoadedObject) -> bool {
-    const NAME: &[u8] = b"__kmpc_omp_target_task_alloc\0";
-    // Linkers put the names of imports in the first segment.
-    let segment = object.segments.first().filter(|_| !object.name.is_empty());
-    segment.is_some_and(|segment| {
-        let start = std::ptr::with_exposed_provenance(segment.start().0);
-        // SAFETY: the segment is readable, and its object is in the middle of registering.
-        !unsafe { libc::memmem(start, segment.len(), NAME.as_ptr().cast(), NAME.len()) }.is_null()
-    })
+/// Whether a constructor could wait for one of this library's regions on another thread.
+fn may_launch_from_other_threads(object: &LoadedObject) -> bool {
+    /// The C start-up files add one, and the registration is another.
+    const CONSTRUCTORS_OF_ANY_LIBRARY: usize = 2;
+    const THREAD_STARTERS: [&str; 4] =
+        ["__kmpc_fork_call", "__kmpc_fork_teams", "pthread_create", "_M_start_thread"];
+    // The program's own constructors run without the loader lock. Linkers put the names of imports
+    // in the first segment.
+    let Some(segment) = object.segments.first().filter(|_| !object.name.is_empty()) else {
+        return false;
+    };
+    let start = std::ptr::with_exposed_provenance(segment.start().0);
+    // SAFETY: the segment is readable, and its object is in the middle of registering.
+    let imports = |name: &str| {
+        !unsafe { libc::memmem(start, segment.len(), name.as_ptr().cast(), name.len()) }.is_null()
+    };
+    imports("__kmpc_omp_target_task_alloc")
+        || object.constructors > CONSTRUCTORS_OF_ANY_LIBRARY
+            && THREAD_STARTERS.into_iter().any(imports)
 }
 
 /// # Safety

@@ -4,13 +4,14 @@ use std::ptr;
 use std::sync::atomic::Ordering;
 
 use offramp_core::HostAddr;
-use offramp_core::mapping::{Ending, MapItem, Plan, Step};
+use offramp_core::mapping::{Ending, MapItem, MapType, Plan, Step};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Direction, Launch, MemoryKind, Queue, Shape};
 
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::leases::Held;
 use crate::runtime::Runtime;
 
 const CACHED_KERNELS: usize = 64;
@@ -28,6 +29,7 @@ pub struct Workspace {
     /// The items of the next construct.
     pub items: Vec<MapItem>,
     plan: Plan,
+    leases: Held,
     kernels: [(KernelKey, usize); CACHED_KERNELS],
 }
 
@@ -36,6 +38,7 @@ impl Default for Workspace {
         Self {
             items: Vec::new(),
             plan: Plan::default(),
+            leases: Held::default(),
             kernels: [Default::default(); CACHED_KERNELS],
         }
     }
@@ -67,7 +70,7 @@ impl Runtime {
     pub unsafe fn enter_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
         self.catch_up(device)?;
         // SAFETY: the caller's promise.
-        unsafe { self.enter(device, workspace) }
+        unsafe { self.enter(device, &workspace.items, &mut workspace.plan) }
     }
 
     /// Unmaps the workspace's items.
@@ -75,7 +78,7 @@ impl Runtime {
     pub unsafe fn exit_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
         self.catch_up(device)?;
         // SAFETY: the caller's promise.
-        unsafe { self.exit(device, Ending::Standalone, workspace) }
+        unsafe { self.exit(device, Ending::Standalone, &workspace.items, &mut workspace.plan) }
     }
 
     /// Copies the workspace's items where they are mapped.
@@ -101,28 +104,43 @@ impl Runtime {
     ) -> Result<()> {
         self.catch_up(device)?;
         let kernel = self.cached_kernel(device, key, workspace)?;
-        let has_items = !workspace.items.is_empty();
-        if has_items {
+        let Workspace { items, plan, leases, .. } = workspace;
+        let launch = |parameters: &[usize]| {
+            if self.is_narrating() {
+                self.narrate_launch(device, key, &shape);
+            }
+            let launch = Launch { parameters: parameters.into(), shape };
+            // SAFETY: the kernel was found on this device, and the caller vouches for its parameters.
+            unsafe { device.launch(kernel, &launch, &mut Queue::default()) }
+        };
+        if items.is_empty() {
+            return launch(&[]);
+        }
+        let mut slot = if self.is_narrating() { None } else { leases.slot(device, items) };
+        if let Some(slot) = &mut slot
+            && let Some(parameters) = slot.begin(device, items)
+        {
+            let ran = launch(parameters);
+            if slot.finish() {
+                return ran;
+            }
+            items.iter_mut().for_each(|item| item.kind = item.kind.without(MapType::PRESENT));
             // SAFETY: the caller's promise.
-            unsafe { self.enter(device, workspace) }?;
-        }
-        if self.is_narrating() {
-            self.narrate_launch(device, key, &shape);
-        }
-        let parameters = if has_items { workspace.plan.parameters() } else { &[] };
-        let launch = Launch { parameters: parameters.into(), shape };
-        // SAFETY: the kernel was found on this device, and the caller vouches for its parameters.
-        let ran = unsafe { device.launch(kernel, &launch, &mut Queue::default()) };
-        if !has_items || !workspace.plan.holds_anything() {
-            return ran;
-        }
-        if ran.is_err() {
-            // What a failed kernel left on the device must not overwrite the host's data.
-            let from = offramp_core::mapping::MapType::FROM;
-            workspace.items.iter_mut().for_each(|item| item.kind = item.kind.without(from));
+            return unsafe { self.end_region(device, ran, Ending::Standalone, items, plan) };
         }
         // SAFETY: the caller's promise.
-        ran.and(unsafe { self.exit(device, Ending::Region, workspace) })
+        unsafe { self.enter(device, items, plan) }?;
+        let copied_in = !plan.steps().is_empty();
+        let ran = launch(plan.parameters());
+        if !plan.holds_anything() {
+            return ran;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.end_region(device, ran, Ending::Region, items, plan) }?;
+        if let Some(slot) = slot.filter(|_| !copied_in && plan.steps().is_empty()) {
+            slot.count_launch(device, items);
+        }
+        Ok(())
     }
 }
 
@@ -149,8 +167,7 @@ impl Runtime {
     /// # Safety
     /// As for [`Runtime::enter_data`].
     #[inline]
-    unsafe fn enter(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
-        let Workspace { items, plan, .. } = workspace;
+    unsafe fn enter(&self, device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
         plan.narrate = self.is_narrating();
         let mut data =
             device.decide(|table| table.reserve(items, self.sharing(), &read_pointer, plan))?;
@@ -172,13 +189,32 @@ impl Runtime {
         &self,
         device: &Device,
         ending: Ending,
-        workspace: &mut Workspace,
+        items: &[MapItem],
+        plan: &mut Plan,
     ) -> Result<()> {
-        let Workspace { items, plan, .. } = workspace;
         plan.narrate = self.is_narrating();
         drop(device.decide(|table| table.exit(items, self.sharing(), ending, plan))?);
         // SAFETY: the caller's promise.
         unsafe { self.act(device, plan) }
+    }
+
+    /// # Safety
+    /// As for [`Runtime::exit_data`].
+    #[inline]
+    unsafe fn end_region(
+        &self,
+        device: &Device,
+        ran: Result<()>,
+        ending: Ending,
+        items: &mut [MapItem],
+        plan: &mut Plan,
+    ) -> Result<()> {
+        if ran.is_err() {
+            // What a failed kernel left on the device must not overwrite the host's data.
+            items.iter_mut().for_each(|item| item.kind = item.kind.without(MapType::FROM));
+        }
+        // SAFETY: the caller's promise.
+        ran.and(unsafe { self.exit(device, ending, items, plan) })
     }
 
     /// Runs the plan's steps and commits it.
@@ -227,6 +263,8 @@ fn supply(device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
         }
         (failure, _) => device.failed("allocate memory", failure),
     };
+    // A lease may rest on a reference that is about to be taken back.
+    device.data.lock().end_leases();
     device.settle(|table| table.cancel(plan));
     device.release_surplus(plan).and(Err(error))
 }

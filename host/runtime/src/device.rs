@@ -9,6 +9,7 @@ use offramp_plugin::table::{Description, Direction, Launch, MemoryKind, Queue};
 use offramp_plugin::{Driver, Failure};
 
 use crate::error::{Error, Result};
+use crate::leases::Granted;
 use crate::lock::{self, Condvar, Guard, Lock};
 use crate::starting;
 
@@ -23,6 +24,16 @@ pub(crate) struct Data {
     pub(crate) table: Table,
     /// Threads that wait for a commit. Waking none still costs a system call, so they are counted.
     pub(crate) waiters: usize,
+    pub(crate) leases: Granted,
+    /// Holds the blocks that ending a lease frees, until the next trim.
+    pub(crate) spare: Plan,
+}
+
+impl Data {
+    /// Says whether there was any lease to end.
+    pub(crate) fn end_leases(&mut self) -> bool {
+        self.leases.end_all(&mut self.table, &mut self.spare)
+    }
 }
 
 /// A device that has started.
@@ -60,7 +71,12 @@ impl Device {
             index,
             description: description.clone(),
             driver,
-            data: Lock::new(Data { table: Table::new(cap), waiters: 0 }),
+            data: Lock::new(Data {
+                table: Table::new(cap),
+                waiters: 0,
+                leases: Granted::default(),
+                spare: Plan::default(),
+            }),
             committed: Condvar::new(),
             caught_up_with: AtomicU64::new(0),
             next_library: AtomicU64::new(0),
@@ -116,9 +132,11 @@ impl Device {
     ) -> Result<Guard<'_, Data>> {
         let mut data = self.data.lock();
         while attempt(&mut data.table)? == Progress::Blocked {
-            data.waiters += 1;
-            data = data.wait(&self.committed);
-            data.waiters -= 1;
+            if !data.end_leases() {
+                data.waiters += 1;
+                data = data.wait(&self.committed);
+                data.waiters -= 1;
+            }
         }
         Ok(data)
     }
@@ -178,8 +196,10 @@ impl Device {
 
     /// Frees the memory that is kept for reuse.
     pub fn trim(&self) -> Result<()> {
-        let mut plan = Plan::default();
-        self.data.lock().table.trim(&mut plan);
+        let mut data = self.data.lock();
+        let mut plan = std::mem::take(&mut data.spare);
+        data.table.trim(&mut plan);
+        drop(data);
         self.release_surplus(&mut plan)
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering;
 
-use offramp_core::mapping::Plan;
 use offramp_plugin::table;
 
 use crate::device::{Data, Device};
@@ -31,8 +30,9 @@ impl ForkGuard<'_> {
     /// Drops the unfinished work of the threads that the child does not have, and lets go.
     pub fn release_in_child(mut self) {
         for (device, data) in &mut self.devices {
-            // Blocks that the pool has no room for stay allocated: a plugin cannot be called here.
-            data.table.abandon_constructs(&mut Plan::default());
+            let data: &mut Data = data;
+            data.end_leases();
+            data.table.abandon_constructs(&mut data.spare);
             data.waiters = 0;
             device.lost.store(!device.description.has(table::SURVIVES_FORK), Ordering::Relaxed);
         }

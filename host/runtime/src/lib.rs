@@ -13,6 +13,7 @@ mod event;
 mod fork;
 mod gate;
 mod imports;
+mod leases;
 mod libraries;
 mod loading;
 mod lock;

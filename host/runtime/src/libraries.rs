@@ -167,6 +167,7 @@ impl Runtime {
             drop(state);
             let (Some(library), Some(translation)) = (library, translation) else { continue };
             let mut data = device.data.lock();
+            data.end_leases();
             for (entry, symbol) in library.entries.iter().zip(&translation.symbols) {
                 if let Some(symbol) = *symbol
                     && entry.kind != EntryKind::Kernel

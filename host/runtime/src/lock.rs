@@ -5,11 +5,12 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::PoisonError;
+pub(crate) use std::sync::atomic::Ordering;
 #[cfg(not(loom))]
-pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
+pub(crate) use std::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicU8};
 
 #[cfg(loom)]
-pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
+pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicU8};
 
 #[cfg(all(debug_assertions, not(loom)))]
 thread_local! {

@@ -20,6 +20,8 @@ pub struct LoadedObject {
     pub range: HostRange,
     /// Its readable segments.
     pub segments: Vec<HostRange>,
+    /// How many functions the loader calls to initialise it.
+    pub constructors: usize,
 }
 
 impl LoadedObject {
@@ -31,7 +33,8 @@ impl LoadedObject {
             let range = segments.iter().copied().reduce(HostRange::hull)?;
             // SAFETY: the loader's record has a name, which lives for this callback.
             let name = unsafe { CStr::from_ptr(object.dlpi_name) }.into();
-            Some(Self { name, bias: object.dlpi_addr as usize, range, segments })
+            let (bias, constructors) = (object.dlpi_addr as usize, constructor_count(object));
+            Some(Self { name, bias, range, segments, constructors })
         })
     }
 
@@ -95,13 +98,32 @@ pub fn read_constant_string(address: HostAddr) -> Option<String> {
     })
 }
 
-fn readable_segments(object: &libc::dl_phdr_info) -> impl Iterator<Item = HostRange> {
+fn headers(object: &libc::dl_phdr_info) -> &[libc::Elf64_Phdr] {
     // SAFETY: the loader's record points to this many program headers.
-    let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+    unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) }
+}
+
+fn constructor_count(object: &libc::dl_phdr_info) -> usize {
+    const DT_INIT_ARRAYSZ: usize = 27;
+    let Some(dynamic) = headers(object).iter().find(|header| header.p_type == libc::PT_DYNAMIC)
+    else {
+        return 0;
+    };
+    let start =
+        ptr::with_exposed_provenance(object.dlpi_addr.wrapping_add(dynamic.p_vaddr) as usize);
+    // SAFETY: the dynamic segment is loaded, and is an array of tags and values.
+    let tags: &[[usize; 2]] =
+        unsafe { slice::from_raw_parts(start, dynamic.p_memsz as usize / size_of::<[usize; 2]>()) };
+    tags.iter()
+        .find(|[tag, _]| *tag == DT_INIT_ARRAYSZ)
+        .map_or(0, |[_, bytes]| bytes / size_of::<usize>())
+}
+
+fn readable_segments(object: &libc::dl_phdr_info) -> impl Iterator<Item = HostRange> {
     let is_readable = |header: &&libc::Elf64_Phdr| {
         header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_R != 0
     };
-    headers.iter().filter(is_readable).filter_map(|header| {
+    headers(object).iter().filter(is_readable).filter_map(|header| {
         let start = HostAddr(object.dlpi_addr.wrapping_add(header.p_vaddr) as usize);
         HostRange::new(start, header.p_memsz as usize).ok()
     })

@@ -137,7 +137,7 @@ impl LoadedImage {
             let address = self.base + offset;
             match entry.kind {
                 SymbolKind::Kernel => {
-                    drop(self.kernels.insert(name, Kernel { entry: address, needs }))
+                    self.kernels.insert(name, Kernel { entry: address, needs });
                 }
                 SymbolKind::Indirect => {
                     // SAFETY: an indirect entry's symbol holds a pointer.

@@ -6,10 +6,14 @@ use std::sync::OnceLock;
 /// A source location, which only libomp looks into.
 pub(crate) type Ident = *const c_void;
 
+type LimitThreads = unsafe extern "C" fn(Ident, i32, i32);
+
 macro_rules! functions {
     ($($field:ident = $name:literal: $signature:ty;)*) => {
         pub(crate) struct Libomp {
             $(pub(crate) $field: $signature,)*
+            /// Only libomp 18 and later have this.
+            pub(crate) limit_threads: Option<LimitThreads>,
         }
 
         impl Libomp {
@@ -21,6 +25,11 @@ macro_rules! functions {
                     $($field: unsafe {
                         std::mem::transmute::<*mut c_void, $signature>(symbol(handle, $name)?)
                     },)*
+                    // SAFETY: as above.
+                    limit_threads: unsafe {
+                        symbol(handle, c"__kmpc_set_thread_limit")
+                            .map(|at| std::mem::transmute::<*mut c_void, LimitThreads>(at))
+                    },
                 })
             }
         }
@@ -29,6 +38,7 @@ macro_rules! functions {
 
 functions! {
     level = c"omp_get_level": extern "C" fn() -> i32;
+    in_final_task = c"omp_in_final": extern "C" fn() -> i32;
     team_count = c"omp_get_num_teams": extern "C" fn() -> i32;
     team_number = c"omp_get_team_num": extern "C" fn() -> i32;
     thread_count = c"omp_get_num_threads": extern "C" fn() -> i32;

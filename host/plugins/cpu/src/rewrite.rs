@@ -34,6 +34,8 @@ pub(crate) fn rewrite(
     for import in elf.imports()? {
         uses_openmp |= import.name.starts_with(b"omp_") || import.name.starts_with(b"__kmpc_");
         rewritten.needs.changes_settings |= run::changes_settings(import.name);
+        rewritten.needs.uses_tasks |=
+            matches!(import.name, b"__kmpc_omp_task_alloc" | b"omp_in_final");
         rewritten.needs.is_gpu_style |= import.name == fortran::MARKER;
         let builtin = builtins::replacement(import.name, device);
         let Some(address) = builtin.or_else(|| bound.get(import.name).copied()) else {

@@ -1,7 +1,7 @@
 //! Running a kernel as OpenMP demands: outside any team, and without changing the host's settings.
 
 use offramp_plugin::Failure;
-use offramp_plugin::table::{Convention, Launch};
+use offramp_plugin::table::{Convention, Launch, Shape};
 use smallvec::SmallVec;
 
 use crate::libomp::Libomp;
@@ -14,6 +14,8 @@ pub(crate) struct Needs {
     pub(crate) libomp: Option<&'static Libomp>,
     /// It calls a routine that changes a control variable of the calling thread.
     pub(crate) changes_settings: bool,
+    /// It makes tasks or asks about them, so it would notice being inside a final one.
+    pub(crate) uses_tasks: bool,
     /// It is compiled as for a GPU, where the launch and not the kernel makes the teams.
     pub(crate) is_gpu_style: bool,
 }
@@ -32,14 +34,24 @@ impl Kernel {
         unsafe {
             match self.needs.libomp {
                 None => self.call(launch),
-                Some(libomp) if (libomp.level)() == 0 && (libomp.team_count)() == 1 => {
-                    self.run_here(libomp, launch);
-                }
+                Some(libomp) if self.starts_clean_here(libomp) => self.run_here(libomp, launch),
                 // libomp cannot make a thread leave its team, so the kernel changes threads.
-                Some(libomp) => return workers::run(&|| self.run_here(libomp, launch)),
+                Some(libomp) => {
+                    return workers::run(&|| {
+                        inherit_thread_limit(libomp, &launch.shape);
+                        self.run_here(libomp, launch);
+                    });
+                }
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn starts_clean_here(&self, libomp: &Libomp) -> bool {
+        (libomp.level)() == 0
+            && (libomp.team_count)() == 1
+            && !(self.needs.uses_tasks && (libomp.in_final_task)() != 0)
     }
 
     /// # Safety
@@ -76,6 +88,19 @@ impl Kernel {
                 }
             }
         }
+    }
+}
+
+/// clang sets the `thread_limit` of a region with no teams on the launching thread, not in the kernel.
+fn inherit_thread_limit(libomp: &Libomp, shape: &Shape) {
+    let limit =
+        i32::try_from(shape.threads[0]).ok().filter(|&limit| limit > 0 && shape.has_teams == 0);
+    if let Some(limit_threads) = libomp.limit_threads {
+        let ident = std::ptr::null();
+        // SAFETY: both functions accept a null location.
+        unsafe {
+            limit_threads(ident, (libomp.global_thread_number)(ident), limit.unwrap_or(i32::MAX))
+        };
     }
 }
 

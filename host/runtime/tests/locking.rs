@@ -1,0 +1,2 @@
+//! Models of the locking, for loom.
+#![cfg(loom)]
