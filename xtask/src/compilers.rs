@@ -15,6 +15,11 @@ pub fn llvm_runtime() -> PathBuf {
     Path::new(LLVM).join("lib")
 }
 
+/// One of LLVM 22's programs.
+pub fn llvm_tool(name: &str) -> Command {
+    Command::new(Path::new(LLVM).join("bin").join(name))
+}
+
 /// A version of clang. All but 22 are unpacked under `target/`, since their libomp packages conflict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Clang {

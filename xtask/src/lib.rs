@@ -4,6 +4,7 @@ pub mod bench;
 pub mod checks;
 pub mod compilers;
 pub mod demo;
+pub mod device;
 pub mod dist;
 pub mod setup;
 pub mod shell;

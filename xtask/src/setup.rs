@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
 use crate::compilers::{Clang, LLVM};
-use crate::shell::{self, on_path};
+use crate::shell::{self, on_path, target};
 
 /// Debian packages, each with a file that shows that it is there.
 type Packages = [(&'static str, &'static str)];
@@ -32,6 +32,36 @@ const FOR_TESTS: &Packages = &[
 /// clang 22 and LLVM's runtime.
 pub fn for_programs() -> Result<()> {
     install(FOR_PROGRAMS)
+}
+
+/// LLVM's tools for bitcode.
+pub fn for_device() -> Result<()> {
+    install(&[("llvm-22", "/usr/lib/llvm-22/bin/opt")])
+}
+
+/// The sources of Rust's standard library: the toolchain's, from rustup if need be, or conda-forge's.
+pub fn rust_source() -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let rustc =
+        |option: &str| shell::output(Command::new("rustc").current_dir(shell::root()).arg(option));
+    let own = Path::new(rustc("--print=sysroot")?.trim()).join(LIBRARY);
+    let version =
+        rustc("--version")?.split(' ').nth(1).context("rustc gave no version")?.to_owned();
+    let home = target(&format!("tools/rust-src-{version}"));
+    if !own.exists() && !home.exists() {
+        println!("installing rust-src");
+        // If rustup is missing or cannot get it, conda-forge is tried next.
+        let _ = shell::output(Command::new("rustup").current_dir(shell::root()).args([
+            "component",
+            "add",
+            "rust-src",
+        ]));
+    }
+    if own.exists() {
+        return Ok(own);
+    }
+    once(&home, |home| fetch_conda(home, &["--no-deps", &format!("rust-src={version}")]))?;
+    Ok(home.join(LIBRARY))
 }
 
 pub fn for_tests() -> Result<()> {

@@ -1,0 +1,109 @@
+//! AMD's intrinsics, for warps of 32 and of 64, and code object version 5 or later.
+
+/// A variadic call aligns each argument to four bytes.
+pub const MAX_ARGUMENT_ALIGNMENT: usize = 4;
+
+unsafe extern "unadjusted" {
+    /// This thread's number in its block.
+    #[link_name = "llvm.amdgcn.workitem.id.x"]
+    pub safe fn thread() -> u32;
+    /// This block's number.
+    #[link_name = "llvm.amdgcn.workgroup.id.x"]
+    pub safe fn block() -> u32;
+    /// The steady clock.
+    #[link_name = "llvm.readsteadycounter"]
+    pub safe fn ticks() -> u64;
+    #[link_name = "llvm.amdgcn.s.barrier"]
+    fn barrier();
+    #[link_name = "llvm.amdgcn.wave.barrier"]
+    fn warp_barrier();
+    #[link_name = "llvm.amdgcn.ballot.i64"]
+    safe fn ballot(vote: bool) -> u64;
+    #[link_name = "llvm.amdgcn.ds.bpermute"]
+    fn read_lane(byte_index: u32, value: u32) -> u32;
+    #[link_name = "llvm.amdgcn.s.sleep"]
+    safe fn sleep(length: u32);
+    #[link_name = "llvm.trap"]
+    safe fn llvm_trap() -> !;
+}
+
+// Rust cannot name address spaces or scopes, so these are in `glue/amdgpu.ll`.
+unsafe extern "C" {
+    /// The number of threads in a block.
+    #[link_name = "__offramp_threads"]
+    pub safe fn threads() -> u32;
+    /// The number of blocks.
+    #[link_name = "__offramp_blocks"]
+    pub safe fn blocks() -> u32;
+    /// The number of threads in a warp. The intrinsic would be folded for the build's own GPU.
+    #[link_name = "__offramp_warp_size"]
+    pub safe fn warp_size() -> u32;
+    /// Orders this thread's accesses as its block sees them.
+    #[link_name = "__offramp_fence_block"]
+    pub safe fn fence_block();
+    /// Orders this thread's accesses as the whole device sees them.
+    #[link_name = "__offramp_fence_device"]
+    pub safe fn fence_device();
+}
+
+/// Waits for the block, and makes its accesses visible.
+///
+/// # Safety
+/// Every thread of the block must reach this same call.
+#[inline(always)]
+pub unsafe fn sync_block() {
+    fence_block();
+    // SAFETY: the caller's promise.
+    unsafe { barrier() };
+    fence_block();
+}
+
+/// Like [`sync_block`], but warps may meet from different calls.
+///
+/// # Safety
+/// Every thread that has not ended must reach such a call.
+#[inline(always)]
+pub unsafe fn sync_block_apart() {
+    // SAFETY: the hardware's barrier counts warps, wherever they are.
+    unsafe { sync_block() };
+}
+
+/// The lanes of this warp that are here together.
+#[inline(always)]
+pub fn active_lanes() -> u64 {
+    ballot(true)
+}
+
+/// Waits for `lanes`, which run in lock-step anyway.
+///
+/// # Safety
+/// Each of them must make this call with the same lanes.
+#[inline(always)]
+pub unsafe fn sync_warp(_lanes: u64) {
+    fence_block();
+    // SAFETY: the caller's promise.
+    unsafe { warp_barrier() };
+}
+
+/// The `value` of the lane `distance` above this one, which is unspecified if that takes no part.
+///
+/// # Safety
+/// As for [`sync_warp`].
+#[inline(always)]
+pub unsafe fn shuffle_down(_lanes: u64, value: u32, distance: u32) -> u32 {
+    let lane = thread().wrapping_add(distance) & warp_size().wrapping_sub(1);
+    // SAFETY: the caller's promise.
+    unsafe { read_lane(lane * 4, value) }
+}
+
+/// Lets other warps run for a moment.
+#[inline(always)]
+pub fn pause<const LENGTH: u32>() {
+    sleep(LENGTH);
+}
+
+/// Ends the kernel with a fault.
+#[inline(always)]
+pub fn trap() -> ! {
+    llvm_trap()
+}

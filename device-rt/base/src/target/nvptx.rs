@@ -1,0 +1,106 @@
+//! NVIDIA's intrinsics, for sm_70 and later.
+
+/// A variadic call aligns each argument to its size.
+pub const MAX_ARGUMENT_ALIGNMENT: usize = 8;
+
+unsafe extern "unadjusted" {
+    /// This thread's number in its block.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]
+    pub safe fn thread() -> u32;
+    /// The number of threads in a block.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ntid.x"]
+    pub safe fn threads() -> u32;
+    /// This block's number.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ctaid.x"]
+    pub safe fn block() -> u32;
+    /// The number of blocks.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.nctaid.x"]
+    pub safe fn blocks() -> u32;
+    /// The steady clock.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.globaltimer"]
+    pub safe fn ticks() -> u64;
+    /// Orders this thread's accesses as its block sees them.
+    #[link_name = "llvm.nvvm.membar.cta"]
+    pub safe fn fence_block();
+    /// Orders this thread's accesses as the whole device sees them.
+    #[link_name = "llvm.nvvm.membar.gl"]
+    pub safe fn fence_device();
+    #[link_name = "llvm.nvvm.barrier.cta.sync.aligned.all"]
+    fn aligned_barrier(id: u32);
+    #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
+    fn barrier(id: u32);
+    #[link_name = "llvm.nvvm.activemask"]
+    safe fn active_mask() -> u32;
+    #[link_name = "llvm.nvvm.bar.warp.sync"]
+    fn warp_barrier(lanes: u32);
+    #[link_name = "llvm.nvvm.shfl.sync.down.i32"]
+    fn shuffle(lanes: u32, value: u32, distance: u32, last_lane: u32) -> u32;
+    #[link_name = "llvm.nvvm.nanosleep"]
+    safe fn sleep(nanoseconds: u32);
+    #[link_name = "llvm.trap"]
+    safe fn llvm_trap() -> !;
+}
+
+/// The number of threads in a warp.
+#[inline(always)]
+pub fn warp_size() -> u32 {
+    32
+}
+
+/// Waits for the block, and makes its accesses visible.
+///
+/// # Safety
+/// Every thread of the block must reach this same call.
+#[inline(always)]
+pub unsafe fn sync_block() {
+    // SAFETY: the caller's promise.
+    unsafe { aligned_barrier(0) };
+}
+
+/// Like [`sync_block`], but warps may meet from different calls.
+///
+/// # Safety
+/// Every thread that has not ended must reach such a call.
+#[inline(always)]
+pub unsafe fn sync_block_apart() {
+    // SAFETY: the caller's promise.
+    unsafe { barrier(1) };
+}
+
+/// The lanes of this warp that are here together.
+#[inline(always)]
+pub fn active_lanes() -> u64 {
+    active_mask().into()
+}
+
+/// Waits for `lanes`.
+///
+/// # Safety
+/// Each of them must make this call with the same lanes.
+#[inline(always)]
+pub unsafe fn sync_warp(lanes: u64) {
+    // SAFETY: the caller's promise.
+    unsafe { warp_barrier(lanes as u32) };
+}
+
+/// The `value` of the lane `distance` above this one, which is unspecified if that takes no part.
+///
+/// # Safety
+/// As for [`sync_warp`].
+#[inline(always)]
+pub unsafe fn shuffle_down(lanes: u64, value: u32, distance: u32) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe { shuffle(lanes as u32, value, distance, warp_size() - 1) }
+}
+
+/// Lets other warps run for a moment.
+#[inline(always)]
+pub fn pause<const LENGTH: u32>() {
+    sleep(LENGTH);
+}
+
+/// Ends the kernel with a fault.
+#[inline(always)]
+pub fn trap() -> ! {
+    llvm_trap()
+}

@@ -1,0 +1,43 @@
+; What Rust cannot express for AMD: address spaces and fence scopes.
+
+; The hidden kernel arguments start with three block counts, and then three block sizes.
+define i32 @__offramp_blocks() alwaysinline {
+  %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
+  %count = load i32, ptr addrspace(4) %hidden, align 4, !invariant.load !{}
+  ret i32 %count
+}
+
+define i32 @__offramp_threads() alwaysinline {
+  %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
+  %field = getelementptr inbounds i8, ptr addrspace(4) %hidden, i64 12
+  %size = load i16, ptr addrspace(4) %field, align 4, !invariant.load !{}, !range !{i16 1, i16 1025}
+  %wide = zext i16 %size to i32
+  ret i32 %wide
+}
+
+define i32 @__offramp_warp_size() alwaysinline {
+  %size = call i32 @llvm.amdgcn.wavefrontsize()
+  ret i32 %size
+}
+
+define void @__offramp_fence_block() alwaysinline {
+  fence syncscope("workgroup") acq_rel
+  ret void
+}
+
+define void @__offramp_fence_device() alwaysinline {
+  fence syncscope("agent") seq_cst
+  ret void
+}
+
+define i32 @printf(ptr %format, ...) {
+  %list = alloca ptr, addrspace(5)
+  %flat = addrspacecast ptr addrspace(5) %list to ptr
+  call void @llvm.va_start.p0(ptr %flat)
+  %arguments = load ptr, ptr %flat
+  %printed = call i32 @vprintf(ptr %format, ptr %arguments)
+  call void @llvm.va_end.p0(ptr %flat)
+  ret i32 %printed
+}
+
+declare i32 @vprintf(ptr, ptr)

@@ -1,0 +1,190 @@
+//! Reductions within a team and across teams.
+//!
+//! The compiler supplies the functions that move and combine a thread's list of values. The thread
+//! that is answered 1 holds the result, and adds it to the original variables.
+
+use core::ffi::c_void;
+use core::ptr;
+use core::sync::atomic::Ordering;
+
+use offramp_device::target;
+use offramp_device_protocol::DEVICE_PAUSE;
+
+use crate::team::{self, Place};
+use crate::{Ident, kernel};
+
+type Values = *mut c_void;
+
+/// Takes the lane, a distance and [`FOLD_LOWER_LANES`].
+type Shuffle = unsafe extern "C" fn(Values, i16, i16, i16);
+
+/// Moves each warp's first lane's values to that numbered lane of the first warp.
+type Gather = unsafe extern "C" fn(Values, u32);
+
+/// Copies or combines between the values and one record of the buffer.
+type Exchange = unsafe extern "C" fn(*mut c_void, u32, Values);
+
+/// Lanes below the distance combine with the lane that far above, and the others copy from it.
+const FOLD_LOWER_LANES: i16 = 1;
+
+/// How many of the region's `size` threads are in this thread's warp.
+#[inline(always)]
+fn lanes_in_warp(size: u32) -> u32 {
+    let warp = target::warp_size();
+    size.wrapping_sub(target::thread() & !(warp - 1)).min(warp)
+}
+
+#[inline(always)]
+unsafe fn fold_lanes(mut lanes: u32, values: Values, shuffle: Shuffle) {
+    let lane = target::thread() & (target::warp_size() - 1);
+    while lanes > 1 {
+        // SAFETY: the region's lanes in this warp all take the same steps.
+        unsafe { shuffle(values, lane as i16, (lanes / 2) as i16, FOLD_LOWER_LANES) };
+        lanes -= lanes / 2;
+    }
+}
+
+/// Leaves in thread 0 the result over the first `count` threads. All of the region must call this.
+#[inline(always)]
+unsafe fn fold_threads(count: u32, values: Values, shuffle: Shuffle, gather: Gather) {
+    let (thread, warp) = (target::thread(), target::warp_size());
+    let is_counted = thread & !(warp - 1) < count;
+    // SAFETY: the caller's promise.
+    unsafe {
+        fold_lanes(if is_counted { lanes_in_warp(count) } else { 0 }, values, shuffle);
+        if count > warp {
+            let warps = (count + warp - 1) >> warp.trailing_zeros();
+            gather(values, warps);
+            fold_lanes(if thread < warp { warps } else { 0 }, values, shuffle);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_nvptx_parallel_reduce_nowait_v2(
+    _: Ident,
+    _size: u64,
+    values: Values,
+    shuffle: Shuffle,
+    gather: Gather,
+) -> i32 {
+    let place = Place::current();
+    if place.size() > 1 {
+        // SAFETY: OpenMP has all threads of the region reach its reduction.
+        unsafe { fold_threads(place.size(), values, shuffle, gather) };
+    }
+    (place.number() == 0).into()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_reduction_get_fixed_buffer() -> *mut c_void {
+    // SAFETY: the kernel's entry stored it, and the host supplies one to a kernel that reduces.
+    ptr::with_exposed_provenance_mut(unsafe {
+        (*kernel::launch_environment().get()).reduction_buffer
+    } as usize)
+}
+
+/// Each team leaves its values in a record, and the last to do so combines the records.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
+    _: Ident,
+    buffer: *mut c_void,
+    records: u32,
+    _size: u64,
+    values: Values,
+    shuffle: Shuffle,
+    gather: Gather,
+    store: Exchange,
+    add_to_record: Exchange,
+    load: Exchange,
+    add_from_record: Exchange,
+) -> i32 {
+    let (thread, records) = (target::thread(), records.max(1));
+    let used = records.min(target::blocks());
+    // SAFETY: in a generic kernel only the main thread gets here, and otherwise all do together. A
+    // record has one writer at a time, and the count of teams orders the writes before the reads.
+    unsafe {
+        let is_leader = team::generic_mode().get() || thread == 0;
+        let is_last = is_leader && deposit(buffer, records, values, store, add_to_record);
+        // With a main thread the values may be one copy that all threads share, so it works alone.
+        let (first, step) = if kernel::has_main_thread().get() {
+            if !is_last {
+                return 0;
+            }
+            (0, 1)
+        } else {
+            // The last team forms one more region, whose size also tells its threads so.
+            target::sync_block();
+            if is_last {
+                team::region_size().set(target::threads());
+            }
+            target::sync_block();
+            if team::outer_size() == 0 {
+                return 0;
+            }
+            target::fence_device();
+            (thread, target::threads())
+        };
+        let mut record = first;
+        while record < used {
+            if record == first {
+                load(buffer, record, values)
+            } else {
+                add_from_record(buffer, record, values)
+            }
+            record += step;
+        }
+        if !kernel::has_main_thread().get() {
+            fold_threads(used.min(step), values, shuffle, gather);
+            target::sync_block();
+            team::region_size().set(0);
+        }
+        is_leader.into()
+    }
+}
+
+/// Adds the team's values to its record, and says whether it is the last team to do so.
+#[inline(always)]
+unsafe fn deposit(
+    buffer: *mut c_void,
+    records: u32,
+    values: Values,
+    store: Exchange,
+    add: Exchange,
+) -> bool {
+    let (team, record) = (target::block(), target::block() % records);
+    // SAFETY: as for the caller.
+    unsafe {
+        let done = &(*kernel::launch_environment().get()).teams_reduced;
+        if team == record {
+            store(buffer, record, values);
+        } else {
+            // The teams that had this record before started earlier, so they will finish.
+            while done.load(Ordering::Relaxed) < team - record {
+                target::pause::<DEVICE_PAUSE>();
+            }
+            target::fence_device();
+            add(buffer, record, values);
+        }
+        target::fence_device();
+        let is_last = done.fetch_add(1, Ordering::Relaxed) + 1 == target::blocks();
+        target::fence_device();
+        is_last
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_shuffle_int32(value: u32, distance: i16, _width: i16) -> u32 {
+    let lanes = u64::MAX >> (u64::BITS - lanes_in_warp(team::outer_size()).max(1));
+    // SAFETY: only a reduction calls this, from all of the region's lanes in the warp.
+    unsafe { target::shuffle_down(lanes, value, distance as u32) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_shuffle_int64(value: u64, distance: i16, width: i16) -> u64 {
+    // SAFETY: as for the narrower form.
+    let half = |shift: u32| {
+        u64::from(unsafe { __kmpc_shuffle_int32((value >> shift) as u32, distance, width) })
+    };
+    half(0) | half(32) << 32
+}

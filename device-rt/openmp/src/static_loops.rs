@@ -1,0 +1,149 @@
+//! Loops whose iterations are dealt out by arithmetic alone.
+//!
+//! Compilers normalise a loop to count up by one, so no bound is negative, and the signed forms are
+//! the unsigned ones under another name.
+
+use core::ffi::c_void;
+
+use offramp_device::target;
+
+use crate::Ident;
+use crate::sync::stateless;
+use crate::team::Place;
+
+/// The bits of a schedule that are not modifiers.
+pub(crate) const SCHEDULE_KIND: i32 = 0xFF;
+pub(crate) const STATIC_CHUNKED: i32 = 33;
+pub(crate) const STATIC_SIMD_CHUNKED: i32 = 45;
+const DISTRIBUTE_CHUNKED: i32 = 91;
+
+/// One of several workers, which are the teams of the league or the threads of a region.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub(crate) number: u32,
+    pub(crate) count: u32,
+}
+
+impl Share {
+    #[inline(always)]
+    fn of_league() -> Self {
+        Self { number: target::block(), count: target::blocks() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_region(place: Place) -> Self {
+        let place = place.decoded();
+        Self { number: place.number(), count: place.size() }
+    }
+}
+
+macro_rules! for_width {
+    ($module:ident, $index:ty, $($suffix:literal $names:ident),*) => {
+        pub(crate) mod $module {
+            use super::*;
+
+            /// The start and length of this worker's block, when `trips` are split evenly.
+            #[inline(always)]
+            pub(crate) fn even_block(share: Share, trips: $index) -> ($index, $index) {
+                let (number, count) = (<$index>::from(share.number), <$index>::from(share.count).max(1));
+                let (each, spare) = (trips / count, trips % count);
+                (number * each + number.min(spare), each + <$index>::from(number < spare))
+            }
+
+            /// Narrows the inclusive bounds to this worker's first chunk.
+            #[inline(always)]
+            fn narrow(share: Share, schedule: i32, chunk: $index, bounds: [&mut $index; 3], is_last: &mut i32) {
+                let [lower, upper, stride] = bounds;
+                let (number, count) = (<$index>::from(share.number), <$index>::from(share.count).max(1));
+                let span = upper.wrapping_sub(*lower);
+                let kind = schedule & SCHEDULE_KIND;
+                if matches!(kind, STATIC_CHUNKED | STATIC_SIMD_CHUNKED | DISTRIBUTE_CHUNKED) {
+                    let chunk = chunk.max(1);
+                    *is_last = (span / chunk % count == number).into();
+                    *lower = lower.wrapping_add(number.wrapping_mul(chunk));
+                    (*upper, *stride) = (lower.wrapping_add(chunk - 1), count.wrapping_mul(chunk));
+                } else {
+                    let trips = span.wrapping_add(1);
+                    let (start, len) = even_block(share, trips);
+                    *is_last = (len > 0 && start + len == trips).into();
+                    *lower = lower.wrapping_add(start);
+                    (*upper, *stride) = (lower.wrapping_add(len).wrapping_sub(1), trips);
+                }
+            }
+
+            type Body = extern "C" fn($index, *mut c_void);
+
+            /// Runs every `count`th chunk of the iterations. Neighbouring threads get neighbouring
+            /// iterations by default, so that their accesses coalesce.
+            #[inline(always)]
+            fn in_turns(number: $index, count: $index, chunk: $index, trips: $index, mut run: impl FnMut($index, $index)) {
+                let chunk = chunk.max(1);
+                let mut start = number.saturating_mul(chunk);
+                while start < trips {
+                    run(start, chunk.min(trips - start));
+                    start = start.saturating_add(count.saturating_mul(chunk));
+                }
+            }
+
+            #[inline(always)]
+            fn run_share(share: Share, chunk: $index, (first, trips): ($index, $index), body: Body, data: *mut c_void) {
+                in_turns(share.number.into(), share.count.into(), chunk, trips, |start, len| {
+                    (0..len).for_each(|offset| body(first + start + offset, data));
+                });
+            }
+
+            $(mod $names {
+                use super::*;
+
+                #[unsafe(export_name = concat!("__kmpc_for_static_init_", $suffix))]
+                extern "C" fn for_init(
+                    _: Ident, place: Place, schedule: i32, is_last: &mut i32, lower: &mut $index,
+                    upper: &mut $index, stride: &mut $index, _step: $index, chunk: $index,
+                ) {
+                    narrow(Share::of_region(place), schedule, chunk, [lower, upper, stride], is_last);
+                }
+
+                #[unsafe(export_name = concat!("__kmpc_distribute_static_init_", $suffix))]
+                extern "C" fn distribute_init(
+                    _: Ident, _: Place, schedule: i32, is_last: &mut i32, lower: &mut $index,
+                    upper: &mut $index, stride: &mut $index, _step: $index, chunk: $index,
+                ) {
+                    narrow(Share::of_league(), schedule, chunk, [lower, upper, stride], is_last);
+                }
+
+                #[unsafe(export_name = concat!("__kmpc_for_static_loop_", $suffix))]
+                extern "C" fn for_loop(
+                    _: Ident, body: Body, data: *mut c_void, trips: $index, _threads: $index,
+                    chunk: $index, _one_each: u8,
+                ) {
+                    run_share(Share::of_region(Place::current()), chunk, (0, trips), body, data);
+                }
+
+                #[unsafe(export_name = concat!("__kmpc_distribute_static_loop_", $suffix))]
+                extern "C" fn distribute_loop(
+                    _: Ident, body: Body, data: *mut c_void, trips: $index, chunk: $index, _one_each: u8,
+                ) {
+                    run_share(Share::of_league(), chunk, (0, trips), body, data);
+                }
+
+                #[unsafe(export_name = concat!("__kmpc_distribute_for_static_loop_", $suffix))]
+                extern "C" fn distribute_for_loop(
+                    _: Ident, body: Body, data: *mut c_void, trips: $index, _threads: $index,
+                    team_chunk: $index, thread_chunk: $index, _one_each: u8,
+                ) {
+                    let (team, thread) = (Share::of_league(), Share::of_region(Place::current()));
+                    let one_round = <$index>::from(thread.count).saturating_mul(thread_chunk.max(1));
+                    let chunk = if team_chunk == 0 { one_round } else { team_chunk };
+                    in_turns(team.number.into(), team.count.into(), chunk, trips, |start, len| {
+                        run_share(thread, thread_chunk, (start, len), body, data);
+                    });
+                }
+            })*
+        }
+    };
+}
+
+for_width!(narrow, u32, "4" signed, "4u" unsigned);
+for_width!(wide, u64, "8" signed, "8u" unsigned);
+
+stateless!(__kmpc_for_static_fini __kmpc_distribute_static_fini);

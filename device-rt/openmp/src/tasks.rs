@@ -1,0 +1,204 @@
+//! Tasks. Each runs at once on the thread that makes it, so its dependences are already met.
+
+use core::ffi::c_void;
+use core::ptr::NonNull;
+
+use offramp_device::heap;
+
+use crate::sync::stateless;
+use crate::team::Place;
+use crate::{Ident, allocation};
+
+const HAS_DESTRUCTORS: u32 = 0x8;
+
+type Entry = unsafe extern "C" fn(Place, *mut Task) -> i32;
+
+/// The compiler's record. Only a task loop's has the fields after `priority`.
+#[repr(C)]
+struct Task {
+    shared: *mut u8,
+    entry: Entry,
+    part: i32,
+    destructors: Entry,
+    priority: u64,
+    lower: u64,
+    upper: u64,
+}
+
+/// What lies in front of a task.
+#[repr(C, align(16))]
+struct Header {
+    flags: u32,
+    /// An untied task submits itself again from inside its own entry.
+    depth: u32,
+    /// The task's size, with its private variables.
+    size: usize,
+}
+
+#[inline(always)]
+fn header(task: *mut Task) -> *mut Header {
+    task.cast::<Header>().wrapping_sub(1)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_omp_task_alloc(
+    _: Ident,
+    _: Place,
+    flags: u32,
+    size: usize,
+    shared_size: usize,
+    entry: Entry,
+) -> *mut Task {
+    let size = size.next_multiple_of(align_of::<Header>());
+    let header = allocation::from_heap(size_of::<Header>() + size + shared_size).cast::<Header>();
+    // SAFETY: the block holds the header, the task and its shared variables, and every task has
+    // these three fields.
+    unsafe {
+        header.write(Header { flags, depth: 0, size });
+        let task = header.add(1).cast::<Task>().as_ptr();
+        ((*task).shared, (*task).entry, (*task).part) = (task.cast::<u8>().add(size), entry, 0);
+        task
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_omp_task_begin_if0(_: Ident, _: Place, task: *mut Task) {
+    // SAFETY: the task is one of ours.
+    unsafe { (*header(task)).depth += 1 };
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_omp_task_complete_if0(_: Ident, place: Place, task: *mut Task) {
+    let header = header(task);
+    // SAFETY: the task is one of ours, and has ended once the outermost call of its entry has.
+    unsafe {
+        (*header).depth -= 1;
+        if (*header).depth == 0 {
+            if (*header).flags & HAS_DESTRUCTORS != 0 {
+                ((*task).destructors)(place, task);
+            }
+            heap::release(NonNull::new_unchecked(header.cast()));
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_omp_task(ident: Ident, place: Place, task: *mut Task) -> i32 {
+    // SAFETY: the compiler has filled the task in.
+    unsafe {
+        __kmpc_omp_task_begin_if0(ident, place, task);
+        ((*task).entry)(place, task);
+        __kmpc_omp_task_complete_if0(ident, place, task);
+    }
+    0
+}
+
+type List = *const c_void;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_omp_task_with_deps(
+    ident: Ident,
+    place: Place,
+    task: *mut Task,
+    _: i32,
+    _: List,
+    _: i32,
+    _: List,
+) -> i32 {
+    // SAFETY: the compiler has filled the task in.
+    unsafe { __kmpc_omp_task(ident, place, task) }
+}
+
+/// Splits the loop of `pattern` into tasks, each a copy of it with bounds of its own.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_taskloop(
+    ident: Ident,
+    place: Place,
+    pattern: *mut Task,
+    _condition: i32,
+    _lower: *const u64,
+    _upper: *const u64,
+    _step: i64,
+    _no_group: i32,
+    schedule: i32,
+    amount: u64,
+    duplicate: Option<unsafe extern "C" fn(*mut Task, *mut Task, i32)>,
+) {
+    const GRAIN_SIZE: i32 = 1;
+    const TASK_COUNT: i32 = 2;
+    // SAFETY: the compiler has filled the task in, and it is a task loop's. Its bounds count up by one.
+    unsafe {
+        let Header { flags, size, .. } = *header(pattern);
+        let (mut lower, trips) =
+            ((*pattern).lower, (*pattern).upper.wrapping_sub((*pattern).lower).wrapping_add(1));
+        let trips = if (trips as i64) < 0 { 0 } else { trips };
+        let tasks = match schedule {
+            GRAIN_SIZE => trips / amount.max(1),
+            TASK_COUNT => amount,
+            _ => 1,
+        };
+        let tasks = tasks.max(1).min(trips);
+        for index in 0..tasks {
+            let (len, is_last) =
+                (trips / tasks + u64::from(index < trips % tasks), index + 1 == tasks);
+            // The copy keeps pointing at the pattern's shared variables.
+            let task = __kmpc_omp_task_alloc(ident, place, flags, size, 0, (*pattern).entry);
+            task.cast::<u8>().copy_from_nonoverlapping(pattern.cast(), size);
+            ((*task).lower, (*task).upper) = (lower, lower + len - 1);
+            duplicate.inspect(|duplicate| duplicate(task, pattern, is_last.into()));
+            __kmpc_omp_task(ident, place, task);
+            lower += len;
+        }
+        __kmpc_omp_task_begin_if0(ident, place, pattern);
+        __kmpc_omp_task_complete_if0(ident, place, pattern);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_omp_taskwait(_: Ident, _: Place) -> i32 {
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_omp_taskyield(_: Ident, _: Place, _: i32) -> i32 {
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_omp_wait_deps(_: Ident, _: Place, _: i32, _: List, _: i32, _: List) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_omp_taskwait_deps_51(
+    _: Ident,
+    _: Place,
+    _: i32,
+    _: List,
+    _: i32,
+    _: List,
+    _: i32,
+) {
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_omp_reg_task_with_affinity(
+    _: Ident,
+    _: Place,
+    _: *mut Task,
+    _: i32,
+    _: List,
+) -> i32 {
+    0
+}
+
+stateless!(__kmpc_taskgroup __kmpc_end_taskgroup);
+
+/// One thread runs all of a group's tasks, so they reduce straight into the original variable.
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_task_reduction_get_th_data(_: Place, _group: List, original: List) -> List {
+    original
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_taskred_init(_: Place, _count: i32, items: List) -> List {
+    items
+}
