@@ -85,6 +85,8 @@ typedef struct {
   size_t entry_count;
   const offramp_binding *bindings;
   size_t binding_count;
+  const offramp_image *providers; /* for a plugin with `link`: all that the image imports from */
+  size_t provider_count;
 } offramp_load;
 
 enum { OFFRAMP_MEMORY_DEVICE = 0, OFFRAMP_MEMORY_PINNED = 1, OFFRAMP_MEMORY_MANAGED = 2 };
@@ -108,6 +110,10 @@ typedef struct {
   uint64_t trip_count;
   uint32_t group_memory;
 } offramp_launch;
+
+enum { OFFRAMP_SYMBOL_DEFINED = 0, OFFRAMP_SYMBOL_IMPORTED = 1, OFFRAMP_SYMBOL_WEAK_IMPORT = 2 };
+
+typedef void offramp_symbol_visitor(void *context, const char *name, uint32_t role);
 
 /* Null at the start of a construct. A plugin that works asynchronously stores its queue here, and
  * the runtime calls synchronize before it relies on the work. */
@@ -157,6 +163,13 @@ typedef struct {
   /* Tells a started plugin of each library that has an image of its kind. `load` has no bindings. */
   void (*library_added)(const offramp_load *load);
   void (*library_removed)(uint64_t library);
+  /* A plugin that compiles its images resolves imports with these two in place of `bind`. The first
+   * lists what an image defines and imports. The second gives a loaded image the handles of its
+   * load's providers, before any of its kernels runs; it may be called more than once. */
+  offramp_status (*list_symbols)(const offramp_image *image, offramp_symbol_visitor *visit,
+                                 void *context, offramp_error *error);
+  offramp_status (*link)(int32_t device, uintptr_t handle, const uintptr_t *providers,
+                         size_t provider_count, offramp_error *error);
 } offramp_plugin;
 
 #ifdef __cplusplus

@@ -1,12 +1,12 @@
 //! Calling a plugin, whatever language it is written in.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::fmt;
 use std::mem::{MaybeUninit, offset_of};
 
 use crate::Failure;
 use crate::table::{
-    self, Binding, Description, Direction, ErrorText, Image, Launch, Load, MemoryKind, Queue,
+    self, Binding, Description, Direction, ErrorText, Image, Launch, Load, MemoryKind, Queue, Role,
     Status, SymbolKind, Table,
 };
 
@@ -237,6 +237,33 @@ impl Driver {
             return Ok(());
         }
         call!(self.0.synchronize, device, std::mem::take(queue))
+    }
+
+    pub fn links(&self) -> bool {
+        self.0.list_symbols.is_some() && self.0.link.is_some()
+    }
+
+    pub fn list_symbols(&self, image: &Image<'_>) -> Result<Vec<(CString, Role)>, Failure> {
+        unsafe extern "C" fn visit(symbols: *mut c_void, name: *const c_char, role: u32) {
+            let roles = [Role::Defined, Role::Imported, Role::WeakImport];
+            let role = roles.get(role as usize).filter(|_| !name.is_null());
+            // SAFETY: the plugin passes back the context that it was given, and a C string.
+            unsafe {
+                (*symbols.cast::<Vec<(CString, Role)>>())
+                    .extend(role.map(|&role| (CStr::from_ptr(name).into(), role)))
+            };
+        }
+        let mut symbols: Vec<(CString, Role)> = Vec::new();
+        call!(self.0.list_symbols, image, visit, (&raw mut symbols).cast()).map(|()| symbols)
+    }
+
+    pub unsafe fn link(
+        &self,
+        device: i32,
+        handle: usize,
+        providers: &[usize],
+    ) -> Result<(), Failure> {
+        call!(self.0.link, device, handle, providers.as_ptr(), providers.len())
     }
 
     pub fn library_added(&self, load: &Load<'_>) {

@@ -109,8 +109,13 @@ impl Candidate<'_> {
         let start: u64 = 40;
         // SAFETY: the kernel and variable have the types that `sit` demands, and `word` has 8 bytes.
         unsafe {
-            let handle = driver
-                .load_image(device, &Load { image: *image, library: 0, entries, bindings })?;
+            let handle = driver.load_image(
+                device,
+                &Load { image: *image, library: 0, entries, bindings, providers: [][..].into() },
+            )?;
+            if driver.links() {
+                driver.link(device, handle, &[])?;
+            }
             let missing = driver.find_symbol(device, handle, c"exam_missing", SymbolKind::Kernel);
             expect(missing.is_err(), "a missing kernel is an error")?;
             let kernel = driver.find_symbol(device, handle, KERNEL, SymbolKind::Kernel)?;

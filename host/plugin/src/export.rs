@@ -1,12 +1,12 @@
 //! Writing a plugin in Rust: a trait, and the table that forwards to it.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::Failure;
 use crate::table::{
     self, Binding, Description, Direction, ErrorText, Image, Launch, Load, MemoryKind, Name, Queue,
-    Status, SymbolKind, Table,
+    Role, Status, SymbolKind, SymbolVisitor, Table,
 };
 
 /// The functions of `offramp_plugin.h`, which gives each one's contract.
@@ -19,6 +19,8 @@ pub trait Plugin {
     const BINDS: bool = false;
     /// Whether the plugin implements [`Plugin::copy_between`].
     const COPIES_BETWEEN: bool = false;
+    /// Whether the plugin implements [`Plugin::list_symbols`] and [`Plugin::link`].
+    const LINKS: bool = false;
 
     fn recognizes(image: &Image<'_>) -> bool;
     fn start() -> Result<i32, Failure>;
@@ -66,6 +68,15 @@ pub trait Plugin {
     }
     fn library_added(_load: &Load<'_>) {}
     fn library_removed(_library: u64) {}
+    fn list_symbols(
+        _image: &Image<'_>,
+        _visit: &mut dyn FnMut(&CStr, Role),
+    ) -> Result<(), Failure> {
+        Err(Failure::new("the plugin cannot list symbols"))
+    }
+    unsafe fn link(_device: i32, _handle: usize, _providers: &[usize]) -> Result<(), Failure> {
+        Err(Failure::new("the plugin cannot link images"))
+    }
 }
 
 /// Exports `$plugin` under `$symbol`, which must be `offramp_plugin_` and the plugin's name.
@@ -104,6 +115,8 @@ pub const fn table_of<P: Plugin>() -> Table {
         copy_between: if P::COPIES_BETWEEN { Some(copy_between::<P>) } else { None },
         library_added: Some(library_added::<P>),
         library_removed: Some(library_removed::<P>),
+        list_symbols: if P::LINKS { Some(list_symbols::<P>) } else { None },
+        link: if P::LINKS { Some(link::<P>) } else { None },
     }
 }
 
@@ -267,4 +280,28 @@ extern "C" fn library_added<P: Plugin>(load: &Load<'_>) {
 
 extern "C" fn library_removed<P: Plugin>(library: u64) {
     quietly(|| P::library_removed(library));
+}
+
+unsafe extern "C" fn list_symbols<P: Plugin>(
+    image: &Image<'_>,
+    visit: SymbolVisitor,
+    context: *mut c_void,
+    error: Error,
+) -> Status {
+    // SAFETY: the runtime's visitor takes its own context, and only reads the name.
+    let mut visit = |name: &CStr, role: Role| unsafe { visit(context, name.as_ptr(), role as u32) };
+    answer(error, || P::list_symbols(image, &mut visit))
+}
+
+unsafe extern "C" fn link<P: Plugin>(
+    device: i32,
+    handle: usize,
+    providers: *const usize,
+    count: usize,
+    error: Error,
+) -> Status {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    answer(error, || unsafe {
+        P::link(device, handle, std::slice::from_raw_parts(providers, count))
+    })
 }

@@ -10,6 +10,7 @@ mod driver;
 pub mod exam;
 mod export;
 mod failure;
+pub mod process;
 pub mod table;
 
 pub use driver::{Driver, TableError};

@@ -68,6 +68,7 @@ impl<'a> Name<'a> {
 }
 
 pub const FORMAT_ELF: u32 = 1;
+pub const FORMAT_BITCODE: u32 = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -154,7 +155,18 @@ pub struct Load<'a> {
     pub library: u64,
     pub entries: Span<'a, Entry<'a>>,
     pub bindings: Span<'a, Binding<'a>>,
+    pub providers: Span<'a, Image<'a>>,
 }
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Defined = 0,
+    Imported = 1,
+    WeakImport = 2,
+}
+
+pub type SymbolVisitor = unsafe extern "C" fn(*mut c_void, *const c_char, u32);
 
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -236,6 +248,9 @@ pub struct Table {
     pub copy_between: Option<unsafe extern "C" fn(i32, usize, i32, usize, usize, Error) -> Status>,
     pub library_added: Option<unsafe extern "C" fn(&Load<'_>)>,
     pub library_removed: Option<unsafe extern "C" fn(u64)>,
+    pub list_symbols:
+        Option<unsafe extern "C" fn(&Image<'_>, SymbolVisitor, *mut c_void, Error) -> Status>,
+    pub link: Option<unsafe extern "C" fn(i32, usize, *const usize, usize, Error) -> Status>,
 }
 
 pub type FindSymbolFn =

@@ -7,13 +7,15 @@ use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 use offramp_core::HostAddr;
-use offramp_core::image::Format;
 use offramp_core::image::elf::Elf;
+use offramp_core::image::{Format, Image};
 use offramp_core::registry::{EntryKind, Library, LibraryId};
 use offramp_plugin::Failure;
+use offramp_plugin::table::Role;
 
 use crate::device::Device;
 use crate::error::{Error, Result};
+use crate::plugins::view;
 use crate::process::LoadedObject;
 use crate::runtime::Runtime;
 
@@ -30,7 +32,7 @@ pub(crate) struct Import {
 }
 
 /// The names that each candidate's image defines, read at most once for each importer.
-type Exports = hashbrown::HashMap<LibraryId, hashbrown::HashSet<Box<[u8]>>>;
+type Exports = hashbrown::HashMap<LibraryId, hashbrown::HashSet<CString>>;
 
 impl Runtime {
     /// The imports of one of the library's images that the plugin cannot resolve by itself.
@@ -40,33 +42,24 @@ impl Runtime {
         library: &Library,
         image: usize,
     ) -> Result<Vec<Import>> {
-        let image = &library.images[image];
-        if image.format() != Format::Elf || !device.driver().binds() {
-            return Ok(Vec::new());
-        }
         let (name, number) = (|| library.name.clone(), device.number());
-        let mut wanted =
-            Elf::parse(image.bytes()).and_then(|elf| elf.imports()).map_err(|why| Error::Load {
-                library: name(),
-                device: number,
-                failure: Failure::new(why),
-            })?;
-        wanted.retain(|import| !import.is_system && !import.is_thread_local);
+        let mut wanted = symbols_of(device, &library.images[image], Wanted::Imports)
+            .map_err(|failure| Error::Load { library: name(), device: number, failure })?;
+        wanted.retain(|(_, role)| *role != Role::Defined);
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
         let object = library.object.and_then(|range| LoadedObject::holding(range.start()));
         let mut exports = Exports::new();
         let mut imports: Vec<Import> = Vec::new();
-        for import in wanted {
-            let Ok(symbol) = CString::new(import.name) else { continue };
+        for (symbol, role) in wanted {
             let host = LoadedObject::binding(object.as_ref(), &symbol);
             let owner = host.map_or(Ok(None), |host| self.adopt(host))?;
             let provider =
                 match (self.provider(device, &symbol, host, owner, &mut exports), host, owner) {
                     (Some(id), ..) => Provider::Library(id),
                     (None, Some(host), None) => Provider::Host(host),
-                    _ if import.is_weak => Provider::Host(HostAddr(0)),
+                    _ if role == Role::WeakImport => Provider::Host(HostAddr(0)),
                     _ => {
                         let (library, symbol) = (name(), symbol.to_string_lossy().into_owned());
                         let owner =
@@ -94,10 +87,7 @@ impl Runtime {
         exports: &mut Exports,
     ) -> Option<LibraryId> {
         let mut defines = |id: LibraryId, library: &Library| {
-            exports
-                .entry(id)
-                .or_insert_with(|| exports_of(device, library))
-                .contains(symbol.to_bytes())
+            exports.entry(id).or_insert_with(|| exports_of(device, library)).contains(symbol)
         };
         if host.is_some() {
             let owner = owner?;
@@ -123,9 +113,45 @@ impl Runtime {
     }
 }
 
-fn exports_of(device: &Device, library: &Library) -> hashbrown::HashSet<Box<[u8]>> {
-    let image = device.best_image(library).map(|image| library.images[image].bytes());
-    let definitions = image.and_then(|bytes| Elf::parse(bytes).ok()?.definitions().ok());
-    let visible = definitions.unwrap_or_default().into_iter().filter(|symbol| !symbol.is_static);
-    visible.map(|symbol| symbol.name.into()).collect()
+fn exports_of(device: &Device, library: &Library) -> hashbrown::HashSet<CString> {
+    let image = device.best_image(library).map(|image| &library.images[image]);
+    let symbols = image.and_then(|image| symbols_of(device, image, Wanted::Definitions).ok());
+    let defined =
+        symbols.unwrap_or_default().into_iter().filter(|(_, role)| *role == Role::Defined);
+    defined.map(|(name, _)| name).collect()
+}
+
+#[derive(Clone, Copy)]
+enum Wanted {
+    Imports,
+    Definitions,
+}
+
+/// At least the wanted symbols of an image, or none if its plugin leaves nothing to the runtime.
+fn symbols_of(
+    device: &Device,
+    image: &Image,
+    wanted: Wanted,
+) -> std::result::Result<Vec<(CString, Role)>, Failure> {
+    let driver = device.driver();
+    if driver.links() {
+        return driver.list_symbols(&view(image));
+    }
+    if image.format() != Format::Elf || !driver.binds() {
+        return Ok(Vec::new());
+    }
+    let elf = Elf::parse(image.bytes()).map_err(Failure::new)?;
+    let named = |name: &[u8], role: Role| Some((CString::new(name).ok()?, role));
+    Ok(match wanted {
+        Wanted::Imports => (elf.imports().map_err(Failure::new)?.iter())
+            .filter(|import| !import.is_system && !import.is_thread_local)
+            .filter_map(|import| {
+                named(import.name, if import.is_weak { Role::WeakImport } else { Role::Imported })
+            })
+            .collect(),
+        Wanted::Definitions => (elf.definitions().map_err(Failure::new)?.iter())
+            .filter(|definition| !definition.is_static)
+            .filter_map(|definition| named(definition.name, Role::Defined))
+            .collect(),
+    })
 }

@@ -3,6 +3,7 @@
 //! No thread waits for another to load an image: the other may be waiting for the loader lock that
 //! this one holds. Each loads it, the registry keeps the first, and the rest are given back.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -35,6 +36,14 @@ impl Pending {
             Provider::Library(id) => Some(id),
             Provider::Host(_) => None,
         })
+    }
+
+    /// Each provider once, in the order of registration.
+    fn direct_providers(&self) -> Vec<LibraryId> {
+        let mut providers: Vec<LibraryId> = self.providers().collect();
+        providers.sort_unstable();
+        providers.dedup();
+        providers
     }
 
     fn failed(&self, device: &Device, failure: Failure) -> Box<Error> {
@@ -70,7 +79,13 @@ pub(crate) fn with_load<T>(
         })
         .collect();
     let (image, entries) = (view(&library.images[image]), entries[..].into());
-    call(&Load { image, library: token(library), entries, bindings: bindings.into() })
+    call(&Load {
+        image,
+        library: token(library),
+        entries,
+        bindings: bindings.into(),
+        providers: [][..].into(),
+    })
 }
 
 impl Runtime {
@@ -166,10 +181,12 @@ impl Runtime {
     fn load(&self, device: &Device, id: LibraryId) -> Result<()> {
         let (group, has_cycle) = self.pending_group(device, id)?;
         for pending in &group {
-            self.load_image(device, pending)?;
+            self.load_image(device, pending, &group)?;
         }
-        if has_cycle {
-            for pending in &group {
+        for pending in &group {
+            if device.driver().links() {
+                self.link(device, pending, &group)?;
+            } else if has_cycle {
                 self.bind_imports(device, pending)?;
             }
         }
@@ -228,26 +245,33 @@ impl Runtime {
         Ok(Binding { name: import.name.as_c_str().into(), address })
     }
 
-    fn load_image(&self, device: &Device, pending: &Pending) -> Result<()> {
+    fn load_image(&self, device: &Device, pending: &Pending, group: &[Pending]) -> Result<()> {
         let Pending { id, library, image, imports } = pending;
         if self.state.lock().registry.translation(*id, device.number).is_some() {
             return Ok(());
         }
-        let bindings: Vec<Binding<'_>> =
-            imports.iter().map(|import| self.binding(device, import)).collect::<Result<_>>()?;
         let (driver, index) = (device.driver(), device.index);
+        let (bindings, providers): (Vec<Binding<'_>>, _) = if driver.links() {
+            (Vec::new(), self.all_providers(device, pending, group)?)
+        } else {
+            (
+                imports.iter().map(|import| self.binding(device, import)).collect::<Result<_>>()?,
+                Vec::new(),
+            )
+        };
+        let providers: Vec<table::Image<'_>> =
+            providers.iter().map(|(_, library, image)| view(&library.images[*image])).collect();
         driver.numbered(index, device.number() as i32);
         // SAFETY: whoever registered the library vouched for its images, and the registry keeps
         // their bytes until they are unloaded.
-        let handle =
-            with_load(library, *image, &bindings, |load| unsafe { driver.load_image(index, load) })
-                .map_err(|failure| pending.failed(device, failure))?;
+        let handle = with_load(library, *image, &bindings, |load| unsafe {
+            driver.load_image(index, &Load { providers: providers[..].into(), ..*load })
+        })
+        .map_err(|failure| pending.failed(device, failure))?;
         // SAFETY: the image was just loaded.
         let symbols =
             library.entries.iter().map(|entry| unsafe { device.symbol(handle, entry) }).collect();
-        let mut providers: Vec<LibraryId> = pending.providers().collect();
-        providers.sort_unstable();
-        providers.dedup();
+        let providers = pending.direct_providers();
         let translation = Arc::new(Translation { handle, image: *image, symbols, providers });
         let is_first = self.state.lock().registry.install(*id, device.number, &translation);
         if is_first {
@@ -258,6 +282,44 @@ impl Runtime {
             unsafe { driver.unload_image(index, handle) };
         }
         Ok(())
+    }
+
+    /// The libraries that `pending` imports from, directly or not, nearest first, each with its image.
+    fn all_providers(
+        &self,
+        device: &Device,
+        pending: &Pending,
+        group: &[Pending],
+    ) -> Result<Vec<(LibraryId, Arc<Library>, usize)>> {
+        let mut found: Vec<(LibraryId, Arc<Library>, usize)> = Vec::new();
+        let mut seen: HashSet<LibraryId> = HashSet::from([pending.id]);
+        let mut queue: VecDeque<LibraryId> = pending.direct_providers().into();
+        while let Some(id) = queue.pop_front() {
+            if !seen.insert(id) {
+                continue;
+            }
+            if let Some(provider) = group.iter().find(|member| member.id == id) {
+                queue.extend(provider.direct_providers());
+                found.push((id, Arc::clone(&provider.library), provider.image));
+            } else {
+                let (library, translation) = self.loaded(device, id)?;
+                queue.extend(&translation.providers);
+                found.push((id, library, translation.image));
+            }
+        }
+        Ok(found)
+    }
+
+    fn link(&self, device: &Device, pending: &Pending, group: &[Pending]) -> Result<()> {
+        let handle =
+            |id: LibraryId| self.loaded(device, id).map(|(_, translation)| translation.handle);
+        let providers = self.all_providers(device, pending, group)?;
+        let handles: Vec<usize> =
+            providers.iter().map(|(id, ..)| handle(*id)).collect::<Result<_>>()?;
+        let own = handle(pending.id)?;
+        // SAFETY: the handles are those of loaded images, in the order that the load was given.
+        unsafe { device.driver().link(device.index, own, &handles) }
+            .map_err(|failure| pending.failed(device, failure))
     }
 
     fn bind_imports(&self, device: &Device, pending: &Pending) -> Result<()> {

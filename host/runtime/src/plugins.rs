@@ -15,8 +15,8 @@ use crate::lock;
 const FILE_PREFIX: &str = "libofframp_plugin_";
 const FILE_SUFFIX: &str = ".so";
 
-/// Plugins that are used only when they are named, since they duplicate another's devices.
-const ONLY_WHEN_NAMED: [&str; 1] = ["legacy"];
+/// Plugins that are used only when they are named, since their devices stand in for others.
+const ONLY_WHEN_NAMED: [&str; 2] = ["legacy", "sim"];
 
 pub(crate) struct Plugin {
     pub(crate) name: String,

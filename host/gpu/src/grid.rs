@@ -1,0 +1,126 @@
+//! Choosing how many blocks and threads a kernel gets.
+
+use offramp_device_protocol::{KernelEnvironment, MODE_GENERIC, MODE_SPMD};
+use offramp_plugin::table::Shape;
+
+use crate::Settings;
+
+/// What a device allows and prefers.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The threads in a warp.
+    pub warp_size: u32,
+    /// The most threads in a block.
+    pub max_threads: u32,
+    /// The threads in a block when nothing says otherwise.
+    pub usual_threads: u32,
+    /// The most blocks in a grid.
+    pub max_blocks: u32,
+    /// Enough blocks to fill the device. A longer loop reuses them.
+    pub filling_blocks: u32,
+}
+
+/// The size of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    /// Blocks on each axis.
+    pub blocks: [u32; 3],
+    /// Threads of a block on each axis.
+    pub threads: [u32; 3],
+}
+
+impl Grid {
+    /// The grid for an OpenMP kernel, or exactly the one asked for if it has no environment.
+    pub fn choose(
+        shape: &Shape,
+        kernel: Option<&KernelEnvironment>,
+        limits: &Limits,
+        settings: &Settings,
+    ) -> Self {
+        let Some(kernel) = kernel.filter(|kernel| kernel.mode & (MODE_GENERIC | MODE_SPMD) != 0)
+        else {
+            return Self {
+                blocks: shape.teams.map(|count| count.max(1)),
+                threads: shape.threads.map(|count| count.max(1)),
+            };
+        };
+        let stated =
+            |count: u32| Some(count).filter(|&count| count > 0 && count <= i32::MAX as u32);
+        let compiled = |limit: i32| stated(limit as u32);
+        let asked_threads = stated(shape.threads[0]).or(settings.thread_limit);
+        // The main thread of a generic kernel takes a warp of its own.
+        let main_warp = if kernel.mode & MODE_SPMD == 0 { limits.warp_size } else { 0 };
+        let most_threads = compiled(kernel.max_threads).unwrap_or(u32::MAX).min(limits.max_threads);
+        let usual_threads = compiled(kernel.max_threads).unwrap_or(limits.usual_threads);
+        let threads =
+            asked_threads.map_or(usual_threads, |asked| asked + main_warp).min(most_threads);
+
+        // In any other mode the trip count is that of a loop over teams alone.
+        let trips_per_block = if kernel.mode == MODE_SPMD { threads } else { 1 };
+        let by_trips = match shape.trip_count.div_ceil(trips_per_block.into()) {
+            0 => limits.filling_blocks,
+            needed => needed.min(limits.filling_blocks.into()) as u32,
+        };
+        let blocks = if shape.has_teams == 0 {
+            1
+        } else {
+            stated(shape.teams[0]).or(settings.teams).unwrap_or(by_trips)
+        };
+        Self { blocks: [blocks.min(limits.max_blocks), 1, 1], threads: [threads, 1, 1] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use offramp_plugin::table::Convention;
+
+    use super::*;
+
+    const LIMITS: Limits = Limits {
+        warp_size: 32,
+        max_threads: 1024,
+        usual_threads: 128,
+        max_blocks: 1000,
+        filling_blocks: 100,
+    };
+
+    fn grid(
+        mode: u8,
+        max_threads: i32,
+        (teams, threads, trip_count): (u32, u32, u64),
+        settings: Settings,
+    ) -> (u32, u32) {
+        let shape = Shape {
+            has_teams: 1,
+            teams: [teams, 0, 0],
+            threads: [threads, 0, 0],
+            trip_count,
+            ..Shape::single(Convention::Words)
+        };
+        let kernel = KernelEnvironment { mode, max_threads, ..Default::default() };
+        let grid = Grid::choose(&shape, Some(&kernel), &LIMITS, &settings);
+        (grid.blocks[0], grid.threads[0])
+    }
+
+    #[test]
+    fn the_trip_count_sizes_the_grid_up_to_a_full_device() {
+        let plain = Settings::default();
+        assert_eq!(grid(MODE_SPMD, 0, (0, 0, 129), plain), (2, 128));
+        assert_eq!(grid(MODE_SPMD, 256, (0, 0, u64::MAX), plain), (100, 256));
+        assert_eq!(grid(MODE_GENERIC | MODE_SPMD, 0, (0, 0, 7), plain), (7, 128));
+    }
+
+    #[test]
+    fn clauses_beat_the_environment_and_limits_beat_both() {
+        let set = Settings { teams: Some(5), thread_limit: Some(10), ..Settings::default() };
+        assert_eq!(grid(MODE_SPMD, 0, (0, 0, 9999), set), (5, 10));
+        assert_eq!(grid(MODE_SPMD, 0, (3, 40, 9999), set), (3, 40));
+        assert_eq!(grid(MODE_SPMD, 0, (5000, 5000, 0), set), (1000, 1024));
+    }
+
+    #[test]
+    fn a_generic_kernel_gets_a_warp_more_within_its_compiled_limit() {
+        assert_eq!(grid(MODE_GENERIC, 128, (1, 40, 0), Settings::default()), (1, 72));
+        assert_eq!(grid(MODE_GENERIC, 64, (1, 64, 0), Settings::default()), (1, 64));
+    }
+}

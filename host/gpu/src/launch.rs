@@ -1,0 +1,28 @@
+//! The records and parameters that an OpenMP kernel is launched with.
+
+use offramp_device_protocol::KernelEnvironment;
+use offramp_plugin::table::{Convention, Launch};
+
+/// The environment in the first bytes of a kernel's `_kernel_environment` global.
+pub fn kernel_environment(bytes: &[u8; size_of::<KernelEnvironment>()]) -> KernelEnvironment {
+    // SAFETY: every field is an integer, and the array is as large.
+    unsafe { bytes.as_ptr().cast::<KernelEnvironment>().read_unaligned() }
+}
+
+/// The size of the buffer that the kernel reduces across teams in, or 0 if it does not.
+pub fn reduction_bytes(kernel: &KernelEnvironment) -> usize {
+    kernel.reduction_size.max(0) as usize * kernel.reduction_records.max(0) as usize
+}
+
+/// The kernel's parameters, with the address of its launch environment where its compiler wants it.
+pub fn parameters(launch: &Launch<'_>, environment: usize) -> impl Iterator<Item = usize> {
+    let words = launch.parameters.get();
+    let (before, words, after) = match launch.shape.convention {
+        Convention::Words => (None, words, None),
+        Convention::EnvironmentFirst => (Some(environment), words, None),
+        Convention::EnvironmentLast => {
+            (None, words.split_last().map_or(words, |(_, rest)| rest), Some(environment))
+        }
+    };
+    before.into_iter().chain(words.iter().copied()).chain(after)
+}

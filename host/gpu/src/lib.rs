@@ -1,0 +1,13 @@
+//! What Offramp's GPU plugins share, whether the GPU is real or simulated: sizing a grid, the records
+//! that a kernel reads, and the console that it writes.
+
+#![warn(missing_docs)]
+
+pub mod console;
+mod grid;
+mod launch;
+mod settings;
+
+pub use grid::{Grid, Limits};
+pub use launch::{kernel_environment, parameters, reduction_bytes};
+pub use settings::Settings;

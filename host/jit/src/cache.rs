@@ -1,0 +1,193 @@
+//! The cache of compiled images: one file for each, with no index, so that any number of processes
+//! can share it. Nothing that goes wrong here is worse than a miss.
+//!
+//! An entry is [`MAGIC`], a checksum of its key and the rest, a line that describes it, and the result.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{env, fmt};
+
+/// Its last byte is the format's version. An entry of any other version is a miss.
+const MAGIC: &[u8; 8] = b"OFFRAMP1";
+const EXTENSION: &str = "entry";
+
+/// What a file is called until it is whole. One that a crash leaves behind is evicted like an entry.
+const UNFINISHED_PREFIX: &str = "unfinished-";
+
+const DEFAULT_CAP: u64 = 1 << 30;
+
+/// A hash of everything that a result depends on.
+pub type Key = blake3::Hash;
+
+/// A folder of entries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cache {
+    /// Where it is. It need not exist.
+    pub folder: PathBuf,
+    /// The most bytes that it keeps. The least recently used entries go first.
+    pub cap: u64,
+    /// Whether it must not be changed.
+    pub is_read_only: bool,
+}
+
+/// One file of the cache.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When it was last written or used.
+    pub used: SystemTime,
+}
+
+impl Listing {
+    /// What the entry holds, or `None` if it is damaged or of another version.
+    pub fn description(&self) -> Option<String> {
+        let key = Key::from_hex(self.path.file_stem()?.as_encoded_bytes()).ok()?;
+        open(&key, &fs::read(&self.path).ok()?)
+            .map(|(description, _)| String::from_utf8_lossy(description).into())
+    }
+}
+
+fn checksum(key: &Key, body: &[u8]) -> blake3::Hash {
+    blake3::keyed_hash(key.as_bytes(), body)
+}
+
+/// An entry's description and result.
+fn open<'a>(key: &Key, entry: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let (stated, body) = entry.strip_prefix(MAGIC)?.split_first_chunk::<{ blake3::OUT_LEN }>()?;
+    let end =
+        body.iter().position(|&byte| byte == b'\n').filter(|_| checksum(key, body) == *stated)?;
+    Some((&body[..end], &body[end + 1..]))
+}
+
+fn setting<T>(
+    name: &str,
+    expected: &str,
+    parse: impl Fn(&str) -> Option<T>,
+    warn: &dyn Fn(fmt::Arguments<'_>),
+) -> Option<T> {
+    let value = env::var_os(name)?;
+    let text =
+        Some(value.to_string_lossy().trim().to_lowercase()).filter(|text| !text.is_empty())?;
+    parse(&text).or_else(|| {
+        warn(format_args!("{name}={} is ignored: it is not {expected}", value.display()));
+        None
+    })
+}
+
+fn size(text: &str) -> Option<u64> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = unit.trim().trim_end_matches("ib").trim_end_matches('b');
+    let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == unit)?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let is_among = |words: [&str; 4]| words.contains(&text);
+    is_among(["1", "true", "yes", "on"])
+        .then_some(true)
+        .or(is_among(["0", "false", "no", "off"]).then_some(false))
+}
+
+impl Cache {
+    /// The user's cache, as the environment describes it, or `None` if there is no home to put it in.
+    pub fn from_environment(warn: &dyn Fn(fmt::Arguments<'_>)) -> Option<Self> {
+        let path =
+            |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let absolute = |name: &str| path(name).filter(|path| path.is_absolute());
+        let base = || absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
+        let folder = path("OFFRAMP_CACHE_DIR").or_else(|| Some(base()?.join("offramp")))?;
+        Some(Self {
+            folder: std::path::absolute(folder).ok()?,
+            cap: setting("OFFRAMP_CACHE_SIZE", "a size such as 500M", size, warn)
+                .unwrap_or(DEFAULT_CAP),
+            is_read_only: setting("OFFRAMP_CACHE_READ_ONLY", "a boolean", boolean, warn)
+                .unwrap_or(false),
+        })
+    }
+
+    fn path_of(&self, key: &Key) -> PathBuf {
+        self.folder.join(key.to_hex().as_str()).with_extension(EXTENSION)
+    }
+
+    /// The result that is stored for `key`.
+    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+        let path = Some(self.path_of(key)).filter(|path| path.is_file())?;
+        let mut file = File::open(path).ok()?;
+        // An entry is code that will run, so it must be one that only this user or root could write.
+        let metadata = file.metadata().ok()?;
+        if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid())
+            || metadata.mode() & 0o022 != 0
+        {
+            return None;
+        }
+        let mut entry: Vec<u8> = Vec::new();
+        file.read_to_end(&mut entry).ok()?;
+        let (_, result) = open(key, &entry)?;
+        if !self.is_read_only {
+            // Failing to mark it only makes it look older.
+            let _ = file.set_modified(SystemTime::now());
+        }
+        Some(result.into())
+    }
+
+    /// Stores a result unless the cache is read-only, and evicts what no longer fits.
+    pub fn put(&self, key: &Key, description: &str, result: &[u8]) -> io::Result<()> {
+        let body = [description.replace('\n', " ").as_bytes(), b"\n", result].concat();
+        if self.is_read_only || body.len() as u64 > self.cap {
+            return Ok(());
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(UNFINISHED_PREFIX)
+            .suffix(".entry")
+            .tempfile_in(&self.folder)?;
+        file.write_all(&[MAGIC, &checksum(key, &body).as_bytes()[..], &body].concat())?;
+        file.persist(self.path_of(key))?;
+        let mut kept: u64 = 0;
+        for listing in self.list()? {
+            kept += listing.size;
+            if kept > self.cap {
+                remove(&listing.path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The cache's own files, most recently used first. Others in its folder are left alone.
+    pub fn list(&self) -> io::Result<Vec<Listing>> {
+        let files = match self.folder.read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            files => files?,
+        };
+        // Another process may remove a file at any moment.
+        let listing = |file: io::Result<fs::DirEntry>| {
+            let path = Some(file.ok()?.path())
+                .filter(|path| path.extension().is_some_and(|it| it == EXTENSION))?;
+            let stem = path.file_stem()?.to_str()?;
+            let is_ours = Key::from_hex(stem).is_ok() || stem.starts_with(UNFINISHED_PREFIX);
+            let metadata = path.metadata().ok().filter(|metadata| is_ours && metadata.is_file())?;
+            Some(Listing { size: metadata.len(), used: metadata.modified().ok()?, path })
+        };
+        let mut listings: Vec<Listing> = files.filter_map(listing).collect();
+        listings.sort_by_key(|listing| std::cmp::Reverse(listing.used));
+        Ok(listings)
+    }
+
+    /// Removes every entry, and says how many there were.
+    pub fn clear(&self) -> io::Result<usize> {
+        let listings = self.list()?;
+        listings.iter().try_for_each(|listing| remove(&listing.path)).map(|()| listings.len())
+    }
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}

@@ -1,0 +1,148 @@
+//! Asking the compiler, through the cache.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use serde::de::DeserializeOwned;
+use serde_bytes::Bytes;
+
+use crate::cache::{Cache, Key};
+use crate::job::{Compilation, Compiled, Job, Request, Symbols, Target};
+use crate::toolkits::{self, Llvm};
+
+const COMPILER: &str = "offramp-jit";
+
+type ProcessAndKey = (u32, [u8; blake3::OUT_LEN]);
+type Answer = Result<Arc<[u8]>, String>;
+
+/// A compiler and its cache.
+#[derive(Debug)]
+pub struct Jit {
+    folder: PathBuf,
+    llvm: Llvm,
+    cache: Option<Cache>,
+    /// This process's answers, so that threads share a compilation even with no cache. A process id
+    /// is in the key because the child of a `fork` would wait for ever for its parent's threads.
+    answers: Mutex<BTreeMap<ProcessAndKey, Arc<OnceLock<Answer>>>>,
+}
+
+impl Jit {
+    /// The compiler in `folder`, which is an installation's `lib/offramp`.
+    pub fn new(folder: &Path, cache: Option<Cache>) -> Result<Self, String> {
+        if !folder.join(COMPILER).is_file() {
+            return Err(format!("{} is missing", folder.join(COMPILER).display()));
+        }
+        Ok(Self { folder: folder.into(), llvm: Llvm::find()?, cache, answers: Mutex::default() })
+    }
+
+    /// What `image` is for, and what it defines and imports.
+    pub fn symbols(&self, image: &[u8]) -> Result<Symbols, String> {
+        self.ask(
+            Job::Symbols(Bytes::new(image)),
+            &format!("symbols of {} bytes of bitcode", image.len()),
+        )
+    }
+
+    /// Compiles an image.
+    pub fn compile(&self, compilation: Compilation<'_>) -> Result<Compiled, String> {
+        let (target, math) = match &compilation.target {
+            Target::Simulator => ("sim", Ok(Vec::new())),
+            Target::Gpu(arch) => (arch.as_str(), toolkits::math_library(&self.folder, arch)),
+        };
+        let description =
+            format!("code for {target} from {} bytes of bitcode", compilation.image.len());
+        self.ask(Job::Compile(compilation, math), &description)
+    }
+
+    fn ask<T: DeserializeOwned>(&self, job: Job<'_>, description: &str) -> Result<T, String> {
+        let is_small = matches!(job, Job::Symbols(_));
+        let mut tools =
+            vec![self.folder.join(COMPILER), self.llvm.library.clone(), self.llvm.linker.clone()];
+        if let Job::Compile(_, Ok(math)) = &job {
+            tools.extend_from_slice(math);
+        }
+        let request = postcard::to_stdvec(&Request { llvm: self.llvm.clone(), job })
+            .map_err(|why| why.to_string())?;
+        let key = key_of(&request, &tools);
+        let slot = (std::process::id(), *key.as_bytes());
+        let answers = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = Arc::clone(answers().entry(slot).or_default());
+        let answer = shared.get_or_init(|| self.answer(&key, &request, description)).clone();
+        if !is_small || answer.is_err() {
+            answers().remove(&slot);
+        }
+        postcard::from_bytes(&answer?)
+            .map_err(|why| format!("the JIT's answer cannot be read: {why}"))
+    }
+
+    fn answer(&self, key: &Key, request: &[u8], description: &str) -> Answer {
+        if let Some(cached) = self.cache.as_ref().and_then(|cache| cache.get(key)) {
+            return Ok(cached.into());
+        }
+        let answer =
+            self.run_compiler(request).map_err(|why| format!("cannot run the JIT: {why}"))??;
+        // A full disk or a read-only home only costs the next run its time.
+        let _ = self.cache.as_ref().map(|cache| cache.put(key, description, &answer));
+        Ok(answer.into())
+    }
+
+    /// Uses files and not pipes, since writing to a child that has crashed would kill a C program.
+    fn run_compiler(&self, request: &[u8]) -> io::Result<Result<Vec<u8>, String>> {
+        let scratch =
+            || rustix::fs::memfd_create(COMPILER, rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
+        let (mut input, output, errors) = (scratch()?, scratch()?, scratch()?);
+        input.write_all(request)?;
+        input.rewind()?;
+        let mut command = Command::new(self.folder.join(COMPILER));
+        command
+            .env_remove("LD_PRELOAD")
+            .stdin(input)
+            .stdout(output.try_clone()?)
+            .stderr(errors.try_clone()?);
+        // A program that reaps its own children takes the status, so the answer proves itself.
+        let status = command.spawn()?.wait();
+        let (answer, errors) = (contents(output)?, contents(errors)?);
+        if let Some((answer, checksum)) = answer.split_last_chunk::<{ blake3::OUT_LEN }>()
+            && blake3::hash(answer) == *checksum
+        {
+            return Ok(Ok(answer.into()));
+        }
+        let errors = String::from_utf8_lossy(&errors);
+        let said = errors
+            .lines()
+            .filter(|line| !line.is_empty())
+            .take(3)
+            .collect::<Vec<&str>>()
+            .join("; ");
+        Ok(Err(match status {
+            Ok(status) if status.code().is_none() => {
+                format!("the JIT crashed ({status}) {said}").trim_end().into()
+            }
+            _ if said.is_empty() => "the JIT ended with no answer".into(),
+            _ => said,
+        }))
+    }
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes: Vec<u8> = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The request has the content and the options. A tool is known by its size and time, since hashing
+/// LLVM would take longer than a warm run does.
+fn key_of(request: &[u8], tools: &[PathBuf]) -> Key {
+    let mut hasher = blake3::Hasher::new();
+    for metadata in tools.iter().filter_map(|tool| tool.metadata().ok()) {
+        for number in [metadata.len() as i64, metadata.mtime(), metadata.mtime_nsec()] {
+            hasher.update(&number.to_le_bytes());
+        }
+    }
+    hasher.update(request).finalize()
+}

@@ -1,0 +1,254 @@
+//! From bitcode to code for a GPU or the simulator.
+
+use std::ffi::CStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use offramp_jit::toolkits::{ptx_feature, vendor_of, warp_size_of};
+use offramp_jit::{
+    CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target, Vendor,
+};
+
+use crate::api::llvm;
+use crate::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
+use crate::{Result, link, math, simulate};
+
+fn vendor(module: Module) -> Result<Vendor> {
+    match module.triple() {
+        triple if triple.starts_with("nvptx64-") => Ok(Vendor::Nvidia),
+        triple if triple.starts_with("amdgcn-") => Ok(Vendor::Amd),
+        triple => {
+            Err(format!("the bitcode is for `{triple}`, which is not nvptx64 or amdgcn").into())
+        }
+    }
+}
+
+/// What the module uses and another image would have to define.
+fn imports(module: Module) -> Vec<Value> {
+    let is_import = |symbol: &Value| {
+        symbol.is_declaration()
+            && !symbol.users().is_empty()
+            && symbol.address_space() != SHARED_MEMORY
+            && !symbol.name().starts_with("llvm.")
+    };
+    module.symbols().into_iter().filter(is_import).collect()
+}
+
+pub fn symbols(image: &[u8]) -> Result<Symbols> {
+    let module = Module::parse(image)?;
+    let defined = module
+        .symbols()
+        .into_iter()
+        .filter(|symbol| !symbol.is_declaration() && !symbol.is_local());
+    let imported = imports(module).into_iter().filter(|symbol| !math::is_vendors(&symbol.name()));
+    Ok(Symbols {
+        vendor: vendor(module)?,
+        defined: defined.map(Value::name).collect(),
+        imported: imported
+            .map(|symbol| (symbol.name(), symbol.linkage() == linkage::EXTERNAL_WEAK))
+            .collect(),
+    })
+}
+
+type MathLibrary = std::result::Result<Vec<PathBuf>, String>;
+
+pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Result<Compiled> {
+    let module = Module::parse(job.image)?;
+    let vendor = vendor(module)?;
+    let built_for =
+        module.functions().into_iter().find_map(|function| function.setting("target-cpu"));
+    let machine = gpu_machine(module, vendor, built_for.as_deref(), &job.target)?;
+    add_list_kernel(module, vendor, "llvm.global_ctors", CONSTRUCTOR);
+    add_list_kernel(module, vendor, "llvm.global_dtors", DESTRUCTOR);
+    let exports = link::export_own(module);
+    job.specialised.iter().try_for_each(|(name, value)| specialise(module, name, *value))?;
+
+    let mut homes = link::Homes::new();
+    for (index, provider) in job.providers.iter().enumerate() {
+        let provider = Module::parse(provider)?;
+        if self::vendor(provider)? != vendor {
+            return Err(
+                "it imports from a library that is built for the other vendor's GPUs".into()
+            );
+        }
+        link::link_provider(module, provider, index, &mut homes)?;
+    }
+    if job.target != Target::Simulator {
+        link_math(module, math)?;
+    }
+    let is_unoptimised =
+        kernels(module).iter().any(|kernel| kernel.attribute(None, "optnone").is_some());
+    link::internalize(module, &exports);
+    if !homes.is_empty() {
+        machine.run("globaldce", module)?;
+    }
+    let imported_variables = link::route_imports(module, &homes)?;
+    if job.target != Target::Simulator {
+        module.functions().into_iter().for_each(Value::forget_processor);
+    }
+    machine.run(if is_unoptimised { "always-inline,globaldce" } else { "lto<O2>" }, module)?;
+    reject_unresolved(module, &job.target)?;
+
+    let describe =
+        |kernel: Value| Kernel { name: kernel.name(), parameter_count: kernel.parameters().len() };
+    let kernels: Vec<Kernel> = kernels(module).into_iter().map(describe).collect();
+    let warp_size = warp_size_of(built_for.as_deref().unwrap_or(default_processor(vendor)));
+    let code = match (&job.target, vendor) {
+        (Target::Simulator, _) => {
+            link_shared(linker, &simulate::emit(module, &machine, warp_size)?, &[])?
+        }
+        (Target::Gpu(_), Vendor::Nvidia) => machine.emit(module, Output::Assembly)?,
+        (Target::Gpu(_), Vendor::Amd) => {
+            link_shared(linker, &machine.emit(module, Output::Object)?, &["--no-undefined"])?
+        }
+    };
+    Ok(Compiled { code, warp_size, kernels, imports: imported_variables })
+}
+
+fn kernels(module: Module) -> Vec<Value> {
+    module
+        .functions()
+        .into_iter()
+        .filter(|function| function.is_kernel() && !function.is_local())
+        .collect()
+}
+
+fn default_processor(vendor: Vendor) -> &'static str {
+    if vendor == Vendor::Nvidia { "sm_70" } else { "gfx90a" }
+}
+
+/// The simulator runs the code as it would be optimised for the GPU that it was built for.
+fn gpu_machine(
+    module: Module,
+    vendor: Vendor,
+    built_for: Option<&str>,
+    target: &Target,
+) -> Result<Machine> {
+    let arch = match target {
+        Target::Gpu(arch) => arch,
+        Target::Simulator => {
+            ir::set_options(&[
+                c"-amdgpu-enable-lower-module-lds=false",
+                c"-expand-variadics-override=lowering",
+            ]);
+            built_for.unwrap_or(default_processor(vendor))
+        }
+    };
+    if vendor_of(arch) != Some(vendor) {
+        return Err(format!(
+            "the bitcode is for {}, so it cannot be compiled for {arch}",
+            module.triple()
+        )
+        .into());
+    }
+    if let Some(built_for) =
+        built_for.filter(|built_for| warp_size_of(built_for) != warp_size_of(arch))
+    {
+        return Err(format!(
+            "the bitcode relies on the warp size of {built_for}, which {arch} does not have"
+        )
+        .into());
+    }
+    let mut parts = arch.split(':');
+    let processor = parts.next().unwrap_or_default();
+    let features = match vendor {
+        Vendor::Nvidia => ptx_feature(processor).into(),
+        // `xnack+` is spelled `+xnack` as a feature.
+        Vendor::Amd => parts
+            .filter_map(|part| part.split_at_checked(part.len().checked_sub(1)?))
+            .map(|(name, sign)| format!("{sign}{name}"))
+            .collect::<Vec<String>>()
+            .join(","),
+    };
+    Machine::new(&module.triple(), processor, &features, 2)
+}
+
+/// Replaces LLVM's list of constructors or destructors with a kernel that calls them.
+fn add_list_kernel(module: Module, vendor: Vendor, list: &str, name: &CStr) {
+    let Some(list) = module.variable(list) else { return };
+    let record = |record: Value| match record.operands()[..] {
+        [priority, function, ..] if function.kind() == ir::kind::FUNCTION => {
+            Some((llvm!(ConstIntGetZExtValue(priority.0)), function))
+        }
+        _ => None,
+    };
+    let mut calls: Vec<(u64, Value)> =
+        Value(llvm!(GetInitializer(list.0))).operands().into_iter().filter_map(record).collect();
+    calls.sort_by_key(|&(priority, _)| priority);
+    if name == DESTRUCTOR {
+        calls.reverse();
+    }
+    list.delete();
+    let (kernel, builder) = module.define(&name.to_string_lossy(), Type::procedure(&[]));
+    let convention = if vendor == Vendor::Nvidia { ir::PTX_KERNEL } else { ir::AMDGPU_KERNEL };
+    llvm!(SetFunctionCallConv(kernel.0, convention));
+    for (_, function) in calls {
+        builder.call(function, &[]);
+    }
+    builder.finish();
+}
+
+fn specialise(module: Module, name: &str, value: u64) -> Result<()> {
+    let variable = module.variable(name).filter(|variable| variable.content_type().is_integer());
+    let variable = variable
+        .ok_or_else(|| format!("`{name}` cannot be specialised: it is not an integer global"))?;
+    let value = variable.content_type().constant(value);
+    llvm!(SetInitializer(variable.0, value.0));
+    llvm!(SetGlobalConstant(variable.0, 1));
+    llvm!(SetExternallyInitialized(variable.0, 0));
+    Ok(())
+}
+
+fn link_math(module: Module, library: &MathLibrary) -> Result<()> {
+    let Some(wanted) =
+        imports(module).into_iter().map(Value::name).find(|name| math::is_vendors(name))
+    else {
+        return Ok(());
+    };
+    let files = library
+        .as_ref()
+        .map_err(|why| format!("`{wanted}` needs the vendor's math library, but {why}"))?;
+    files.iter().try_for_each(|file| link::link_weakly(module, Module::parse(&fs::read(file)?)?))
+}
+
+fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
+    /// NVIDIA's driver supplies these, and LLVM's own device runtime counts on it.
+    const OF_THE_DRIVER: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
+    let has_driver = matches!(target, Target::Gpu(arch) if vendor_of(arch) == Some(Vendor::Nvidia));
+    let is_supplied = |name: &str| {
+        has_driver && OF_THE_DRIVER.contains(&name)
+            || *target == Target::Simulator && math::is_vendors(name)
+    };
+    let required =
+        imports(module).into_iter().filter(|symbol| symbol.linkage() != linkage::EXTERNAL_WEAK);
+    let missing: Vec<String> =
+        required.map(Value::name).filter(|name| !is_supplied(name)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(format!("device code uses `{}`, which nothing defines for a GPU", missing.join("`, `"))
+        .into())
+}
+
+fn link_shared(linker: &Path, object: &[u8], options: &[&str]) -> Result<Vec<u8>> {
+    // Standard input and output spare the need for a folder to write in.
+    let mut input =
+        fs::File::from(rustix::fs::memfd_create("object", rustix::fs::MemfdFlags::CLOEXEC)?);
+    std::io::Write::write_all(&mut input, object)?;
+    let mut command = Command::new(linker);
+    let output = command
+        .args(["-shared", "--threads=1", "/dev/stdin", "-o", "-"])
+        .args(options)
+        .stdin(input)
+        .output()?;
+    if !output.status.success() {
+        return Err(format!(
+            "ld.lld failed ({}): {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        )
+        .into());
+    }
+    Ok(output.stdout)
+}

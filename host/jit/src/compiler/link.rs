@@ -1,0 +1,159 @@
+//! Joining an image with its providers.
+//!
+//! A provider's functions are copied in. Its variables are not: each has one copy, in the provider's
+//! own loaded image, and is reached through a table that the host fills. So the code does not depend
+//! on any address, and can be cached.
+
+use std::collections::{HashMap, HashSet};
+use std::ptr::null_mut;
+
+use offramp_jit::{IMPORT_TABLE, ImportedVariable};
+
+use crate::Result;
+use crate::api::llvm;
+use crate::ir::{
+    Builder, GLOBAL_MEMORY, Module, SHARED_MEMORY, Type, Value, kind, linkage, opcode,
+};
+
+/// The variables of which there must be one copy, each with the name that it is exported by.
+fn single_copies(module: Module) -> Vec<(Value, String)> {
+    let is_single = |variable: &Value| {
+        let is_visible = !variable.is_local() && !variable.is_hidden();
+        !variable.is_declaration()
+            && variable.address_space() != SHARED_MEMORY
+            && (is_visible || !variable.is_constant())
+    };
+    let named = |(index, variable): (usize, Value)| {
+        (
+            variable,
+            if variable.is_local() { format!("__offramp_static_{index}") } else { variable.name() },
+        )
+    };
+    module.variables().into_iter().filter(is_single).enumerate().map(named).collect()
+}
+
+/// Exports the image's kernels and variables, and returns their names.
+pub fn export_own(module: Module) -> HashSet<String> {
+    let kernels = module.functions().into_iter().filter(|function| function.is_kernel());
+    let exports =
+        single_copies(module).into_iter().chain(kernels.map(|kernel| (kernel, kernel.name())));
+    let export = |(symbol, name): (Value, String)| {
+        symbol.rename(&name);
+        symbol.export();
+        name
+    };
+    exports.map(export).collect()
+}
+
+/// Lets the optimiser drop or change all but `exports`.
+pub fn internalize(module: Module, exports: &HashSet<String>) {
+    for symbol in module.symbols() {
+        if !symbol.is_declaration() && !symbol.is_local() && !exports.contains(&symbol.name()) {
+            symbol.set_linkage(linkage::INTERNAL);
+        }
+    }
+}
+
+/// Links `library` in, except what `module` defines already.
+pub fn link_weakly(module: Module, library: Module) -> Result<()> {
+    for symbol in library.symbols() {
+        if !symbol.is_declaration()
+            && !symbol.is_local()
+            && symbol.linkage() != linkage::AVAILABLE_EXTERNALLY
+        {
+            symbol.set_linkage(linkage::WEAK);
+        }
+    }
+    module.link(library)
+}
+
+/// Where each declared variable lives, by its name in the joined module.
+pub type Homes = HashMap<String, ImportedVariable>;
+
+pub fn link_provider(
+    module: Module,
+    provider: Module,
+    index: usize,
+    homes: &mut Homes,
+) -> Result<()> {
+    // The provider's own image runs its constructors.
+    let lists = ["llvm.global_ctors", "llvm.global_dtors", "llvm.used", "llvm.compiler.used"];
+    lists.into_iter().filter_map(|name| provider.variable(name)).for_each(Value::delete);
+    for (variable, symbol) in single_copies(provider) {
+        let is_mergeable = variable.linkage() != linkage::EXTERNAL && !variable.is_local();
+        if is_mergeable && module.variable(&symbol).is_some_and(|own| !own.is_declaration()) {
+            continue;
+        }
+        let home = ImportedVariable { provider: index, symbol: symbol.clone() };
+        homes.entry(symbol.clone()).or_insert_with(|| home.clone());
+        llvm!(SetInitializer(variable.0, null_mut()));
+        variable.set_linkage(linkage::EXTERNAL);
+        variable.rename(&format!("{symbol}.of.{index}"));
+        homes.insert(variable.name(), home);
+    }
+    link_weakly(module, provider)
+}
+
+/// Makes each use of a provider's variable read its address from the table.
+pub fn route_imports(module: Module, homes: &Homes) -> Result<Vec<ImportedVariable>> {
+    let declared = module.variables().into_iter().filter(|variable| variable.is_declaration());
+    let imports: Vec<(Value, ImportedVariable)> = declared
+        .filter_map(|variable| Some((variable, homes.get(&variable.name())?.clone())))
+        .collect();
+    if imports.is_empty() {
+        return Ok(Vec::new());
+    }
+    let table = module.add_words(&IMPORT_TABLE.to_string_lossy(), imports.len(), GLOBAL_MEMORY);
+    table.export();
+    llvm!(SetExternallyInitialized(table.0, 1));
+    for (index, (variable, home)) in imports.iter().enumerate() {
+        let address = |builder: Builder| {
+            let word = builder.load_element(Type::integer(64), table, index);
+            builder.cast(opcode::INT_TO_POINTER, word, variable.type_of())
+        };
+        if !compute_at_run_time(*variable, &address) {
+            let symbol = &home.symbol;
+            return Err(format!(
+                "a device variable is initialised with the address of another library's `{symbol}`"
+            )
+            .into());
+        }
+    }
+    Ok(imports.into_iter().map(|(_, home)| home).collect())
+}
+
+/// Replaces a constant in all code with what `compute` builds. Says whether only code used it.
+fn compute_at_run_time(constant: Value, compute: &dyn Fn(Builder) -> Value) -> bool {
+    constant.users().into_iter().all(|user| {
+        let operands = user.operands();
+        let is_it = |operand: Value| operand == constant;
+        match user.kind() {
+            kind::INSTRUCTION => {
+                let value = compute(Builder::at_entry_of(user));
+                for (index, _) in
+                    operands.iter().enumerate().filter(|&(_, &operand)| is_it(operand))
+                {
+                    llvm!(SetOperand(user.0, index as u32, value.0));
+                }
+                true
+            }
+            kind::CONSTANT_EXPRESSION => compute_at_run_time(user, &|builder| {
+                let computed = compute(builder);
+                let operands: Vec<Value> =
+                    operands.iter().map(|&it| if is_it(it) { computed } else { it }).collect();
+                match llvm!(GetConstOpcode(user.0)) {
+                    opcode::GET_ELEMENT_POINTER => builder.offset(
+                        Type(llvm!(GetGEPSourceElementType(user.0))),
+                        operands[0],
+                        &operands[1..],
+                    ),
+                    binary @ opcode::ADD..=opcode::XOR => {
+                        builder.binary(binary, operands[0], operands[1])
+                    }
+                    cast => builder.cast(cast, operands[0], user.type_of()),
+                }
+            }),
+            _ => false,
+        }
+    })
+}

@@ -1,0 +1,43 @@
+//! The compiler behind Offramp's JIT. It reads one request, and writes the answer and its hash.
+//!
+//! The process is short-lived and has one thread, so it frees nothing of LLVM's.
+
+mod api;
+mod compile;
+mod intrinsics;
+mod ir;
+mod link;
+mod math;
+mod simulate;
+
+use std::io::{self, Read, Write};
+use std::process::ExitCode;
+
+use offramp_jit::{Job, Request};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn answer() -> Result<()> {
+    let mut input: Vec<u8> = Vec::new();
+    io::stdin().read_to_end(&mut input)?;
+    let Request { llvm, job } =
+        postcard::from_bytes(&input).map_err(|why| format!("the request cannot be read: {why}"))?;
+    api::load(&llvm.library)?;
+    let answer = match job {
+        Job::Symbols(image) => postcard::to_stdvec(&compile::symbols(image)?),
+        Job::Compile(compilation, math) => {
+            postcard::to_stdvec(&compile::compile(&compilation, &math, &llvm.linker)?)
+        }
+    }?;
+    Ok(io::stdout().write_all(&[&answer[..], blake3::hash(&answer).as_bytes()].concat())?)
+}
+
+fn main() -> ExitCode {
+    match answer() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}

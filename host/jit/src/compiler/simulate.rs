@@ -1,0 +1,175 @@
+//! Turning optimised GPU code into x86-64 code that calls the simulator.
+//!
+//! Address spaces stay as they are, since x86-64 treats them all as one. A block runs wholly on one
+//! thread of the host, so its shared memory becomes that thread's own.
+
+use offramp_jit::simulated::{ENTRY_PREFIX, HOOK};
+
+use crate::api::llvm;
+use crate::intrinsics::{self, POLL, PREFIX, SITE, UNSUPPORTED};
+use crate::ir::{
+    Builder, Machine, Module, Output, SHARED_MEMORY, Type, Value, kind, linkage, opcode,
+};
+use crate::{Result, math};
+
+/// The most dynamic shared memory that a block can have.
+const DYNAMIC_SHARED_WORDS: usize = (64 << 10) / 8;
+
+pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
+    // A variadic call must pass its arguments as the GPU would, since the callee reads them so.
+    gpu.run("expand-variadics", module)?;
+    let host = Machine::new("x86_64-unknown-linux-gnu", "x86-64-v2", "", 1)?;
+    module.retarget(&host);
+    share_memory_per_thread(module);
+    let own: Vec<Value> =
+        module.functions().into_iter().filter(|function| !function.is_declaration()).collect();
+    let declared: Vec<Value> =
+        module.functions().into_iter().filter(|function| function.is_declaration()).collect();
+    for &function in &own {
+        function.forget_processor();
+        // The code generator's own calls, such as of `memcpy`, must reach the host's library.
+        if function.is_local() {
+            function.rename(&format!("device.{}", function.name()));
+        }
+    }
+    module.link(
+        module.parse_companion(&(intrinsics::definitions(warp_size) + &math::definitions()))?,
+    )?;
+    mark_waits(module, &own)?;
+    for function in declared {
+        replace_declaration(module, function)?;
+    }
+    for symbol in module.symbols() {
+        if symbol.name().starts_with(PREFIX) && symbol.name() != HOOK.to_string_lossy() {
+            symbol.set_linkage(linkage::INTERNAL);
+        }
+    }
+    own.into_iter()
+        .filter(|function| function.is_kernel())
+        .for_each(|kernel| add_entry(module, kernel));
+    host.run("always-inline,globaldce", module)?;
+    host.emit(module, Output::Object)
+}
+
+fn share_memory_per_thread(module: Module) {
+    let shared =
+        module.variables().into_iter().filter(|variable| variable.address_space() == SHARED_MEMORY);
+    let mut dynamic: Option<Value> = None;
+    for mut variable in shared {
+        if variable.is_declaration() {
+            let space = *dynamic.get_or_insert_with(|| {
+                module.add_words("sim.dynamic", DYNAMIC_SHARED_WORDS, SHARED_MEMORY)
+            });
+            variable.replace_with(space);
+            variable = space;
+        }
+        // AMD's compiler may have fixed its address, and named it as one of LLVM's own.
+        llvm!(GlobalClearMetadata(variable.0));
+        variable.rename(&format!("shared.{}", variable.name()));
+        llvm!(SetThreadLocal(variable.0, 1));
+    }
+}
+
+fn is_gpu_intrinsic(name: &str) -> bool {
+    name.starts_with("llvm.nvvm.") || name.starts_with("llvm.amdgcn.")
+}
+
+/// Numbers the calls at which threads meet, and lets other threads run wherever one may be spinning.
+fn mark_waits(module: Module, functions: &[Value]) -> Result<()> {
+    let (Some(site), Some(poll)) = (module.variable(SITE), module.function(POLL)) else {
+        return Err("the simulator's intrinsics are missing".into());
+    };
+    let poll = |instruction: Value, changes: u64| {
+        Builder::before(instruction).call(poll, &[Type::integer(64).constant(changes)])
+    };
+    let mut sites: u64 = 0;
+    for (function, instruction) in functions
+        .iter()
+        .flat_map(|function| function.instructions().into_iter().map(move |it| (function, it)))
+    {
+        match llvm!(GetInstructionOpcode(instruction.0)) {
+            opcode::LOAD
+                if llvm!(GetVolatile(instruction.0)) != 0
+                    || llvm!(GetOrdering(instruction.0)) != 0 =>
+            {
+                poll(instruction, 0);
+            }
+            opcode::COMPARE_EXCHANGE | opcode::ATOMIC_UPDATE => {
+                poll(instruction, 1);
+            }
+            opcode::CALL => {
+                let callee = Value(llvm!(GetCalledValue(instruction.0)));
+                if callee.kind() == kind::INLINE_ASSEMBLY {
+                    let name = function.name();
+                    return Err(format!(
+                        "the simulator cannot run the inline assembly in `{}`; `offramp flags --jit` builds without the vendor's math library",
+                        name.trim_start_matches("device.")
+                    ).into());
+                }
+                if callee.kind() == kind::FUNCTION
+                    && is_gpu_intrinsic(&callee.name())
+                    && callee.attribute(None, "convergent").is_some()
+                {
+                    sites += 1;
+                    let (builder, number) =
+                        (Builder::before(instruction), Type::integer(32).constant(sites));
+                    llvm!(BuildStore(builder.0, number.0, site.0));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// What the simulator lacks fails when it is called, so that the image's other kernels still run.
+fn replace_declaration(module: Module, function: Value) -> Result<()> {
+    let name = function.name();
+    let simulated = module
+        .function(&format!("{PREFIX}{name}"))
+        .filter(|it| it.content_type() == function.content_type());
+    if let Some(simulated) = simulated {
+        function.replace_with(simulated);
+    } else if let Some(host_name) = math::host_name(&name) {
+        match module.function(&host_name) {
+            Some(declared) => function.replace_with(declared),
+            None => function.rename(&host_name),
+        }
+    } else if is_gpu_intrinsic(&name) || math::is_vendors(&name) {
+        let report =
+            module.function(UNSUPPORTED).ok_or("the simulator's intrinsics are missing")?;
+        let (stand_in, builder) =
+            module.define(&format!("{PREFIX}missing"), function.content_type());
+        builder.call(report, &[builder.string(&name)]);
+        llvm!(BuildUnreachable(builder.0));
+        function.replace_with(stand_in);
+    }
+    Ok(())
+}
+
+/// Gives a kernel an entry point that takes an array of pointers to its parameters.
+fn add_entry(module: Module, kernel: Value) {
+    const C_CONVENTION: u32 = 0;
+    llvm!(SetFunctionCallConv(kernel.0, C_CONVENTION));
+    let (entry, builder) = module
+        .define(&format!("{ENTRY_PREFIX}{}", kernel.name()), Type::procedure(&[Type::pointer()]));
+    entry.export();
+    let array = entry.parameters()[0];
+    let by_address = |index: usize| {
+        kernel.attribute(Some(index), "byval").or_else(|| kernel.attribute(Some(index), "byref"))
+    };
+    let argument = |(index, parameter): (usize, Value)| match by_address(index) {
+        Some(_) => builder.load_element(parameter.type_of(), array, index),
+        None => {
+            builder.load(parameter.type_of(), builder.load_element(Type::pointer(), array, index))
+        }
+    };
+    let arguments: Vec<Value> = kernel.parameters().into_iter().enumerate().map(argument).collect();
+    let call = builder.call(kernel, &arguments);
+    for (index, attribute) in
+        (0..arguments.len()).filter_map(|index| Some((index, by_address(index)?)))
+    {
+        llvm!(AddCallSiteAttribute(call.0, index as u32 + 1, attribute));
+    }
+    builder.finish();
+}

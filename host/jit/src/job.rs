@@ -1,0 +1,129 @@
+//! What the compiler is asked, and what it answers.
+
+use std::ffi::CStr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+
+use crate::toolkits::Llvm;
+
+/// The kernel that runs an image's constructors, if it has any.
+pub const CONSTRUCTOR: &CStr = c"__offramp_construct";
+
+/// The kernel that runs an image's destructors, if it has any.
+pub const DESTRUCTOR: &CStr = c"__offramp_destruct";
+
+/// The global in which the host stores the address of each of [`Compiled::imports`].
+pub const IMPORT_TABLE: &CStr = c"__offramp_imports";
+
+/// Whose GPUs some bitcode is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Vendor {
+    /// nvptx64.
+    Nvidia,
+    /// amdgcn.
+    Amd,
+}
+
+/// What to compile for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Target {
+    /// A shared object that the `sim` plugin runs.
+    Simulator,
+    /// PTX for an architecture such as `sm_80`, or a code object for one such as `gfx90a:xnack-`.
+    Gpu(String),
+}
+
+/// One image to compile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compilation<'a> {
+    /// The bitcode.
+    #[serde(with = "serde_bytes")]
+    pub image: &'a [u8],
+    /// The bitcode of the images that it imports from. The first to define a name provides it.
+    #[serde(borrow)]
+    pub providers: Vec<&'a Bytes>,
+    /// What to compile for.
+    pub target: Target,
+    /// Integer globals to turn into constants, with their values.
+    pub specialised: Vec<(String, u64)>,
+}
+
+impl<'a> Compilation<'a> {
+    /// `image` with `providers`, and nothing specialised.
+    pub fn new(
+        image: &'a [u8],
+        providers: impl IntoIterator<Item = &'a [u8]>,
+        target: Target,
+    ) -> Self {
+        Self {
+            image,
+            providers: providers.into_iter().map(Bytes::new).collect(),
+            target,
+            specialised: Vec::new(),
+        }
+    }
+}
+
+/// A question for the compiler.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Job<'a> {
+    /// The [`Symbols`] of this bitcode.
+    Symbols(#[serde(borrow)] &'a Bytes),
+    /// A [`Compiled`] image, given the vendor's math library or why there is none.
+    Compile(#[serde(borrow)] Compilation<'a>, Result<Vec<PathBuf>, String>),
+}
+
+/// What the compiler reads from its standard input.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request<'a> {
+    /// The LLVM to use.
+    pub llvm: Llvm,
+    /// What to do with it.
+    #[serde(borrow)]
+    pub job: Job<'a>,
+}
+
+/// What some bitcode is for, and what it defines and imports.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Symbols {
+    /// Whose GPUs it is for.
+    pub vendor: Vendor,
+    /// What other images may use.
+    pub defined: Vec<String>,
+    /// What it needs, apart from intrinsics and math, each with whether it can do without.
+    pub imported: Vec<(String, bool)>,
+}
+
+/// A variable that lives in a provider's loaded image.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImportedVariable {
+    /// The index in [`Compilation::providers`].
+    pub provider: usize,
+    /// The name that the provider's compiled image exports it by.
+    pub symbol: String,
+}
+
+/// A kernel of a compiled image.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Its symbol.
+    pub name: String,
+    /// How many parameters it takes.
+    pub parameter_count: usize,
+}
+
+/// An image that is ready to load.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compiled {
+    /// PTX text, an AMD code object, or a shared object for the simulator.
+    #[serde(with = "serde_bytes")]
+    pub code: Vec<u8>,
+    /// The warp size that the code relies on.
+    pub warp_size: u32,
+    /// Its kernels, with [`CONSTRUCTOR`] and [`DESTRUCTOR`] among them if it has those.
+    pub kernels: Vec<Kernel>,
+    /// The variables whose addresses go in [`IMPORT_TABLE`], in order.
+    pub imports: Vec<ImportedVariable>,
+}

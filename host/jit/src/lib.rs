@@ -1,0 +1,18 @@
+//! Compiles bitcode for a device.
+//!
+//! The work is done by the installed LLVM in a child process, the `offramp-jit` program, so that a
+//! crash there is an error here. Results are cached, so a warm run starts no child and loads no LLVM.
+
+#![warn(missing_docs)]
+
+pub mod cache;
+mod client;
+mod job;
+pub mod simulated;
+pub mod toolkits;
+
+pub use client::Jit;
+pub use job::{
+    CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Job, Kernel,
+    Request, Symbols, Target, Vendor,
+};

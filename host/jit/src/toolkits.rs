@@ -1,0 +1,140 @@
+//! Finding LLVM, and the parts of CUDA and ROCm that compiling for a GPU needs.
+//!
+//! `bundled` is the `lib/offramp` folder of an installation, whose `toolkits` may have both.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Vendor;
+
+/// The oldest LLVM that reads clang 22's bitcode.
+const OLDEST_LLVM: u32 = 22;
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// An installed LLVM.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Llvm {
+    /// Its shared library.
+    pub library: PathBuf,
+    /// Its linker, since its C interface has none.
+    pub linker: PathBuf,
+}
+
+impl Llvm {
+    /// The one under `OFFRAMP_LLVM`, or else Debian's oldest that is new enough.
+    pub fn find() -> Result<Self, String> {
+        if let Some(prefix) = variable("OFFRAMP_LLVM") {
+            let lacks =
+                || format!("OFFRAMP_LLVM={} lacks lib/libLLVM.so or bin/ld.lld", prefix.display());
+            return Self::under(&prefix).ok_or_else(lacks);
+        }
+        let mut versions = OLDEST_LLVM..OLDEST_LLVM + 10;
+        versions.find_map(|version| Self::under(Path::new(&format!("/usr/lib/llvm-{version}")))).ok_or_else(|| {
+            format!("bitcode needs LLVM {OLDEST_LLVM} or later; install llvm-22 and lld-22, or set OFFRAMP_LLVM to their prefix")
+        })
+    }
+
+    fn under(prefix: &Path) -> Option<Self> {
+        let is_library = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.starts_with("libLLVM") && name.contains(".so")
+        };
+        let files =
+            prefix.join("lib").read_dir().ok()?.filter_map(|entry| Some(entry.ok()?.path()));
+        let library = files.filter(is_library).filter(|path| path.is_file()).min()?;
+        Some(Self {
+            library,
+            linker: Some(prefix.join("bin/ld.lld")).filter(|path| path.is_file())?,
+        })
+    }
+}
+
+/// The vendor of an architecture such as `sm_90` or `gfx942:xnack+`.
+pub fn vendor_of(arch: &str) -> Option<Vendor> {
+    let is_model = |rest: &str| {
+        let model = rest.split(':').next().unwrap_or_default();
+        model.len() >= 2
+            && model.starts_with(|c: char| c.is_ascii_digit())
+            && model.chars().all(|c| c.is_ascii_alphanumeric())
+    };
+    let mut prefixes = [("sm_", Vendor::Nvidia), ("gfx", Vendor::Amd)].into_iter();
+    prefixes.find_map(|(prefix, vendor)| {
+        arch.strip_prefix(prefix).is_some_and(is_model).then_some(vendor)
+    })
+}
+
+/// The threads in a warp of this architecture.
+pub fn warp_size_of(arch: &str) -> u32 {
+    let generation = arch.strip_prefix("gfx").and_then(|model| model.chars().next());
+    if matches!(generation, Some('6'..='9')) { 64 } else { 32 }
+}
+
+/// The feature that picks a version of PTX with all that the device runtime uses.
+pub fn ptx_feature(arch: &str) -> &'static str {
+    match arch.trim_start_matches("sm_").trim_end_matches(char::is_alphabetic).parse::<u32>() {
+        Ok(100..) => "+ptx88",
+        _ => "+ptx80",
+    }
+}
+
+const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
+
+/// The CUDA folder whose `ptxas` is on the `PATH`, which is the only one that flang can find.
+pub fn cuda_on_path() -> Option<PathBuf> {
+    let path = env::var_os("PATH")?;
+    let ptxas =
+        env::split_paths(&path).map(|folder| folder.join("ptxas")).find(|file| file.is_file())?;
+    Some(ptxas.canonicalize().ok()?.ancestors().nth(2)?.into())
+        .filter(|root: &PathBuf| is_cuda(root))
+}
+
+fn is_cuda(root: &Path) -> bool {
+    [LIBDEVICE, "bin/ptxas", "bin/nvlink", "include"].iter().all(|part| root.join(part).exists())
+}
+
+/// A CUDA folder with `ptxas`, `nvlink` and the math library.
+pub fn cuda(bundled: &Path) -> Result<PathBuf, String> {
+    let usual = ["/usr/local/cuda".into(), bundled.join("toolkits/cuda")];
+    let named =
+        [variable("CUDA_HOME"), variable("CUDA_PATH"), cuda_on_path()].into_iter().flatten();
+    named.chain(usual).find(|root| is_cuda(root)).ok_or_else(|| {
+        format!("no CUDA toolkit has bin/ptxas, bin/nvlink and {LIBDEVICE}; install one and set CUDA_HOME")
+    })
+}
+
+/// The folder with ROCm's device libraries.
+pub fn rocm(bundled: &Path) -> Result<PathBuf, String> {
+    let roots = variable("ROCM_PATH")
+        .into_iter()
+        .chain(["/opt/rocm".into(), bundled.join("toolkits/rocm")]);
+    let mut folders =
+        roots.flat_map(|root| [root.join("amdgcn/bitcode"), root.join("lib/amdgcn/bitcode")]);
+    folders.find(|folder| folder.join("ocml.bc").is_file()).ok_or_else(|| {
+        "no ROCm has amdgcn/bitcode/ocml.bc; install its device libraries and set ROCM_PATH".into()
+    })
+}
+
+/// The bitcode files of the vendor's math library for `arch`, in the order to link them.
+pub fn math_library(bundled: &Path, arch: &str) -> Result<Vec<PathBuf>, String> {
+    if vendor_of(arch) == Some(Vendor::Nvidia) {
+        return Ok(vec![cuda(bundled)?.join(LIBDEVICE)]);
+    }
+    let folder = rocm(bundled)?;
+    let model = arch.trim_start_matches("gfx").split(':').next().unwrap_or_default();
+    let wide = if warp_size_of(arch) == 64 { "on" } else { "off" };
+    let names = format!(
+        "ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finite_only_off oclc_correctly_rounded_sqrt_on \
+         oclc_wavefrontsize64_{wide} oclc_isa_version_{model} oclc_abi_version_600"
+    );
+    // Later releases have dropped some of the switches.
+    Ok(names
+        .split(' ')
+        .map(|name| folder.join(format!("{name}.bc")))
+        .filter(|file| file.is_file())
+        .collect())
+}

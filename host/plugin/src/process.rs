@@ -1,0 +1,120 @@
+//! For plugins that run code in the host's process: loading it from memory, and finding their files.
+
+use std::ffi::{CStr, CString, OsStr, c_void};
+use std::fs::File;
+use std::io::Write;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::ptr::{self, NonNull};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::Failure;
+
+/// A debugger reads an image through its descriptor, so this many stay open. Later images give
+/// theirs up, so that thousands of libraries fit under the usual limit of 1,024.
+const DESCRIPTOR_BUDGET: usize = 64;
+
+static OPEN_DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
+
+/// A shared object's file that exists only in memory.
+#[derive(Debug)]
+pub struct MemoryFile {
+    path: CString,
+    /// Closed early when the budget is spent; the loader knows the object by its path from then on.
+    file: Mutex<Option<File>>,
+}
+
+impl MemoryFile {
+    /// A file with these contents, which `/proc` lists as `name`.
+    pub fn new(name: &str, bytes: &[u8]) -> Result<Self, Failure> {
+        Self::create(name, bytes)
+            .map_err(|cause| Failure::new(format_args!("cannot make a file in memory: {cause}")))
+    }
+
+    fn create(name: &str, bytes: &[u8]) -> std::io::Result<Self> {
+        static SERIAL: AtomicUsize = AtomicUsize::new(0);
+        let mut file = File::from(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?);
+        file.write_all(bytes)?;
+        // The loader matches paths before files, and descriptors are reused, so each path spells a
+        // number in binary. Each plugin has its own counter, whose address sets the numbers apart.
+        let number = (SERIAL.fetch_add(1, Ordering::Relaxed) as u128) << 36
+            | ((&raw const SERIAL).addr() >> 12) as u128;
+        let bits = (0..u128::BITS - number.leading_zeros()).map(|bit| (number >> bit) as usize & 1);
+        let spelling: String = bits.map(|bit| ["./", ".//"][bit]).collect();
+        // To a debugger, `self` would mean the debugger. In a container, `getpid` may not match `/proc`.
+        let process = std::fs::read_link("/proc/self")?;
+        let path =
+            CString::new(format!("/proc/{}/fd/{spelling}{}", process.display(), file.as_raw_fd()))?;
+        OPEN_DESCRIPTORS.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { path, file: Some(file).into() })
+    }
+
+    /// Loads the object with its symbols private. A second call gives the same copy.
+    ///
+    /// # Safety
+    /// The object's constructors run.
+    pub unsafe fn load(&self) -> Result<SharedObject, Failure> {
+        // SAFETY: the caller's promise. `dlerror` gives this thread's message, and the link map, which
+        // starts with the load address, lives as long as the handle.
+        unsafe {
+            let handle = libc::dlopen(self.path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
+            let mut link_map: *const usize = ptr::null();
+            if !handle.is_null() {
+                libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast());
+            }
+            if let (Some(handle), Some(&base)) = (NonNull::new(handle), link_map.as_ref()) {
+                if OPEN_DESCRIPTORS.load(Ordering::Relaxed) > DESCRIPTOR_BUDGET {
+                    self.close();
+                }
+                return Ok(SharedObject { handle, base });
+            }
+            let reason = NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr()));
+            let reason = reason.unwrap_or(c"the loader gave no reason").to_string_lossy();
+            let prefix = format!("{}: ", self.path.to_string_lossy());
+            Err(Failure::new(reason.strip_prefix(&prefix).unwrap_or(&reason)))
+        }
+    }
+
+    fn close(&self) {
+        if let Ok(mut file) = self.file.try_lock()
+            && file.take().is_some()
+        {
+            OPEN_DESCRIPTORS.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Drop for MemoryFile {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// One reference to a loaded object. Dropping the last unloads it.
+#[derive(Debug)]
+pub struct SharedObject {
+    handle: NonNull<c_void>,
+    /// What was added to the addresses in its file.
+    pub base: usize,
+}
+
+impl Drop for SharedObject {
+    fn drop(&mut self) {
+        // SAFETY: the handle is this value's own.
+        unsafe { libc::dlclose(self.handle.as_ptr()) };
+    }
+}
+
+/// The folder that the calling plugin's file is in. This takes the loader lock.
+pub fn own_folder() -> Option<PathBuf> {
+    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` fills the record, and the name lives as long as the plugin.
+    let path = unsafe {
+        libc::dladdr((&raw const OPEN_DESCRIPTORS).cast(), info.as_mut_ptr());
+        CStr::from_ptr(NonNull::new(info.assume_init().dli_fname.cast_mut())?.as_ptr())
+    };
+    Some(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize().ok()?.parent()?.into())
+}

@@ -1,0 +1,162 @@
+//! One simulated device: its heap and console, and launching a kernel on it.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use offramp_device_protocol::{
+    Console, DeviceEnvironment, LaunchEnvironment, MODE_GENERIC, MODE_SPMD, Services,
+};
+use offramp_gpu::{Grid, Limits, Settings, console};
+use offramp_plugin::Failure;
+use offramp_plugin::table::Launch;
+
+use crate::block::Stop;
+use crate::grid::{self, Run};
+use crate::module::Kernel;
+
+const MAX_THREADS: u32 = 1024;
+
+/// Small, since each block costs the host a fiber for every thread.
+const FILLING_BLOCKS: u32 = 16;
+
+pub(crate) struct Device {
+    settings: Settings,
+    heap: usize,
+    console: usize,
+    number: AtomicU32,
+    /// The process whose kernel is running, or 0. Kernels take turns, since they share the console.
+    running_in: AtomicU32,
+}
+
+fn zeroed(size: usize) -> Result<usize, Failure> {
+    let (access, flags) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
+    );
+    // SAFETY: this asks for new memory, which lives as long as the process.
+    match unsafe { libc::mmap(ptr::null_mut(), size, access, flags, -1, 0) } {
+        libc::MAP_FAILED => Err(Failure::OutOfMemory),
+        memory => Ok(memory.expose_provenance()),
+    }
+}
+
+struct Turn<'a>(&'a AtomicU32);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Ordering::Release);
+    }
+}
+
+impl Device {
+    pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
+        let (heap, console) = (zeroed(settings.heap_size as usize)?, zeroed(size_of::<Console>())?);
+        Ok(Self {
+            settings: *settings,
+            heap,
+            console,
+            number: AtomicU32::new(0),
+            running_in: AtomicU32::new(0),
+        })
+    }
+
+    pub(crate) fn set_number(&self, number: u32) {
+        self.number.store(number, Ordering::Relaxed);
+    }
+
+    pub(crate) fn environment(&self) -> DeviceEnvironment {
+        DeviceEnvironment {
+            device_count: crate::DEVICE_COUNT as u32,
+            device_number: self.number.load(Ordering::Relaxed),
+            clock_frequency: Duration::from_secs(1).as_nanos() as u64,
+            resident_warps: FILLING_BLOCKS.into(),
+            ..DeviceEnvironment::default()
+        }
+    }
+
+    pub(crate) fn services(&self) -> Services {
+        Services {
+            heap: self.heap as u64,
+            heap_size: self.settings.heap_size,
+            console: self.console as u64,
+        }
+    }
+
+    /// Not a mutex, because the child of a `fork` must be able to take over its parent's turn.
+    fn take_turn(&self) -> Turn<'_> {
+        let process = std::process::id();
+        while self.running_in.swap(process, Ordering::Acquire) == process {
+            std::thread::sleep(Duration::from_micros(50));
+        }
+        Turn(&self.running_in)
+    }
+
+    /// # Safety
+    /// The kernel must be loaded on this device, and accept the values of the parameters.
+    pub(crate) unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        launch: &Launch<'_>,
+    ) -> Result<(), Failure> {
+        let Kernel { entry, parameter_count, warp_size, environment } = *kernel;
+        let limits = Limits {
+            warp_size,
+            max_threads: MAX_THREADS,
+            usual_threads: 4 * warp_size,
+            max_blocks: i32::MAX as u32,
+            filling_blocks: FILLING_BLOCKS,
+        };
+        let grid = Grid::choose(&launch.shape, environment.as_ref(), &limits, &self.settings);
+        if grid.threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count))
+            > MAX_THREADS
+        {
+            return Err(Failure::new(format_args!(
+                "a block of {:?} threads has more than {MAX_THREADS}",
+                grid.threads
+            )));
+        }
+        let mut records: Vec<u128> = Vec::new();
+        let words = environment
+            .as_ref()
+            .map_or(0, offramp_gpu::reduction_bytes)
+            .div_ceil(size_of::<u128>());
+        records.try_reserve_exact(words).map_err(|_| Failure::OutOfMemory)?;
+        let reduction_buffer = records.as_mut_ptr().expose_provenance() as u64;
+        let mut shared = LaunchEnvironment { reduction_buffer, ..LaunchEnvironment::default() };
+        let words: Vec<usize> =
+            offramp_gpu::parameters(launch, NonNull::from(&mut shared).expose_provenance().get())
+                .collect();
+        if words.len() != parameter_count {
+            return Err(Failure::new(format_args!(
+                "it takes {parameter_count} parameters, not {}",
+                words.len()
+            )));
+        }
+        let parameters: Vec<*const usize> = words.iter().map(ptr::from_ref).collect();
+        let mode = environment.map_or(MODE_SPMD, |environment| environment.mode);
+        let run = Run::new(
+            entry,
+            &parameters,
+            grid,
+            warp_size,
+            (mode & MODE_GENERIC != 0, mode == MODE_GENERIC),
+        );
+
+        let _turn = self.take_turn();
+        // SAFETY: the caller's promise. The console is this turn's, and no thread runs the kernel now.
+        let (stopped, message) = unsafe {
+            (
+                grid::run(&run),
+                console::drain(&mut *ptr::with_exposed_provenance_mut::<Console>(self.console)),
+            )
+        };
+        stopped.map_err(|stop| match (stop, message) {
+            (Stop::Trap(thread), Some(message)) => {
+                Failure::new(format_args!("{message} ({thread})"))
+            }
+            (Stop::Trap(thread), None) => Failure::new(format_args!("{thread} reached a trap")),
+            (Stop::Fault(why), _) => Failure::new(why),
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! Simulated GPUs. They run nvptx64 and amdgcn bitcode on the CPU, through the JIT.
+
+mod block;
+mod device;
+mod fiber;
+mod grid;
+mod module;
+mod warp;
+
+use std::ffi::{CStr, CString};
+use std::ptr;
+use std::sync::OnceLock;
+
+use offramp_gpu::Settings;
+use offramp_jit::Jit;
+use offramp_jit::cache::Cache;
+use offramp_plugin::table::{
+    self, Description, Direction, Image, Launch, Load, MemoryKind, Queue, Role, SymbolKind,
+};
+use offramp_plugin::{Failure, Plugin, export_plugin, process};
+
+use crate::device::Device;
+use crate::module::{Kernel, Module};
+
+/// As many as the CPU plugin offers, so that programs for several devices can be tried.
+const DEVICE_COUNT: usize = 4;
+
+struct Simulator {
+    jit: Jit,
+    settings: Settings,
+    devices: [OnceLock<Device>; DEVICE_COUNT],
+}
+
+static SIMULATOR: OnceLock<Simulator> = OnceLock::new();
+
+fn simulator() -> Result<&'static Simulator, Failure> {
+    SIMULATOR.get().ok_or_else(|| Failure::new("the plugin has not started"))
+}
+
+fn device(index: i32) -> Result<&'static Device, Failure> {
+    let device = simulator()?.devices.get(index as usize).and_then(OnceLock::get);
+    device.ok_or_else(|| Failure::new("the device is not open"))
+}
+
+/// # Safety
+/// `handle` must come from `load_image`, and not have been unloaded.
+unsafe fn module<'a>(handle: usize) -> &'a Module {
+    // SAFETY: the caller's promise.
+    unsafe { &*ptr::with_exposed_provenance::<Module>(handle) }
+}
+
+export_plugin!(offramp_plugin_sim, Simulator);
+
+impl Plugin for Simulator {
+    const LINKS: bool = true;
+
+    fn recognizes(image: &Image<'_>) -> bool {
+        image.format == table::FORMAT_BITCODE
+    }
+
+    fn start() -> Result<i32, Failure> {
+        let folder =
+            process::own_folder().ok_or_else(|| Failure::new("it cannot find its own folder"))?;
+        let cache = Cache::from_environment(&|warning| eprintln!("offramp: warning: {warning}"));
+        let jit = Jit::new(&folder, cache).map_err(Failure::new)?;
+        // Compiled kernels call these for math, and name no library of their own.
+        for library in [c"libm.so.6", c"libgcc_s.so.1"] {
+            // SAFETY: both are the system's own.
+            unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
+        }
+        let made =
+            Self { jit, settings: Settings::from_environment(), devices: Default::default() };
+        SIMULATOR.get_or_init(|| made);
+        Ok(DEVICE_COUNT as i32)
+    }
+
+    fn describe(_device: i32) -> Result<Description, Failure> {
+        let flags = table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY;
+        Ok(Description::new("Simulated NVIDIA or AMD GPU", "bitcode", 0, flags))
+    }
+
+    fn rank(_device: i32, image: &Image<'_>) -> Result<i32, Failure> {
+        simulator()?.jit.symbols(image.bytes.get()).map(|_| 1).map_err(Failure::new)
+    }
+
+    fn open(index: i32) -> Result<(), Failure> {
+        let simulator = simulator()?;
+        let opened = Device::new(&simulator.settings)?;
+        simulator.devices[index as usize].get_or_init(|| opened);
+        Ok(())
+    }
+
+    fn numbered(index: i32, number: i32) {
+        if let Ok(device) = device(index) {
+            device.set_number(number as u32);
+        }
+    }
+
+    fn list_symbols(image: &Image<'_>, visit: &mut dyn FnMut(&CStr, Role)) -> Result<(), Failure> {
+        let symbols = simulator()?.jit.symbols(image.bytes.get()).map_err(Failure::new)?;
+        let defined = symbols.defined.into_iter().map(|name| (name, Role::Defined));
+        let role = |is_weak: bool| if is_weak { Role::WeakImport } else { Role::Imported };
+        for (name, role) in
+            defined.chain(symbols.imported.into_iter().map(|(name, is_weak)| (name, role(is_weak))))
+        {
+            visit(&CString::new(name).map_err(Failure::new)?, role);
+        }
+        Ok(())
+    }
+
+    unsafe fn load_image(index: i32, load: &Load<'_>) -> Result<usize, Failure> {
+        let module = Module::load(&simulator()?.jit, device(index)?, load)?;
+        Ok(Box::into_raw(Box::new(module)).expose_provenance())
+    }
+
+    unsafe fn link(_device: i32, handle: usize, providers: &[usize]) -> Result<(), Failure> {
+        // SAFETY: the runtime passes handles that it has not unloaded, and vouches for their code.
+        unsafe {
+            module(handle)
+                .link(&providers.iter().map(|&handle| module(handle)).collect::<Vec<&Module>>())
+        }
+    }
+
+    unsafe fn unload_image(_device: i32, handle: usize) {
+        // SAFETY: `load_image` made the handle from a box, and the runtime gives it back once.
+        unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<Module>(handle)).destruct() };
+    }
+
+    unsafe fn find_symbol(
+        _device: i32,
+        handle: usize,
+        name: &CStr,
+        kind: SymbolKind,
+    ) -> Result<usize, Failure> {
+        // SAFETY: the runtime passes a handle that it has not unloaded.
+        let module = unsafe { module(handle) };
+        let found = match kind {
+            SymbolKind::Kernel => {
+                module.kernel(name).map(|kernel| ptr::from_ref(kernel).expose_provenance())
+            }
+            SymbolKind::Variable | SymbolKind::Indirect => module.address_of(name.to_bytes()),
+        };
+        found.ok_or_else(|| Failure::new("the image does not define it"))
+    }
+
+    fn allocate(_device: i32, size: usize, _kind: MemoryKind) -> Result<usize, Failure> {
+        /// What the vendors' drivers align to.
+        const ALIGNMENT: usize = 256;
+        // SAFETY: `memalign` takes any size.
+        let block = unsafe { libc::memalign(ALIGNMENT, size) };
+        if block.is_null() { Err(Failure::OutOfMemory) } else { Ok(block.expose_provenance()) }
+    }
+
+    unsafe fn release(_device: i32, address: usize, _kind: MemoryKind) -> Result<(), Failure> {
+        // SAFETY: the runtime gives back an address from `allocate`, once.
+        unsafe { libc::free(ptr::with_exposed_provenance_mut(address)) };
+        Ok(())
+    }
+
+    unsafe fn copy(
+        _: i32,
+        _: Direction,
+        to: usize,
+        from: usize,
+        size: usize,
+        _: &mut Queue,
+    ) -> Result<(), Failure> {
+        // SAFETY: the runtime vouches for both ranges.
+        unsafe {
+            ptr::with_exposed_provenance_mut::<u8>(to)
+                .copy_from(ptr::with_exposed_provenance(from), size)
+        };
+        Ok(())
+    }
+
+    unsafe fn launch(
+        index: i32,
+        kernel: usize,
+        launch: &Launch<'_>,
+        _queue: &mut Queue,
+    ) -> Result<(), Failure> {
+        // SAFETY: `find_symbol` made the handle from a kernel of an image that is still loaded, and
+        // the runtime vouches for the parameters.
+        unsafe { device(index)?.launch(&*ptr::with_exposed_provenance::<Kernel>(kernel), launch) }
+    }
+}

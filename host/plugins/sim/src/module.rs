@@ -1,0 +1,175 @@
+//! An image that has been compiled for the simulator and loaded on one device.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::ptr;
+use std::sync::OnceLock;
+
+use offramp_core::image::elf::Elf;
+use offramp_device_protocol::{
+    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment, SERVICES,
+};
+use offramp_jit::simulated::{ENTRY_PREFIX, HOOK, Hook};
+use offramp_jit::{
+    CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit, Target,
+};
+use offramp_plugin::Failure;
+use offramp_plugin::process::{MemoryFile, SharedObject};
+use offramp_plugin::table::{Convention, Launch, Load, Shape, SymbolKind};
+
+use crate::device::Device;
+use crate::fiber;
+
+pub(crate) struct Kernel {
+    pub(crate) entry: unsafe extern "C" fn(*const *const usize),
+    pub(crate) parameter_count: usize,
+    pub(crate) warp_size: u32,
+    /// Only an OpenMP region has one.
+    pub(crate) environment: Option<KernelEnvironment>,
+}
+
+pub(crate) struct Module {
+    device: &'static Device,
+    addresses: HashMap<Box<[u8]>, usize>,
+    kernels: HashMap<Box<[u8]>, Kernel>,
+    imports: Vec<ImportedVariable>,
+    /// The image's device environment points into this.
+    indirect_calls: Vec<[usize; 2]>,
+    constructed: OnceLock<Result<(), Failure>>,
+    _loaded: (SharedObject, MemoryFile),
+}
+
+impl Module {
+    pub(crate) fn load(
+        jit: &Jit,
+        device: &'static Device,
+        load: &Load<'_>,
+    ) -> Result<Self, Failure> {
+        let providers = load.providers.get().iter().map(|provider| provider.bytes.get());
+        let compiled = jit
+            .compile(Compilation::new(load.image.bytes.get(), providers, Target::Simulator))
+            .map_err(Failure::new)?;
+        let definitions =
+            Elf::parse(&compiled.code).and_then(|elf| elf.definitions()).map_err(Failure::new)?;
+        let file = MemoryFile::new("offramp-image-on-sim", &compiled.code)?;
+        // SAFETY: the JIT has turned the image's constructors into a kernel, so nothing runs yet.
+        let object = unsafe { file.load() }?;
+        let exported = definitions.iter().filter(|symbol| !symbol.is_static);
+        let mut module = Self {
+            device,
+            addresses: exported
+                .map(|symbol| (symbol.name.into(), object.base + symbol.offset))
+                .collect(),
+            kernels: HashMap::new(),
+            imports: compiled.imports,
+            indirect_calls: Vec::new(),
+            constructed: OnceLock::new(),
+            _loaded: (object, file),
+        };
+        for offramp_jit::Kernel { name, parameter_count } in compiled.kernels {
+            let Some(entry) = module.address_of(format!("{ENTRY_PREFIX}{name}").as_bytes()) else {
+                continue;
+            };
+            let environment =
+                module.address_of(format!("{name}{KERNEL_ENVIRONMENT_SUFFIX}").as_bytes());
+            // SAFETY: the JIT makes each entry point with this signature, and the compiler each
+            // environment with at least this size.
+            let (entry, environment) = unsafe {
+                let environment = environment
+                    .map(|at| offramp_gpu::kernel_environment(&*ptr::with_exposed_provenance(at)));
+                (
+                    std::mem::transmute::<usize, unsafe extern "C" fn(*const *const usize)>(entry),
+                    environment,
+                )
+            };
+            let kernel =
+                Kernel { entry, parameter_count, warp_size: compiled.warp_size, environment };
+            module.kernels.insert(name.into_bytes().into(), kernel);
+        }
+        module.fill_environments(load);
+        Ok(module)
+    }
+
+    fn fill_environments(&mut self, load: &Load<'_>) {
+        for entry in load.entries.get().iter().filter(|entry| entry.kind == SymbolKind::Indirect) {
+            if let Some(at) = self.address_of(entry.name.get().to_bytes()) {
+                // SAFETY: an indirect entry's symbol holds a pointer.
+                let target = unsafe { ptr::with_exposed_provenance::<usize>(at).read() };
+                // A virtual table may be pointed into at any of its slots.
+                let slots = (0..entry.size.max(1)).step_by(size_of::<usize>());
+                self.indirect_calls
+                    .extend(slots.map(|offset| [entry.host + offset, target + offset]));
+            }
+        }
+        self.indirect_calls.sort_unstable();
+        let environment = DeviceEnvironment {
+            indirect_table: self.indirect_calls.as_ptr().expose_provenance() as u64,
+            indirect_count: self.indirect_calls.len() as u64,
+            ..self.device.environment()
+        };
+        // SAFETY: each of these globals has the type that is written to it.
+        unsafe {
+            self.write::<Hook>(HOOK, 0, fiber::hook);
+            self.write(DEVICE_ENVIRONMENT, 0, environment);
+            self.write(SERVICES, 0, self.device.services());
+        }
+    }
+
+    /// # Safety
+    /// If the image has the global `name`, it must be an array of more than `index` of `T`.
+    unsafe fn write<T>(&self, name: &CStr, index: usize, value: T) {
+        if let Some(address) = self.address_of(name.to_bytes()) {
+            // SAFETY: the caller's promise.
+            unsafe { ptr::with_exposed_provenance_mut::<T>(address).add(index).write(value) };
+        }
+    }
+
+    pub(crate) fn address_of(&self, name: &[u8]) -> Option<usize> {
+        self.addresses.get(name).copied()
+    }
+
+    pub(crate) fn kernel(&self, name: &CStr) -> Option<&Kernel> {
+        self.kernels.get(name.to_bytes())
+    }
+
+    /// Binds the imported variables and runs the constructors, once.
+    ///
+    /// # Safety
+    /// The image's code runs.
+    pub(crate) unsafe fn link(&self, providers: &[&Self]) -> Result<(), Failure> {
+        let link = || {
+            for (index, ImportedVariable { provider, symbol }) in self.imports.iter().enumerate() {
+                let address = providers
+                    .get(*provider)
+                    .and_then(|provider| provider.address_of(symbol.as_bytes()));
+                let address = address
+                    .ok_or_else(|| Failure::new(format_args!("its provider lacks `{symbol}`")))?;
+                // SAFETY: the table has a word for each import.
+                unsafe { self.write(IMPORT_TABLE, index, address) };
+            }
+            // SAFETY: the caller's promise.
+            unsafe { self.run_alone(CONSTRUCTOR) }
+        };
+        self.constructed.get_or_init(link).clone()
+    }
+
+    /// # Safety
+    /// The image's code runs.
+    pub(crate) unsafe fn destruct(self) {
+        if self.constructed.get() != Some(&Ok(())) {
+            return;
+        }
+        // SAFETY: the caller's promise.
+        if let Err(why) = unsafe { self.run_alone(DESTRUCTOR) } {
+            eprintln!("offramp: warning: a destructor on the device failed: {why}");
+        }
+    }
+
+    /// # Safety
+    /// The image's kernel `name`, if it has one, runs with no parameters.
+    unsafe fn run_alone(&self, name: &CStr) -> Result<(), Failure> {
+        let launch = Launch { parameters: [][..].into(), shape: Shape::single(Convention::Words) };
+        // SAFETY: the caller's promise.
+        self.kernel(name).map_or(Ok(()), |kernel| unsafe { self.device.launch(kernel, &launch) })
+    }
+}
