@@ -121,6 +121,7 @@ typedef struct {
   int32_t (*recognizes)(const offramp_image *image);
   /* Called at most once. It may open libraries that register or launch. */
   offramp_status (*start)(int32_t *device_count, offramp_error *error);
+  /* Called for each device after start, and again once it is open. */
   offramp_status (*describe)(int32_t device, offramp_description *out, offramp_error *error);
   /* How well the image suits the device: the highest rank wins, and 0 declines with a reason. */
   int32_t (*rank)(int32_t device, const offramp_image *image, offramp_error *error);

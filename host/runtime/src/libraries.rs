@@ -29,6 +29,10 @@ impl Retirements {
     pub(crate) fn is_empty(&self) -> bool {
         self.since.is_empty()
     }
+
+    pub(crate) fn contains(&self, id: LibraryId) -> bool {
+        self.since.contains_key(&id)
+    }
 }
 
 impl Runtime {

@@ -29,7 +29,8 @@ pub(crate) struct Plugin {
 pub(crate) struct Candidate {
     pub(crate) index: i32,
     pub(crate) description: Result<Description, Failure>,
-    pub(crate) opened: Gate<Result<(), Failure>>,
+    /// A plugin may know more of a device once it is open, so this is its description again.
+    pub(crate) opened: Gate<Result<Description, Failure>>,
 }
 
 /// An image as the plugin table has it.

@@ -95,14 +95,17 @@ fn explain_refusals(plugin: &Plugin, driver: &Driver, library: &Library, lines: 
         None => lines.push(format!("plugin {name} has not finished starting")),
         Some(Err(_)) => {}
         Some(Ok(candidates)) => {
-            for Candidate { index, description, .. } in candidates {
-                if let Ok(description) = description
-                    && let Err(reasons) = best_image(driver, *index, description, library)
-                {
-                    lines.push(format!(
+            for Candidate { index, description, opened } in candidates {
+                let Ok(description) = description else { continue };
+                match best_image(driver, *index, description, library) {
+                    Err(reasons) => lines.push(format!(
                         "{name} device {index} declines {title}: {}",
                         reasons.join("; ")
-                    ));
+                    )),
+                    Ok(_) if opened.get().is_none() => {
+                        lines.push(format!("{name} device {index} has not finished starting"))
+                    }
+                    Ok(_) => {}
                 }
             }
         }

@@ -134,10 +134,14 @@ impl Runtime {
         }
         let candidate = |index| Candidate {
             index,
-            description: driver.describe(index),
+            description: driver.describe(index).inspect_err(|why| self.skip(plugin, index, why)),
             opened: Default::default(),
         };
         Ok((0..count?).map(candidate).collect())
+    }
+
+    fn skip(&self, plugin: &Plugin, index: i32, why: &Failure) {
+        self.progress(format_args!("{} device {index} is skipped: {why}", plugin.name));
     }
 
     /// Opens the device if it suits the library and has no number, and then describes it.
@@ -163,11 +167,10 @@ impl Runtime {
         }
         let open = || {
             *has_started = true;
-            driver.open(index).inspect_err(|why| {
-                self.progress(format_args!("{name} device {index} is skipped: {why}"));
-            })
+            let described = driver.open(index).and_then(|()| driver.describe(index));
+            described.inspect_err(|why| self.skip(plugin, index, why))
         };
-        candidate.opened.pass(PATIENCE, open)?.is_ok().then_some(description)
+        candidate.opened.pass(PATIENCE, open)?.as_ref().ok()
     }
 
     pub(crate) fn is_numbered(&self, plugin: &Plugin, index: i32) -> bool {
@@ -205,11 +208,21 @@ impl Runtime {
         for (number, plugin) in self.plugins.iter().enumerate() {
             if let (Ok(driver), Some(Ok(_))) = (&plugin.driver, plugin.started.get())
                 && let Some(image) = library.images.iter().position(|i| is_recognized(driver, i))
-                && self.state.lock().announced.insert((token(library), number))
+                && self.claim_announcement(library, number)
             {
                 with_load(library, image, &[], |load| driver.library_added(load));
             }
         }
+    }
+
+    /// Whether to tell the plugin. It would never hear the end of a library that has unregistered.
+    fn claim_announcement(&self, library: &Arc<Library>, plugin: usize) -> bool {
+        let mut state = self.state.lock();
+        let is_registered = state.registry.find(library.identity).is_some_and(|id| {
+            let is_same = state.registry.library(id).is_some_and(|now| Arc::ptr_eq(now, library));
+            is_same && !state.retirements.contains(id)
+        });
+        is_registered && state.announced.insert((token(library), plugin))
     }
 
     /// Tells the plugins that heard of the library that it is gone.
