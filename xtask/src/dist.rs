@@ -15,7 +15,7 @@ const SONAME: &str = "libomptarget.so.22.1";
 const OTHER_SONAMES: [&str; 3] =
     ["libomptarget.so.16", "libomptarget.so.19.1", "libomptarget.so.23.1"];
 
-const PLUGINS: [&str; 1] = ["cpu"];
+const PLUGINS: [&str; 2] = ["cpu", "legacy"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
