@@ -6,6 +6,7 @@ use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use crate::libomp::{self, Ident};
+use crate::run::Needs;
 use crate::{MAX_DEVICES, fortran, indirect};
 
 /// The least number of teams, and of threads in all teams, that a device offers. Programs that are
@@ -32,7 +33,7 @@ macro_rules! for_device {
 }
 
 /// The address that replaces the import `name` on `device`, if any does.
-pub(crate) fn replacement(name: &[u8], device: usize) -> Option<usize> {
+pub(crate) fn replacement(name: &[u8], device: usize, needs: &Needs) -> Option<usize> {
     let function: *const () = match name {
         b"omp_get_device_num" | b"omp_get_device_num_" => for_device!(device_number, device),
         b"__llvm_omp_indirect_call_lookup" => for_device!(indirect::lookup, device),
@@ -42,6 +43,7 @@ pub(crate) fn replacement(name: &[u8], device: usize) -> Option<usize> {
         b"__kmpc_push_num_threads" => push_threads as _,
         b"__kmpc_push_num_teams" => push_teams as _,
         b"__kmpc_push_num_teams_51" => push_team_range as _,
+        b"__kmpc_barrier" if needs.is_gpu_style => fortran::barrier as _,
         _ => fortran::replacement(name)?,
     };
     Some(function.expose_provenance())

@@ -74,6 +74,19 @@ extern "C" fn target_init(environment: &KernelEnvironment) -> i32 {
 
 extern "C" fn target_deinit() {}
 
+/// flang ends a `teams` reduction with a barrier outside any parallel region. There libomp would
+/// wait for the team's other threads, which have not been started.
+///
+/// # Safety
+/// As for libomp's `__kmpc_barrier`.
+pub(crate) unsafe extern "C" fn barrier(ident: Ident, thread: i32) {
+    let libomp: &Libomp = libomp::get();
+    if (libomp.level)() > 0 {
+        // SAFETY: the caller's promise.
+        unsafe { (libomp.barrier)(ident, thread) };
+    }
+}
+
 /// # Safety
 /// `region` must take two thread-number addresses and then the `count` words at `words`.
 unsafe extern "C" fn parallel(

@@ -59,6 +59,7 @@ functions! {
     global_thread_number = c"__kmpc_global_thread_num": unsafe extern "C" fn(Ident) -> i32;
     push_threads = c"__kmpc_push_num_threads": unsafe extern "C" fn(Ident, i32, i32);
     push_teams = c"__kmpc_push_num_teams": unsafe extern "C" fn(Ident, i32, i32, i32);
+    barrier = c"__kmpc_barrier": unsafe extern "C" fn(Ident, i32);
     fork_threads = c"__kmpc_fork_call": unsafe extern "C" fn(Ident, i32, Microtask, ...);
     fork_teams = c"__kmpc_fork_teams": unsafe extern "C" fn(Ident, i32, Microtask, ...);
 }

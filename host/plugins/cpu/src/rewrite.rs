@@ -31,13 +31,14 @@ pub(crate) fn rewrite(
     let bound: hashbrown::HashMap<&[u8], usize> =
         bindings.iter().map(|binding| (binding.name.get().to_bytes(), binding.address)).collect();
     let (mut uses_openmp, mut uses_user_libraries) = (false, false);
-    for import in elf.imports()? {
+    let imports = elf.imports()?;
+    rewritten.needs.is_gpu_style = imports.iter().any(|import| import.name == fortran::MARKER);
+    for import in imports {
         uses_openmp |= import.name.starts_with(b"omp_") || import.name.starts_with(b"__kmpc_");
         rewritten.needs.changes_settings |= run::changes_settings(import.name);
         rewritten.needs.uses_tasks |=
             matches!(import.name, b"__kmpc_omp_task_alloc" | b"omp_in_final");
-        rewritten.needs.is_gpu_style |= import.name == fortran::MARKER;
-        let builtin = builtins::replacement(import.name, device);
+        let builtin = builtins::replacement(import.name, device, &rewritten.needs);
         let Some(address) = builtin.or_else(|| bound.get(import.name).copied()) else {
             uses_user_libraries |= !import.is_system && !import.is_weak;
             continue;
