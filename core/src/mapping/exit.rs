@@ -1,5 +1,7 @@
 //! The end of a construct: dropping references, and listing what to copy back.
 
+use alloc::vec::Vec;
+
 use slotmap::Key;
 
 use super::enter::Halt;
@@ -8,6 +10,7 @@ use super::item::{MapItem, MapType};
 use super::plan::{Change, Plan};
 use super::table::{Lookup, Table};
 use super::{Ending, MapError, Progress, Sharing};
+use crate::{HostAddr, HostRange};
 
 impl Table {
     /// Drops each item's reference. Entries that lose their last are copied back and ended.
@@ -20,7 +23,11 @@ impl Table {
     ) -> Result<Progress, MapError> {
         plan.restart();
         self.construct += 1;
-        if ending == Ending::Standalone {
+        let pieces: Vec<MapItem>;
+        let mut items: &[MapItem] = items;
+        if ending == Ending::Standalone && self.find_items(items, sharing, plan)? {
+            pieces = self.split_at_entries(items);
+            items = &pieces;
             self.find_items(items, sharing, plan)?;
         }
         match self.drop_references(items, plan) {
@@ -41,12 +48,14 @@ impl Table {
         Ok(Progress::Planned)
     }
 
+    /// Says whether any item reaches beyond the entry that it found.
     fn find_items(
         &mut self,
         items: &[MapItem],
         sharing: Sharing,
         plan: &mut Plan,
-    ) -> Result<(), MapError> {
+    ) -> Result<bool, MapError> {
+        let mut any_overlaps: bool = false;
         plan.held.clear();
         plan.kinds = MapType::NONE;
         for item in items {
@@ -58,11 +67,38 @@ impl Table {
                     return Err(MapError::Absent { requested: item.range, label: item.label });
                 }
                 // Ignoring the part that is mapped would lose its data.
-                Some(Lookup::Overlapping(id)) => id,
+                Some(Lookup::Overlapping(id)) => {
+                    any_overlaps = true;
+                    id
+                }
                 Some(Lookup::Outside) | None => EntryId::null(),
             });
         }
-        Ok(())
+        Ok(any_overlaps)
+    }
+
+    /// Replaces an item that spans several entries with one for each, so that all are released.
+    #[cold]
+    fn split_at_entries(&mut self, items: &[MapItem]) -> Vec<MapItem> {
+        let mut pieces: Vec<MapItem> = Vec::with_capacity(items.len());
+        for (index, item) in items.iter().enumerate() {
+            let spans: bool =
+                item.kind.is_storage() && matches!(self.lookup(item.range), Lookup::Overlapping(_));
+            // An implicit item took a reference to the first entry only.
+            if !spans || item.kind.has(MapType::IMPLICIT) || is_hull(item, &items[index + 1..]) {
+                pieces.push(*item);
+                continue;
+            }
+            let mut next: HostAddr = item.range.start();
+            while let Some(id) = self.first_ending_after(next)
+                && self.entries[id].range.start() < item.range.end()
+            {
+                let range: HostRange = self.entries[id].range;
+                pieces.push(MapItem { range: range.intersection(item.range), ..*item });
+                next = range.end();
+            }
+        }
+        pieces
     }
 
     /// Says whether any entry lost its last reference.
@@ -130,4 +166,13 @@ impl Table {
             }
         }
     }
+}
+
+/// Whether `item` is only the span that a compiler puts before a struct's members. It also covers
+/// the members between them, which the program did not name.
+fn is_hull(item: &MapItem, later: &[MapItem]) -> bool {
+    let is_member = |other: &MapItem| {
+        other.kind.is_storage() && !other.range.is_empty() && item.range.covers(other.range)
+    };
+    !item.kind.has(MapType::FROM) && later.iter().any(is_member)
 }

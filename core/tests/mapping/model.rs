@@ -262,6 +262,23 @@ impl Model {
         }
     }
 
+    /// A standalone exit's items, with one for each piece of storage that the program named.
+    pub fn pieces(&self, items: &[MapItem]) -> Vec<MapItem> {
+        let mut pieces: Vec<MapItem> = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            pieces.push(*item);
+            let mut later = items[index + 1..].iter().filter(|later| is_storage(later));
+            let is_hull = !item.kind.has(MapType::FROM)
+                && later.any(|later| !later.range.is_empty() && item.range.covers(later.range));
+            if !is_hull && !item.kind.has(MapType::IMPLICIT) {
+                let met = self.storage.iter().filter(|storage| storage.overlaps(item.range));
+                let ranges = met.skip(1).map(|storage| storage.range.intersection(item.range));
+                pieces.extend(ranges.map(|range| MapItem { range, ..*item }));
+            }
+        }
+        pieces
+    }
+
     /// The storage that a standalone exit's items refer to.
     pub fn find(&self, items: &[MapItem]) -> Result<Held, Refusal> {
         let find = |item: &MapItem| match self.covering(item.range) {

@@ -240,6 +240,7 @@ impl Comparison {
             Event::Exit(items) => {
                 let answer = self
                     .attempt(&mut plan, |m, plan| m.plan_exit(&items, Ending::Standalone, plan));
+                let items = self.model.pieces(&items);
                 let held = self.model.find(&items);
                 assert_eq!(answer, held.map(|held| self.model.exit(&items, &held)));
             }
