@@ -10,7 +10,7 @@ use crate::source::Source;
 use crate::stop::stop_with;
 use crate::strided;
 
-const NON_CONTIGUOUS: u64 = 1 << 44;
+pub(crate) const NON_CONTIGUOUS: u64 = 1 << 44;
 
 /// The bits that say what to do. The rest name a parent item, which the table has no use for: it
 /// finds parents by address, and the field overflows on large arrays.
@@ -63,7 +63,10 @@ pub(crate) unsafe fn decode(
             let mapper = if clauses.mappers.is_null() { None } else { *clauses.mappers.add(index) };
             let item = item(ident, base, begin, size, kind, name);
             match mapper {
-                _ if kind & NON_CONTIGUOUS != 0 => strided::expand(ident, &item, mapper, items),
+                _ if kind & NON_CONTIGUOUS != 0 => {
+                    let family = strided::Family::of(clauses, count, kind);
+                    strided::expand(ident, &item, family, mapper, items);
+                }
                 Some(mapper) => expand_mapper(mapper, &item, items),
                 None => items.push(item),
             }

@@ -3,17 +3,22 @@
 //! The item's begin points at one record for each dimension, outermost first, and then one for the
 //! element. clang 23 gives offsets in bytes. clang 22 and earlier give indices, with a stride that
 //! is the step times the size of a row, and do not give that size.
+//!
+//! The base of a struct's member is the struct, so the member is found from its parent item.
+
+use std::ops::Range;
 
 use offramp_core::image::elf::Elf;
-use offramp_core::mapping::{Dimension, MapItem, Runs};
+use offramp_core::mapping::{Dimension, MapItem, MapType, Runs};
 use offramp_core::{HostAddr, HostRange};
 
-use crate::abi::{self, Ident, Mapper};
+use crate::abi::{self, Clauses, Ident, Mapper};
 use crate::source::Source;
 use crate::stop::stop_with;
 use crate::{clauses, global};
 
 const FIRST_CLANG_WITH_BYTE_OFFSETS: u32 = 23;
+const MEMBER_OF_SHIFT: u32 = 48;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -23,22 +28,86 @@ struct Record {
     stride: usize,
 }
 
+/// The items of one struct in a construct. The parent spans from the lowest member to the highest,
+/// and counts a strided one as its first element alone.
+pub(crate) struct Family {
+    parent: Range<usize>,
+    contiguous: Vec<Range<usize>>,
+    strided_count: usize,
+}
+
+impl Family {
+    /// The family of the item whose type is `kind`, if it is a member.
+    ///
+    /// # Safety
+    /// The arrays must be as a compiler makes them, with `count` items.
+    #[cold]
+    pub(crate) unsafe fn of(clauses: &Clauses, count: usize, kind: u64) -> Option<Self> {
+        let member_of: u64 = kind >> MEMBER_OF_SHIFT;
+        let parent: usize = (member_of as usize).checked_sub(1).filter(|&index| index < count)?;
+        // SAFETY: the caller's promise.
+        let (bases, begins, sizes, kinds) = unsafe {
+            (
+                abi::array(clauses.bases, count),
+                abi::array(clauses.begins, count),
+                abi::array(clauses.sizes, count),
+                abi::array(clauses.kinds, count),
+            )
+        };
+        let bytes = |index: usize| -> Range<usize> {
+            let (start, len) = match MapType(kinds[index]).has(MapType::POINTER_AND_OBJECT) {
+                true => (bases[index], size_of::<usize>()),
+                false => (begins[index], sizes[index] as usize),
+            };
+            start..start.saturating_add(len)
+        };
+        let members = (0..count).filter(|&index| kinds[index] >> MEMBER_OF_SHIFT == member_of);
+        let (strided, contiguous): (Vec<usize>, Vec<usize>) =
+            members.partition(|&index| kinds[index] & clauses::NON_CONTIGUOUS != 0);
+        Some(Self {
+            parent: bytes(parent),
+            contiguous: contiguous.into_iter().map(bytes).collect(),
+            strided_count: strided.len(),
+        })
+    }
+
+    /// The strided member's first element, if an end of the parent can belong to nothing else.
+    fn first_element(&self, element_size: usize) -> Option<HostAddr> {
+        // An empty section moves an end of the parent by an element whose size is not given.
+        if self.strided_count > 1 || self.contiguous.iter().any(Range::is_empty) {
+            return None;
+        }
+        let ends: [usize; 2] = [self.parent.start, self.parent.end.checked_sub(element_size)?];
+        let is_free = |start: &usize| {
+            let end: usize = start.saturating_add(element_size);
+            self.contiguous.iter().all(|member| member.end <= *start || end <= member.start)
+        };
+        ends.into_iter().find(is_free).map(HostAddr)
+    }
+}
+
 /// # Safety
 /// The item must have the compiler's non-contiguous form, and `mapper` must be its type's.
 #[inline(never)]
 pub(crate) unsafe fn expand(
     ident: Option<&Ident>,
     item: &MapItem,
+    family: Option<Family>,
     mapper: Option<Mapper>,
     items: &mut Vec<MapItem>,
 ) {
     let start = std::ptr::with_exposed_provenance::<Record>(item.range.start().0);
     // SAFETY: the caller's promise: the size is the number of records.
-    let Some((element, records)) = unsafe { abi::array(start, item.range.len()) }.split_last()
-    else {
-        return;
-    };
+    let records: &[Record] = unsafe { abi::array(start, item.range.len()) };
+    // Without a dimension, clang has stored the records' address in another item's place.
+    let Some((element, records @ [_, ..])) = records.split_last() else { stop_lost(ident, item) };
     let element_size = element.count.saturating_mul(element.stride);
+    let base: HostAddr = match &family {
+        Some(family) => {
+            family.first_element(element_size).unwrap_or_else(|| stop_lost(ident, item))
+        }
+        None => item.base,
+    };
     let has_outer_offset = records.iter().rev().skip(1).any(|record| record.offset != 0);
     let in_bytes =
         element.count > 1 || element_size == 1 && has_outer_offset && is_new_clang(ident);
@@ -47,6 +116,7 @@ pub(crate) unsafe fn expand(
         records.iter().enumerate().map(|(index, &Record { offset, count, stride })| {
             let from_inside = records.len() - 1 - index;
             let unit = match from_inside {
+                _ if family.is_some() => 0,
                 _ if in_bytes => 1,
                 0 => element_size,
                 _ => stride / steps.iter().rev().nth(from_inside).copied().unwrap_or(1),
@@ -56,7 +126,7 @@ pub(crate) unsafe fn expand(
     let runs = Runs::new(dimensions, element_size).joined();
     let len = runs.run_len();
     for offset in runs {
-        let range = HostRange::new(item.base.plus(offset), len).unwrap_or_else(|error| {
+        let range = HostRange::new(base.plus(offset), len).unwrap_or_else(|error| {
             stop_with(
                 ident,
                 format_args!("{} cannot be updated: {error}", Source::of_item(item.label)),
@@ -70,6 +140,16 @@ pub(crate) unsafe fn expand(
             None => items.push(run),
         }
     }
+}
+
+/// Guessing would overwrite other data in silence.
+fn stop_lost(ident: Option<&Ident>, item: &MapItem) -> ! {
+    let name: Source = Source::of_item(item.label);
+    stop_with(
+        ident,
+        format_args!("{name} cannot be updated: the compiler did not pass its address"),
+        &["give this section a target update directive of its own".into()],
+    )
 }
 
 /// The records look alike for one-byte elements, so this asks the caller's image who made it.
