@@ -33,12 +33,15 @@ const FOR_EVERY_CLANG: [&str; 14] = [
 ];
 
 /// clang 16 and 19 compile a strided update as a contiguous one.
-const FOR_CLANG_23: [&str; 5] = [
+const FOR_CLANG_23: [&str; 8] = [
     "mapping/indirect-function-pointer-calls-the-device-version.c",
+    "mapping/strided-update-finds-a-struct-member.c",
+    "mapping/strided-update-has-lengths-known-only-at-run-time.c",
     "mapping/strided-update-moves-a-2d-grid.c",
     "mapping/strided-update-moves-a-3d-grid.c",
     "mapping/strided-update-moves-single-bytes.c",
     "mapping/strided-update-moves-the-named-elements.c",
+    "mapping/strided-update-without-an-address-stops.c",
 ];
 
 fn check(program: &Program) -> Result<()> {

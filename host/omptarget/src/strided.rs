@@ -19,6 +19,7 @@ use crate::{clauses, global};
 
 const FIRST_CLANG_WITH_BYTE_OFFSETS: u32 = 23;
 const MEMBER_OF_SHIFT: u32 = 48;
+const MAX_RECORDS: usize = 16;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -96,11 +97,14 @@ pub(crate) unsafe fn expand(
     mapper: Option<Mapper>,
     items: &mut Vec<MapItem>,
 ) {
-    let start = std::ptr::with_exposed_provenance::<Record>(item.range.start().0);
-    // SAFETY: the caller's promise: the size is the number of records.
-    let records: &[Record] = unsafe { abi::array(start, item.range.len()) };
-    // Without a dimension, clang has stored the records' address in another item's place.
-    let Some((element, records @ [_, ..])) = records.split_last() else { stop_lost(ident, item) };
+    if item.range.is_empty() {
+        return;
+    }
+    // SAFETY: the caller's promise.
+    let Some((element, records)) = unsafe { records_of(item) }.and_then(<[Record]>::split_last)
+    else {
+        stop_lost(ident, item)
+    };
     let element_size = element.count.saturating_mul(element.stride);
     let base: HostAddr = match &family {
         Some(family) => {
@@ -140,6 +144,48 @@ pub(crate) unsafe fn expand(
             None => items.push(run),
         }
     }
+}
+
+/// The item's records, or `None` if clang has stored their address in another item's place.
+///
+/// The item's size is their number. But where the last dimension's length is not a constant, clang 22
+/// gives that dimension's size in bytes, so the element's record must be recognised.
+///
+/// # Safety
+/// As for [`expand`].
+unsafe fn records_of(item: &MapItem) -> Option<&[Record]> {
+    let start: *const Record = std::ptr::with_exposed_provenance(item.range.start().0);
+    let size: usize = item.range.len();
+    if start.is_null() || !start.is_aligned() {
+        return None;
+    }
+    // SAFETY: the search reads at most one record past the last, and more of the caller's stack lies
+    // there. Where clang has lost the records it reads the program's array, which the caller
+    // promised is records; the search is bounded to limit the harm of that mistake.
+    let record = |index: usize| -> Record { unsafe { start.add(index).read_volatile() } };
+    let ends_after = |len: &usize| -> bool {
+        let (last, element) = (record(len - 2), record(len - 1));
+        if element.offset != 0 {
+            return false;
+        }
+        let fits_bytes: bool = element.count == 1
+            && size.is_multiple_of(element.stride)
+            && last.count <= size / element.stride;
+        let fits_number: bool = size == *len && (element.count == 1 || element.stride == 1);
+        // In a tiny section, a dimension can fit too. The next record then divides it up.
+        let has_size: bool = element.count.checked_mul(element.stride) == Some(size);
+        let may_be_dimension: bool =
+            size == *len + 1 || has_size && (last.count == 1 || fits_number);
+        let is_dimension = || {
+            let next: Record = record(*len);
+            next.offset == 0 && next.count.checked_mul(next.stride) == Some(element.stride)
+        };
+        (fits_bytes || fits_number) && !(may_be_dimension && is_dimension())
+    };
+    let mut lengths = (2..=MAX_RECORDS).take_while(|len| record(len - 1).stride != 0);
+    let len: usize = lengths.find(ends_after)?;
+    // SAFETY: these are the compiler's records, which live until the construct returns.
+    Some(unsafe { abi::array(start, len) })
 }
 
 /// Guessing would overwrite other data in silence.
