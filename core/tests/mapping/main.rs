@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod leases;
 mod machine;
 mod model;
 mod orderings;
