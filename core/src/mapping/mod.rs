@@ -16,6 +16,7 @@ mod attach;
 mod enter;
 mod entry;
 mod exit;
+mod index;
 mod item;
 mod lease;
 mod plan;

@@ -1,13 +1,12 @@
 //! The set of mapped ranges: look-up, entries that the program or an image owns, and commits.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use core::ops::Bound;
 
 use slotmap::{Key, SlotMap};
 
 use super::entry::{Claim, Entry, EntryId, Mapping, Owner};
+use super::index::Index;
 use super::item::Label;
 use super::plan::Plan;
 use super::pool::Pool;
@@ -29,9 +28,7 @@ pub(super) enum Lookup {
 #[derive(Debug)]
 pub struct Table {
     pub(super) entries: SlotMap<EntryId, Entry>,
-    /// Keyed by end, so that one query finds the entry that holds an address or else the next.
-    /// Each value repeats the entry's start, which saves a cache miss in a large table.
-    by_end: BTreeMap<HostAddr, (HostAddr, EntryId)>,
+    index: Index,
     /// Where each address was last found. A stale hint fails the range check.
     recent: Box<[(HostAddr, EntryId); 1 << RECENT_BITS]>,
     /// The serial number of the construct that is being planned.
@@ -49,7 +46,7 @@ impl Table {
     pub fn new(pool_cap: usize) -> Self {
         Self {
             entries: SlotMap::with_key(),
-            by_end: BTreeMap::new(),
+            index: Index::default(),
             recent: Box::new([(HostAddr(0), EntryId::null()); 1 << RECENT_BITS]),
             construct: 0,
             pool: Pool::new(pool_cap),
@@ -67,7 +64,7 @@ impl Table {
 
     /// Every mapping, by address.
     pub fn mappings(&self) -> impl Iterator<Item = Mapping> {
-        self.by_end.values().map(|&(_, id)| self.entries[id].snapshot())
+        self.index.ids().map(|id| self.entries[id].snapshot())
     }
 
     /// Maps `range` to memory that `owner` manages. Repeating an association is harmless.
@@ -183,22 +180,19 @@ impl Table {
     }
 
     fn search(&mut self, range: HostRange) -> Lookup {
-        match self.by_end.range((Bound::Excluded(range.start()), Bound::Unbounded)).next() {
-            Some((&end, &(start, id))) if start <= range.start() && range.end() <= end => {
+        match self.index.first_after(range.start()) {
+            Some((start, end, id)) if start <= range.start() && range.end() <= end => {
                 self.recent[recent_index(range.start())] = (range.start(), id);
                 Lookup::Inside(id)
             }
-            Some((_, &(start, id))) if start < range.end() => Lookup::Overlapping(id),
+            Some((start, _, id)) if start < range.end() => Lookup::Overlapping(id),
             _ => Lookup::Outside,
         }
     }
 
     #[inline]
     pub(super) fn first_ending_after(&self, address: HostAddr) -> Option<EntryId> {
-        self.by_end
-            .range((Bound::Excluded(address), Bound::Unbounded))
-            .next()
-            .map(|(_, &(_, id))| id)
+        self.index.first_after(address).map(|(.., id)| id)
     }
 
     /// The entry that a pointer translates by: the one that holds it, or else a neighbour whose
@@ -212,7 +206,7 @@ impl Table {
         }
         let next = self.first_ending_after(pointer).filter(|&id| self.entries[id].base <= pointer);
         next.or_else(|| {
-            let (_, &(_, previous)) = self.by_end.range(..=pointer).next_back()?;
+            let previous = self.index.last_before(pointer)?;
             (pointer <= self.entries[previous].base).then_some(previous)
         })
     }
@@ -221,7 +215,7 @@ impl Table {
     pub(super) fn insert(&mut self, entry: Entry) -> EntryId {
         let range = entry.range;
         let id = self.entries.insert(entry);
-        self.by_end.insert(range.end(), (range.start(), id));
+        self.index.insert(range, id);
         self.recent[recent_index(range.start())] = (range.start(), id);
         id
     }
@@ -229,7 +223,7 @@ impl Table {
     #[inline]
     pub(super) fn remove(&mut self, id: EntryId, surplus: &mut Vec<super::Block>) {
         if let Some(entry) = self.entries.remove(id) {
-            self.by_end.remove(&entry.range.end());
+            self.index.remove(entry.range);
             if let Some(block) = entry.block {
                 self.pool.give(block, surplus);
             }
