@@ -1,28 +1,33 @@
 //! Keeping the runtime usable on both sides of a `fork`.
 
+use std::sync::RwLockWriteGuard;
 use std::sync::atomic::Ordering;
 
 use offramp_plugin::table;
 
 use crate::device::{Data, Device};
 use crate::lock::MutexGuard;
+use crate::process;
 use crate::runtime::{Runtime, State};
 
 /// Every lock of a runtime, so that no other thread holds one at the moment of a `fork`. The parent
 /// drops it.
 pub struct ForkGuard<'a> {
     runtime: &'a Runtime,
+    _loader: RwLockWriteGuard<'static, ()>,
     state: MutexGuard<'a, State>,
     devices: Vec<(&'a Device, MutexGuard<'a, Data>)>,
 }
 
 impl Runtime {
-    /// Takes every lock. No other thread holds two, so the order cannot deadlock.
+    /// Takes every lock. No other thread holds two, so the order cannot deadlock. One lock is the whole
+    /// process's, so a thread may hold only one runtime this way.
     pub fn hold_for_fork(&self) -> ForkGuard<'_> {
+        let _loader = process::exclude_readers();
         let state = self.state.lock_beside_others();
         let devices =
             self.devices().map(|device| (device, device.data.lock_beside_others())).collect();
-        ForkGuard { runtime: self, state, devices }
+        ForkGuard { runtime: self, _loader, state, devices }
     }
 }
 

@@ -15,6 +15,7 @@ mod gate;
 mod imports;
 mod leases;
 mod libraries;
+mod loader_index;
 mod loading;
 mod lock;
 mod plugins;

@@ -3,11 +3,22 @@
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 use std::{ptr, slice};
 
 use offramp_core::{HostAddr, HostRange};
 
+use crate::loader_index::{self, Found};
 use crate::lock;
+
+/// Held while a thread reads the loader's list. glibc locks the list meanwhile, and the child of a
+/// `fork` would inherit that lock with no thread to release it.
+static READERS: RwLock<()> = RwLock::new(());
+
+/// Keeps other threads out of the loader's list.
+pub(crate) fn exclude_readers() -> RwLockWriteGuard<'static, ()> {
+    READERS.write().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The program, or one of its shared libraries.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +38,7 @@ pub struct LoadedObject {
 impl LoadedObject {
     /// The object that holds `address`. This does not take the loader lock.
     pub fn holding(address: HostAddr) -> Option<Self> {
-        find_object(|object| {
+        ask_holder(address, |object| {
             segment_holding(object, address)?;
             let segments: Vec<HostRange> = readable_segments(object).collect();
             let range = segments.iter().copied().reduce(HostRange::hull)?;
@@ -86,7 +97,7 @@ impl LoaderCounts {
 /// The C string at `address`, if a loaded object holds it. Names outlive their library in the
 /// mapping table, so they are only read this way.
 pub fn read_constant_string(address: HostAddr) -> Option<String> {
-    find_object(|object| {
+    ask_holder(address, |object| {
         let len = segment_holding(object, address)?.end().0 - address.0;
         // SAFETY: the range lies in a readable segment, which cannot be unmapped during this
         // callback, and `strnlen` stays inside it.
@@ -137,6 +148,26 @@ fn segment_holding(object: &libc::dl_phdr_info, address: HostAddr) -> Option<Hos
     readable_segments(object).find(|segment| segment.contains(address))
 }
 
+/// What `ask` answers for the object that holds `address`. It may be asked about others too.
+fn ask_holder<T>(
+    address: HostAddr,
+    mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>,
+) -> Option<T> {
+    let mut is_first = true;
+    let settled = find_object(|object| {
+        if let Some(answer) = ask(object) {
+            return Some(Some(answer));
+        }
+        // SAFETY: no object can be unloaded during this callback.
+        match std::mem::take(&mut is_first).then(|| unsafe { loader_index::find(address) })? {
+            Found::Object(holder) => Some(ask(&holder)),
+            Found::Nothing => Some(None),
+            Found::Unknown => None,
+        }
+    });
+    settled.flatten()
+}
+
 /// The first answer that `ask` gives for a loaded object. It must not call the loader.
 fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {
     type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
@@ -154,6 +185,7 @@ fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Opti
         answer = ask(object);
         answer.is_some()
     };
+    let _reading = READERS.read();
     // SAFETY: `step` expects the closure, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
     answer
