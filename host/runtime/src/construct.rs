@@ -179,7 +179,11 @@ impl Runtime {
         data.table.fill(items, &read_pointer, plan);
         drop(data);
         // SAFETY: the caller's promise.
-        unsafe { self.act(device, plan) }
+        match unsafe { self.copy(device, plan) } {
+            Ok(()) => commit(device, plan),
+            // A commit would let other constructs find the data half copied.
+            failed => failed.and(cancel(device, plan)),
+        }
     }
 
     /// # Safety
@@ -223,21 +227,25 @@ impl Runtime {
     /// The host memory of the plan's items must be valid.
     #[inline]
     unsafe fn act(&self, device: &Device, plan: &mut Plan) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let copied = unsafe { self.copy(device, plan) };
+        // Even after a failure, or other constructs would wait for ever.
+        copied.and(commit(device, plan))
+    }
+
+    /// # Safety
+    /// As for [`Runtime::act`].
+    #[inline]
+    unsafe fn copy(&self, device: &Device, plan: &Plan) -> Result<()> {
         if plan.narrate {
             plan.notes().iter().for_each(|note| self.tell(Event::Mapping(device.number, note)));
             plan.steps().iter().for_each(|step| self.tell(Event::Copy(device.number, step)));
         }
-        let copied = if plan.steps().is_empty() {
-            Ok(())
-        } else {
-            // SAFETY: the caller's promise.
-            unsafe { run_steps(device, plan.steps()) }
-        };
-        // Even after a failure, or other constructs would wait for ever.
-        if plan.needs_commit() {
-            device.settle(|table| table.commit(plan));
+        if plan.steps().is_empty() {
+            return Ok(());
         }
-        copied.and(device.release_surplus(plan))
+        // SAFETY: the caller's promise.
+        unsafe { run_steps(device, plan.steps()) }
     }
 
     #[cold]
@@ -263,10 +271,27 @@ fn supply(device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
         }
         (failure, _) => device.failed("allocate memory", failure),
     };
-    // A lease may rest on a reference that is about to be taken back.
-    device.data.lock().end_leases();
-    device.settle(|table| table.cancel(plan));
-    device.release_surplus(plan).and(Err(error))
+    cancel(device, plan).and(Err(error))
+}
+
+/// Undoes the start of a construct.
+#[cold]
+fn cancel(device: &Device, plan: &mut Plan) -> Result<()> {
+    device.settle(|data| {
+        // A lease may rest on a reference that is about to be taken back.
+        data.end_leases();
+        data.table.cancel(plan);
+    });
+    device.release_surplus(plan)
+}
+
+/// Lets the constructs that wait for this one go on.
+#[inline]
+fn commit(device: &Device, plan: &mut Plan) -> Result<()> {
+    if plan.needs_commit() {
+        device.settle(|data| data.table.commit(plan));
+    }
+    device.release_surplus(plan)
 }
 
 /// # Safety

@@ -1,6 +1,6 @@
 //! One numbered device: its memory, its copies, and the lock around its mapping table.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use offramp_core::mapping::{Label, MapError, Mapping, Owner, Plan, Progress, Table};
 use offramp_core::registry::{DeviceNumber, Library};
@@ -10,8 +10,9 @@ use offramp_plugin::{Driver, Failure};
 
 use crate::error::{Error, Result};
 use crate::leases::Granted;
-use crate::lock::{self, Condvar, Guard, Lock};
+use crate::lock::{self, AtomicU64, Condvar, Guard, Lock};
 use crate::starting;
+use crate::variables::Variables;
 
 /// The pool keeps at most this share of a device's memory, or `DEFAULT_POOL_CAP` if that is unknown.
 const POOL_SHARE: u64 = 16;
@@ -25,6 +26,7 @@ pub(crate) struct Data {
     /// Threads that wait for a commit. Waking none still costs a system call, so they are counted.
     pub(crate) waiters: usize,
     pub(crate) leases: Granted,
+    pub(crate) variables: Variables,
     /// Holds the blocks that ending a lease frees, until the next trim.
     pub(crate) spare: Plan,
 }
@@ -75,6 +77,7 @@ impl Device {
                 table: Table::new(cap),
                 waiters: 0,
                 leases: Granted::default(),
+                variables: Variables::default(),
                 spare: Plan::default(),
             }),
             committed: Condvar::new(),
@@ -143,9 +146,9 @@ impl Device {
 
     /// Makes a change that may unblock other constructs.
     #[inline]
-    pub(crate) fn settle(&self, change: impl FnOnce(&mut Table)) {
+    pub(crate) fn settle(&self, change: impl FnOnce(&mut Data)) {
         let mut data = self.data.lock();
-        change(&mut data.table);
+        change(&mut data);
         if data.waiters > 0 {
             self.committed.notify_all();
         }

@@ -36,7 +36,7 @@ impl<T> Gate<T> {
             return Some(result);
         }
         let process = u64::from(std::process::id());
-        let me = process << 32 | rustix::thread::gettid().as_raw_pid() as u64;
+        let me = process << 32 | u64::from(lock::thread_number());
         // Work that a thread of the parent process began will never finish here.
         let take_on = |owner: u64| (owner >> 32 != process).then_some(me);
         match self.owner.fetch_update(Ordering::AcqRel, Ordering::Acquire, take_on) {
@@ -49,7 +49,7 @@ impl<T> Gate<T> {
         }
         let start = Instant::now();
         while self.get().is_none() && start.elapsed() < patience {
-            std::thread::sleep(POLL);
+            lock::pause(POLL);
         }
         self.get()
     }

@@ -23,6 +23,7 @@ mod process;
 mod report;
 mod runtime;
 mod starting;
+mod variables;
 
 /// Not a stable interface: any release may change it.
 #[doc(hidden)]

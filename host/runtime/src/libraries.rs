@@ -5,11 +5,11 @@
 //! images are unloaded at the next registration or unregistration: unloading takes the loader lock,
 //! which those calls hold already and a launching thread must not wait for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use offramp_core::HostAddr;
-use offramp_core::registry::{EntryKind, Identity, Library, LibraryId};
+use offramp_core::registry::{Identity, Library, LibraryId};
 
 use crate::error::{Error, Result};
 use crate::process::{LoadedObject, LoaderCounts};
@@ -21,6 +21,8 @@ pub(crate) struct Retirements {
     since: BTreeMap<LibraryId, LoaderCounts>,
     /// No library needs another look until more objects than this have been unloaded.
     checked_unloads: u64,
+    /// The libraries whose variables are being unmapped.
+    leaving: BTreeSet<LibraryId>,
     /// Keeps the bytes of forgotten libraries alive for as long as plugins have their images.
     forgotten: BTreeMap<LibraryId, Arc<Library>>,
 }
@@ -135,9 +137,10 @@ impl Runtime {
         if state.retirements.checked_unloads == now.unloads {
             return;
         }
+        // One that was retired after `now` was read may still be running its destructors.
         let suspects: Vec<(LibraryId, Arc<Library>, LoaderCounts)> =
             (state.retirements.since.iter())
-                .filter(|(_, then)| then.unloads != now.unloads)
+                .filter(|(_, then)| then.unloads < now.unloads)
                 .filter_map(|(&id, &then)| Some((id, state.registry.library(id)?.clone(), then)))
                 .collect();
         drop(state);
@@ -158,25 +161,18 @@ impl Runtime {
         self.state.lock().retirements.checked_unloads = now.unloads;
     }
 
+    /// Whether the library is forgotten, or a thread has begun to forget it.
+    pub(crate) fn is_leaving(&self, id: LibraryId) -> bool {
+        let state = self.state.lock();
+        state.retirements.leaving.contains(&id) || state.registry.library(id).is_none()
+    }
+
     fn forget(&self, id: LibraryId) {
+        self.state.lock().retirements.leaving.insert(id);
         // The variables go first: a new library may take their addresses as soon as this one is gone.
-        for device in self.devices() {
-            let state = self.state.lock();
-            let library = state.registry.library(id).cloned();
-            let translation = state.registry.translation(id, device.number).cloned();
-            drop(state);
-            let (Some(library), Some(translation)) = (library, translation) else { continue };
-            let mut data = device.data.lock();
-            data.end_leases();
-            for (entry, symbol) in library.entries.iter().zip(&translation.symbols) {
-                if let Some(symbol) = *symbol
-                    && entry.kind != EntryKind::Kernel
-                {
-                    data.table.forget_global(entry.host.start(), symbol);
-                }
-            }
-        }
+        self.devices().for_each(|device| device.unmap_variables(id));
         let mut state = self.state.lock();
+        state.retirements.leaving.remove(&id);
         let Some(record) = state.registry.forget(id) else { return };
         state.retirements.since.remove(&id);
         for (device, _) in &record.translations {

@@ -8,8 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use hashbrown::HashSet;
-use offramp_core::mapping::Owner;
-use offramp_core::registry::{Entry, EntryKind, Library, LibraryId, Requirements, Translation};
+use offramp_core::registry::{Entry, EntryKind, Library, LibraryId, Translation};
 use offramp_core::{DeviceAddr, HostAddr};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Binding, Convention, Launch, Load, Queue, Shape, SymbolKind};
@@ -278,7 +277,7 @@ impl Runtime {
         let gate =
             Arc::clone(self.state.lock().readiness.entry((pending.id, device.number)).or_default());
         let prepare = || {
-            let mapped = map_variables(device, &library, &translation);
+            let mapped = self.map_variables(device, pending.id, &library, &translation);
             let constructed = mapped
                 .and_then(|()| run_all(device, &library, &translation, EntryKind::Constructor));
             constructed.map_err(|error| error.to_string())
@@ -326,25 +325,6 @@ impl Device {
         }
         Some(address)
     }
-}
-
-fn map_variables(device: &Device, library: &Library, translation: &Translation) -> Result<()> {
-    let requirements = library.requirements.unwrap_or_default();
-    for (entry, symbol) in library.entries.iter().zip(&translation.symbols) {
-        // The device's linker may have dropped a variable that no kernel uses.
-        let Some(symbol) = symbol.filter(|_| symbol_kind(entry) != SymbolKind::Kernel) else {
-            continue;
-        };
-        // Several libraries may list one variable, if it is inline or a template's. The first wins.
-        let _ = device.data.lock().table.associate(entry.host, symbol, Owner::Image, entry.label);
-        if entry.kind == EntryKind::Reference
-            && requirements.includes(Requirements::UNIFIED_SHARED_MEMORY)
-        {
-            // SAFETY: both sides of the entry are a pointer's size.
-            unsafe { device.upload(symbol, entry.host.start(), entry.host.len()) }?;
-        }
-    }
-    Ok(())
 }
 
 /// Launches the library's constructors in order, or its destructors in reverse.

@@ -7,10 +7,34 @@ use std::ops::{Deref, DerefMut};
 use std::sync::PoisonError;
 pub(crate) use std::sync::atomic::Ordering;
 #[cfg(not(loom))]
-pub(crate) use std::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicU8};
+pub(crate) use std::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicU8, atomic::AtomicU64};
 
 #[cfg(loom)]
-pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicU8};
+pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicU8, atomic::AtomicU64};
+
+#[cfg(not(loom))]
+pub(crate) use std::thread::sleep as pause;
+
+#[cfg(loom)]
+pub(crate) fn pause(_: std::time::Duration) {
+    loom::thread::yield_now();
+}
+
+/// A number that no other running thread has.
+#[cfg(not(loom))]
+pub(crate) fn thread_number() -> u32 {
+    rustix::thread::gettid().as_raw_pid().cast_unsigned()
+}
+
+/// loom's threads all take turns on one of the system's.
+#[cfg(loom)]
+pub(crate) fn thread_number() -> u32 {
+    static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(1);
+    loom::thread_local! {
+        static NUMBER: u32 = NEXT.fetch_add(1, Ordering::Relaxed);
+    }
+    NUMBER.with(|number| *number)
+}
 
 #[cfg(all(debug_assertions, not(loom)))]
 thread_local! {

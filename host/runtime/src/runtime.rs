@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use hashbrown::{HashMap, HashSet};
@@ -16,7 +16,7 @@ use crate::device::Device;
 use crate::event::{Event, Observer};
 use crate::gate::Gate;
 use crate::libraries::Retirements;
-use crate::lock::{self, Lock};
+use crate::lock::{self, AtomicU64, Lock};
 use crate::plugins::{self, Plugin};
 
 /// Devices beyond this many are not offered.
