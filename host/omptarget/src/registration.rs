@@ -102,8 +102,8 @@ fn may_launch_from_other_threads(object: &LoadedObject) -> bool {
         return false;
     };
     let start = std::ptr::with_exposed_provenance(segment.start().0);
-    // SAFETY: the segment is readable, and its object is in the middle of registering.
     let imports = |name: &str| {
+        // SAFETY: the segment is readable, and its object is in the middle of registering.
         !unsafe { libc::memmem(start, segment.len(), name.as_ptr().cast(), name.len()) }.is_null()
     };
     imports("__kmpc_omp_target_task_alloc")
