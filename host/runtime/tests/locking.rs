@@ -164,6 +164,8 @@ fn threads_that_race_to_load_an_image_keep_exactly_one() {
 fn a_registration_against_a_launch_has_its_variable_mapped_before_its_kernel_runs() {
     let results = explore(PREEMPTIONS, |runtime| {
         let (mut client, variable) = (warm(runtime), array(&[10]));
+        // So that the launch has to catch up, and may do so on either side of the registration.
+        register(runtime, library(2));
         let other = beside(runtime, move |runtime| {
             register(runtime, library_with_variable(1, variable));
             let mut client = Client::new(runtime);
