@@ -57,8 +57,9 @@ impl Source {
 /// Whether `text` is a Fortran file's path, and not a C member access such as `s.f`.
 fn is_fortran_file(text: &str) -> bool {
     let extension = text.rsplit_once('.').map_or("", |(_, extension)| extension).to_lowercase();
+    let is_path = text.contains('/') && !text.contains('[');
     ["f90", "f95", "f03", "f08", "f18"].contains(&extension.as_str())
-        || text.contains('/') && ["f", "for", "ftn", "fpp"].contains(&extension.as_str())
+        || is_path && ["f", "for", "ftn", "fpp"].contains(&extension.as_str())
 }
 
 /// An item's name and where it is declared.

@@ -38,7 +38,18 @@ pub(crate) fn stop(ident: Option<&Ident>, error: &Error) -> ! {
         Error::NoImage { .. } => global::runtime().explain(),
         _ => advice(error).map(String::from).into_iter().collect(),
     };
+    // flang places its items but not its regions, and `-g` does not change that.
+    let ident = ident.filter(|_| Source::of_construct(ident).place.is_some() || !is_placed(error));
     stop_with(ident, format_args!("{}", describe(error)), &notes)
+}
+
+/// Whether the error is about an item whose declaration is known.
+fn is_placed(error: &Error) -> bool {
+    match error {
+        Error::Map(MapError::Overlaps { label, .. } | MapError::Absent { label, .. })
+        | Error::OutOfMemory { label, .. } => Source::of_item(*label).place.is_some(),
+        _ => false,
+    }
 }
 
 /// The error's message, with the names of the variables in it.
