@@ -4,6 +4,8 @@
 
 mod program;
 mod run;
+mod source;
 
 pub use program::{Program, programs_folder};
 pub use run::{Outcome, Run};
+pub use source::place_of;

@@ -1,0 +1,8 @@
+/* Launches one kernel and prints the process's peak resident memory in KiB. */
+#include "check.h"
+#include "peak.h"
+
+int main(void) {
+  CHECK(on_device());
+  printf("%ld ok\n", peak_kib());
+}
