@@ -15,6 +15,7 @@ mod gate;
 mod imports;
 mod leases;
 mod libraries;
+mod loader_index;
 mod loading;
 mod lock;
 mod plugins;
@@ -22,6 +23,7 @@ mod process;
 mod report;
 mod runtime;
 mod starting;
+mod variables;
 
 /// Not a stable interface: any release may change it.
 #[doc(hidden)]
