@@ -2,10 +2,12 @@
 //!
 //! `cargo xtask test` builds the libraries and fetches the compilers first.
 
+mod gpu;
 mod program;
 mod run;
 mod source;
 
+pub use gpu::{extract_image, offramp};
 pub use program::{Program, programs_folder};
 pub use run::{Outcome, Run};
 pub use source::place_of;

@@ -4,12 +4,15 @@
 //! each built as a shared library; `link`, the names of the libraries that `main` links; `flags`, for the compiler;
 //! and `env`, with a `NAME=value` on each line.
 
+use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use xtask::compilers::{CPU_OFFLOAD, Clang, LLVM};
+use xtask::device::VENDORS;
 use xtask::dist::Profile;
 use xtask::shell::{self, root, target};
 
@@ -45,6 +48,17 @@ impl Program {
         self
     }
 
+    /// Replaces the flags that choose the CPU device.
+    #[must_use]
+    pub fn only_flags(self, flags: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { flags: flags.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    pub fn is_fortran(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension == "f90")
+            || self.path.join("main.f90").exists()
+    }
+
     /// The variables in its `env` file.
     pub fn environment(&self) -> Vec<(String, String)> {
         let settings = self.words("env");
@@ -69,6 +83,12 @@ impl Program {
         (&self.path, self.clang, &self.flags, include_str!("program.rs")).hash(&mut digest);
         for file in files.iter().chain(&files_in(&programs_folder())?) {
             fs::read(file)?.hash(&mut digest);
+        }
+        // A GPU program has the device runtime linked in.
+        if self.flags.iter().any(|flag| flag == "-lompdevice") {
+            VENDORS.iter().try_for_each(|vendor| {
+                fs::read(vendor.archive()).map(|bytes| bytes.hash(&mut digest))
+            })?;
         }
         let name = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let folder = target(&format!("programs/{name}-{:016x}", digest.finish()));
@@ -113,12 +133,16 @@ impl Program {
             .args(["-O1", "-g", "-o", output])
             .args(&self.flags)
             .args(self.words("flags"));
-        let is_fortran = source.extension().is_some_and(|extension| extension == "f90");
-        if !is_fortran {
+        let is_fortran = self.is_fortran();
+        if is_fortran {
+            compiler.env("PATH", path_with_cuda()?);
+        } else {
             compiler.args(["-Wall", "-Werror", "-I"]).arg(programs_folder());
         }
         // The rest link against LLVM's runtime, as users' existing binaries do.
-        if is_fortran || self.clang == Clang::V23 {
+        if self.flags.iter().any(|flag| flag == CPU_OFFLOAD[1])
+            && (is_fortran || self.clang == Clang::V23)
+        {
             for folder in [Profile::Release.lib(), Path::new(LLVM).join("lib")] {
                 let option = format!("-L{}", folder.display());
                 compiler.args([&option, "-Xoffload-linker", &option]);
@@ -126,6 +150,14 @@ impl Program {
         }
         shell::output(compiler.args(["-ldl", "-lpthread", "-lm"]).args(extra)).map(drop)
     }
+}
+
+/// The `PATH`, with the CUDA tools in front.
+pub(crate) fn path_with_cuda() -> Result<OsString> {
+    let cuda = xtask::setup::cuda()?.join("bin");
+    Ok(env::join_paths(
+        [cuda].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
+    )?)
 }
 
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {

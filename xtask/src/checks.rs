@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::dist::{self, Profile};
-use crate::setup;
 use crate::shell::{self, cargo, target};
+use crate::{device, setup};
 
 /// Runs every check. A filter picks tests by name, and leaves out the lints.
 pub fn run(filter: Option<&str>) -> Result<()> {
@@ -15,9 +15,18 @@ pub fn run(filter: Option<&str>) -> Result<()> {
         shell::run(cargo().arg("check").args(everything))?;
         shell::run(cargo().arg("clippy").args(everything).args(["--", "--deny", "warnings"]))?;
         shell::run(with_loom("clippy").args(["--", "--deny", "warnings"]))?;
+        device::build()?;
+        for vendor in device::VENDORS {
+            shell::run(vendor.cargo("clippy").args([
+                "--package=offramp-device",
+                "--",
+                "--deny",
+                "warnings",
+            ]))?;
+        }
     }
     dist::build(Profile::Release)?;
-    dist::build(Profile::Checked)?;
+    dist::build_for_host(Profile::Checked)?;
     shell::run(cargo().args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(filter))?;
     shell::run(with_loom("test").args(filter))
 }

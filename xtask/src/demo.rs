@@ -11,7 +11,7 @@ use crate::shell::{self, root, target};
 
 pub fn run() -> Result<()> {
     setup::for_programs()?;
-    dist::build(Profile::Release)?;
+    dist::build_for_host(Profile::Release)?;
     let (source, program) = (root().join("tests/programs/demo/heat.c"), target("demo/heat"));
     shell::empty_folder(&target("demo"))?;
     shell::output(

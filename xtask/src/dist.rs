@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{self, cargo, copy, root, target};
+use crate::{device, setup};
 
 const SONAME: &str = "libomptarget.so.22.1";
 
@@ -15,7 +16,7 @@ const SONAME: &str = "libomptarget.so.22.1";
 const OTHER_SONAMES: [&str; 3] =
     ["libomptarget.so.16", "libomptarget.so.19.1", "libomptarget.so.23.1"];
 
-const PLUGINS: [&str; 2] = ["cpu", "legacy"];
+const PLUGINS: [&str; 3] = ["cpu", "legacy", "sim"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -44,12 +45,37 @@ impl Profile {
     }
 }
 
+/// Builds everything: [`build_for_host`], and what GPU programs are compiled with.
 pub fn build(profile: Profile) -> Result<()> {
+    device::build()?;
+    build_for_host(profile)?;
+    let bundled = profile.lib().join("offramp");
+    for vendor in device::VENDORS {
+        fs::create_dir(bundled.join(vendor.triple))?;
+        copy(&vendor.archive(), &bundled.join(vendor.triple).join("libompdevice.a"))?;
+    }
+    // Linked and not copied, since the vendors' files are not ours to pass on.
+    fs::create_dir(bundled.join("toolkits"))?;
+    for (name, found) in [("cuda", setup::cuda()), ("rocm", setup::rocm())] {
+        match found {
+            Ok(folder) => symlink(folder, bundled.join("toolkits").join(name))?,
+            Err(why) => {
+                eprintln!("warning: without {name}, that vendor's GPUs need --jit: {why:#}")
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Builds the libraries and programs, which needs nothing but Rust.
+pub fn build_for_host(profile: Profile) -> Result<()> {
     let options = ["--locked", "--profile", profile.name(), "--package"];
     shell::run(cargo().arg("build").args(options).args([
         "offramp-omptarget",
         "--package",
         "offramp-cli",
+        "--package",
+        "offramp-jit",
     ]))?;
     for plugin in PLUGINS {
         // A crate that is also built as a Rust library gets no link-time optimisation.
@@ -68,6 +94,7 @@ pub fn build(profile: Profile) -> Result<()> {
         &folder.join("include/offramp_plugin.h"),
     )?;
     copy(&built.join("libofframp_omptarget.so"), &lib.join(SONAME))?;
+    copy(&built.join("offramp-jit"), &lib.join("offramp/offramp-jit"))?;
     for plugin in PLUGINS {
         let file = format!("libofframp_plugin_{plugin}.so");
         copy(&built.join(&file), &lib.join("offramp").join(&file))?;

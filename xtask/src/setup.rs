@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use offramp_jit::toolkits;
 
 use crate::compilers::{Clang, LLVM};
 use crate::shell::{self, on_path, target};
@@ -64,6 +65,40 @@ pub fn rust_source() -> Result<PathBuf> {
     Ok(home.join(LIBRARY))
 }
 
+/// The machine's CUDA toolkit, or else the few parts of one that building needs, under `target/`.
+pub fn cuda() -> Result<PathBuf> {
+    if let Ok(installed) = toolkits::cuda(&target("tools")) {
+        return Ok(installed);
+    }
+    let home = target("tools/cuda");
+    once(&home, |home| {
+        let packages = home.join("packages");
+        fs::create_dir(&packages)?;
+        fetch_conda(&packages, &["--no-deps", "cuda-nvcc-tools=12.9", "cuda-nvvm-tools=12.9"])?;
+        for folder in ["bin", "include", "nvvm/libdevice"] {
+            fs::create_dir_all(home.join(folder))?;
+        }
+        // Copied, because flang does not recognise a toolkit through links.
+        for file in ["bin/ptxas", "bin/nvlink", "bin/fatbinary", "nvvm/libdevice/libdevice.10.bc"] {
+            shell::copy(&packages.join(file), &home.join(file))?;
+        }
+        // clang reads the toolkit's version from this header.
+        fs::write(home.join("include/cuda.h"), "#define CUDA_VERSION 12090\n")?;
+        Ok(fs::remove_dir_all(packages)?)
+    })?;
+    Ok(home)
+}
+
+/// The folder above the machine's `amdgcn/bitcode`, or else one under `target/`.
+pub fn rocm() -> Result<PathBuf> {
+    let installed = toolkits::rocm(&target("tools")).ok();
+    if let Some(root) = installed.as_ref().and_then(|bitcode| bitcode.ancestors().nth(2)) {
+        return Ok(root.into());
+    }
+    let home = target("tools/rocm");
+    once(&home, |home| fetch_conda(home, &["--no-deps", "rocm-device-libs=6.4.3"])).map(|()| home)
+}
+
 pub fn for_tests() -> Result<()> {
     install(&[FOR_PROGRAMS, FOR_TESTS].concat())?;
     for (component, subcommand) in [("clippy", "clippy"), ("rustfmt", "fmt")] {
@@ -76,6 +111,8 @@ pub fn for_tests() -> Result<()> {
             ]))?;
         }
     }
+    cuda()?;
+    rocm()?;
     once(&Clang::V16.home(), |home| unpack_debian_clang(home, 16))?;
     once(&Clang::V19.home(), |home| unpack_debian_clang(home, 19))?;
     once(&Clang::V23.home(), fetch_clang_23)
@@ -161,8 +198,8 @@ fn fetch_conda(home: &Path, packages: &[&str]) -> Result<()> {
     let manager =
         ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
             format!(
-                "{} come from conda-forge: put micromamba on the PATH, and try again",
-                packages.join(" and ")
+                "{} needs conda-forge: put micromamba on the PATH, and try again",
+                packages.last().copied().unwrap_or_default()
             )
         })?;
     fs::remove_dir(home)?;

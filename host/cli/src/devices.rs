@@ -1,6 +1,5 @@
 //! `offramp devices`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -30,10 +29,7 @@ pub fn list(installation: &Installation, plugins: &[String], as_json: bool) -> R
         runtime.start_all();
     }
     let text = if as_json { json_text(&runtime) } else { table_text(&runtime) };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    crate::print(&text)
 }
 
 fn json_text(runtime: &Runtime) -> String {

@@ -1,10 +1,13 @@
 //! The `offramp` command.
 
+mod cache;
 mod devices;
+mod flags;
 mod installation;
 mod run;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
@@ -37,6 +40,11 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the compiler flags that build a program for a device
+    Flags(flags::Choice),
+    /// Look after the JIT's cache
+    #[command(subcommand)]
+    Cache(cache::Action),
 }
 
 #[derive(Args)]
@@ -44,6 +52,14 @@ struct Selection {
     /// The plugins to use, in order, such as `cpu` [default: $OFFRAMP_DEVICES, or all]
     #[arg(long = "device", value_name = "PLUGIN", value_delimiter = ',')]
     plugins: Vec<String>,
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+fn print(text: &str) -> anyhow::Result<ExitCode> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 fn main() -> ExitCode {
@@ -55,6 +71,8 @@ fn main() -> ExitCode {
         Command::Devices { selection, json } => {
             devices::list(&installation, &selection.plugins, json)
         }
+        Command::Flags(choice) => print(&(flags::line(&installation, &choice)? + "\n")),
+        Command::Cache(action) => cache::run(action),
     });
     outcome.unwrap_or_else(|error| {
         eprintln!("offramp: error: {error:#}");

@@ -26,6 +26,16 @@ pub enum Vendor {
     Amd,
 }
 
+impl Vendor {
+    /// Its target triple, which also names the folder that has its device runtime.
+    pub fn triple(self) -> &'static str {
+        match self {
+            Self::Nvidia => "nvptx64-nvidia-cuda",
+            Self::Amd => "amdgcn-amd-amdhsa",
+        }
+    }
+}
+
 /// What to compile for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Target {

@@ -4,17 +4,14 @@
 //! Threads that race to load an image open the same file: the loader then runs its constructors
 //! once, and no thread waits for another outside the loader lock.
 
-use std::ffi::{CStr, CString, c_void};
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::AsRawFd;
+use std::ffi::{CStr, c_void};
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
 use offramp_core::image::elf::Elf;
 use offramp_plugin::Failure;
+use offramp_plugin::process::{MemoryFile, SharedObject};
 use offramp_plugin::table::{Binding, Load, SymbolKind};
 use rustix::mm::{MprotectFlags, mprotect};
 
@@ -24,39 +21,17 @@ use crate::{libomp, rewrite, shared};
 
 const PAGE: usize = 4096;
 
-/// A debugger reads an image through its descriptor, so this many stay open. Later images give
-/// theirs up, so that thousands of libraries fit under the usual limit of 1,024.
-const DESCRIPTOR_BUDGET: usize = 64;
-
-static OPEN_DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
-
 /// The file that holds an image as rewritten for one device.
 pub(crate) struct PrivateCopy {
     key: (usize, u64),
-    path: CString,
-    /// Closed early when the budget is spent; the loader knows the image by its path from then on.
-    file: std::sync::Mutex<Option<File>>,
+    file: MemoryFile,
 }
 
 impl PrivateCopy {
-    fn create(key: (usize, u64), bytes: &[u8]) -> std::io::Result<Self> {
-        static SERIAL: AtomicUsize = AtomicUsize::new(0);
-        let name = format!("offramp-image-on-cpu{}", key.0);
-        let mut file = File::from(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?);
-        file.write_all(bytes)?;
-        // The loader matches paths before files, and descriptors are reused, so each path spells a
-        // serial number in binary. It says the process id because `self` would mean the debugger.
-        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        let bits = (0..usize::BITS - serial.leading_zeros()).map(|bit| (serial >> bit) & 1);
-        let spelling: String = bits.map(|bit| ["./", ".//"][bit]).collect();
-        let path = CString::new(format!("/proc/{}/fd/{spelling}{}", own_pid(), file.as_raw_fd()))?;
-        OPEN_DESCRIPTORS.fetch_add(1, Ordering::Relaxed);
-        Ok(Self { key, path, file: Some(file).into() })
-    }
-
     /// The copy for `key`, made from `bytes` unless another thread has made one.
-    fn shared(key: (usize, u64), bytes: &[u8]) -> std::io::Result<Arc<Self>> {
-        let made = Arc::new(Self::create(key, bytes)?);
+    fn shared(key: (usize, u64), bytes: &[u8]) -> Result<Arc<Self>, Failure> {
+        let file = MemoryFile::new(&format!("offramp-image-on-cpu{}", key.0), bytes)?;
+        let made = Arc::new(Self { key, file });
         let mut shared = shared::lock();
         let slot = shared.copies.entry(key).or_default();
         let chosen = slot.upgrade().unwrap_or_else(|| Arc::clone(&made));
@@ -64,19 +39,10 @@ impl PrivateCopy {
         drop(shared);
         Ok(chosen)
     }
-
-    fn close(&self) {
-        if let Ok(mut file) = self.file.try_lock()
-            && file.take().is_some()
-        {
-            OPEN_DESCRIPTORS.fetch_sub(1, Ordering::Relaxed);
-        }
-    }
 }
 
 impl Drop for PrivateCopy {
     fn drop(&mut self) {
-        self.close();
         let mut shared = shared::lock();
         if shared.copies.get(&self.key).map(Weak::strong_count) == Some(0) {
             shared.copies.remove(&self.key);
@@ -84,15 +50,9 @@ impl Drop for PrivateCopy {
     }
 }
 
-/// This process's number as `/proc` has it, which differs from `getpid` in some containers.
-fn own_pid() -> String {
-    std::fs::read_link("/proc/self").map_or_else(|_| "self".into(), |pid| pid.display().to_string())
-}
-
 /// One reference to a loaded private copy.
 pub(crate) struct LoadedImage {
-    handle: NonNull<c_void>,
-    base: usize,
+    object: SharedObject,
     /// The runtime keeps these bytes alive until the image is unloaded.
     original: NonNull<[u8]>,
     /// Keyed by names inside `original`.
@@ -117,15 +77,11 @@ impl LoadedImage {
         for symbol in Elf::parse(bytes).and_then(|elf| elf.definitions()).map_err(Failure::new)? {
             offsets.entry(symbol.name).or_insert(symbol.offset);
         }
-        let copy = PrivateCopy::shared((device, load.library), &rewritten.bytes)
-            .map_err(|cause| Failure::new(format_args!("cannot make a file in memory: {cause}")))?;
+        let copy = PrivateCopy::shared((device, load.library), &rewritten.bytes)?;
         // SAFETY: the caller vouches for the image's constructors.
-        let (handle, base) = unsafe { open(&copy.path) }?;
-        if OPEN_DESCRIPTORS.load(Ordering::Relaxed) > DESCRIPTOR_BUDGET {
-            copy.close();
-        }
+        let object = unsafe { copy.file.load() }?;
         let (kernels, indirect_targets) = (HashMap::new(), Vec::new());
-        let mut image = Self { handle, base, original, offsets, kernels, indirect_targets, copy };
+        let mut image = Self { object, original, offsets, kernels, indirect_targets, copy };
         image.index_entries(load, needs);
         Ok(image)
     }
@@ -134,7 +90,7 @@ impl LoadedImage {
         for entry in load.entries.get() {
             let found = self.offsets.get_key_value(entry.name.get().to_bytes());
             let Some((&name, &offset)) = found else { continue };
-            let address = self.base + offset;
+            let address = self.object.base + offset;
             match entry.kind {
                 SymbolKind::Kernel => {
                     self.kernels.insert(name, Kernel { entry: address, needs });
@@ -155,7 +111,7 @@ impl LoadedImage {
     }
 
     pub(crate) fn address_of(&self, name: &CStr) -> Option<usize> {
-        self.offsets.get(name.to_bytes()).map(|offset| self.base + offset)
+        self.offsets.get(name.to_bytes()).map(|offset| self.object.base + offset)
     }
 
     pub(crate) fn kernel(&self, name: &CStr) -> Option<&Kernel> {
@@ -174,7 +130,7 @@ impl LoadedImage {
         // Threads that race to load the image would undo each other's change of protection.
         let _serial = shared::lock();
         for slot in slots {
-            let word = ptr::with_exposed_provenance_mut::<usize>(self.base + slot.offset);
+            let word = ptr::with_exposed_provenance_mut::<usize>(self.object.base + slot.offset);
             let page = word.map_addr(|address| address - address % PAGE).cast::<c_void>();
             let protect = |flags: MprotectFlags| match slot.is_protected {
                 // SAFETY: the page belongs to this image, and stays readable.
@@ -201,30 +157,5 @@ impl Drop for LoadedImage {
                 }
             }
         }
-        // SAFETY: the handle is this value's own, and the runtime no longer uses the image.
-        unsafe { libc::dlclose(self.handle.as_ptr()) };
-    }
-}
-
-/// Loads the file, and returns its handle and the address that it was loaded at.
-///
-/// # Safety
-/// The file's constructors run.
-unsafe fn open(path: &CStr) -> Result<(NonNull<c_void>, usize), Failure> {
-    // SAFETY: the caller's promise. `dlerror` gives this thread's message, and the link map, which
-    // starts with the load address, lives as long as the handle.
-    unsafe {
-        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
-        let mut link_map: *const usize = ptr::null();
-        if !handle.is_null() {
-            libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast());
-        }
-        if let (Some(handle), Some(&base)) = (NonNull::new(handle), link_map.as_ref()) {
-            return Ok((handle, base));
-        }
-        let reason = NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr()));
-        let reason = reason.unwrap_or(c"the loader gave no reason").to_string_lossy();
-        let prefix = format!("{}: ", path.to_string_lossy());
-        Err(Failure::new(reason.strip_prefix(&prefix).unwrap_or(&reason)))
     }
 }

@@ -1,0 +1,146 @@
+//! `offramp flags`.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use clap::Args;
+use offramp_jit::Vendor;
+use offramp_jit::toolkits::{self, ptx_feature, vendor_of};
+
+use crate::installation::Installation;
+
+/// They make the device's linker only join the bitcode. The JIT optimises it, and until then every
+/// function must stay, since another library may import it.
+const KEEP_BITCODE_WHOLE: [&str; 3] = [
+    "--lto-newpm-passes=verify",
+    "-mllvm=-enable-lto-internalization=false",
+    "-mllvm=-compute-dead=false",
+];
+
+#[derive(Args)]
+pub struct Choice {
+    /// `cpu`, an NVIDIA GPU such as `sm_90`, or an AMD GPU such as `gfx942`
+    #[arg(long)]
+    arch: String,
+    /// Embed bitcode, which needs no vendor toolkit and also runs on the simulator
+    #[arg(long)]
+    jit: bool,
+    /// Print flags for flang, not clang
+    #[arg(long)]
+    fortran: bool,
+}
+
+#[derive(Default)]
+struct Flags {
+    compile: Vec<String>,
+    link: Vec<String>,
+}
+
+impl Flags {
+    fn for_device_linker(&mut self, options: impl IntoIterator<Item = impl Into<String>>) {
+        self.link.extend(
+            options.into_iter().flat_map(|option| ["-Xoffload-linker".into(), option.into()]),
+        );
+    }
+}
+
+/// The flags for compiling and linking, on one line.
+pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
+    let (arch, lib) = (choice.arch.trim().to_lowercase(), installation.lib.display());
+    let mut flags = Flags {
+        compile: vec!["-fopenmp".into()],
+        link: vec![format!("-L{lib}"), format!("-Wl,-rpath,{lib}")],
+    };
+    match vendor_of(&arch) {
+        Some(vendor) => {
+            add_gpu(&mut flags, &installation.lib.join("offramp"), vendor, &arch, choice)?
+        }
+        None if arch == "cpu" => {
+            ensure!(!choice.jit, "--jit is for GPUs; the CPU device runs ordinary code");
+            flags.compile.push("-fopenmp-targets=x86_64-pc-linux-gnu".into());
+            flags.for_device_linker([format!("-L{lib}")]);
+        }
+        None => bail!(
+            "`{arch}` is not an architecture; use cpu, sm_NN (such as sm_90) or gfxNNN (such as gfx942)"
+        ),
+    }
+    if !choice.fortran {
+        // So that one set of flags also serves a compile that does not link.
+        flags.link.insert(0, "--start-no-unused-arguments".into());
+        flags.link.push("--end-no-unused-arguments".into());
+    }
+    let words = [flags.compile, flags.link].concat();
+    if let Some(word) = words.iter().find(|word| word.contains(char::is_whitespace)) {
+        bail!("a shell would split `{word}` at its space; move that folder, or link to it");
+    }
+    Ok(words.join(" "))
+}
+
+fn add_gpu(
+    flags: &mut Flags,
+    bundled: &Path,
+    vendor: Vendor,
+    arch: &str,
+    choice: &Choice,
+) -> Result<()> {
+    let runtime = bundled.join(vendor.triple());
+    ensure!(
+        runtime.join("libompdevice.a").is_file(),
+        "{} has no device runtime; run `cargo xtask dist`",
+        runtime.display()
+    );
+    flags.compile.push(format!("--offload-arch={arch}"));
+    flags.for_device_linker([format!("-L{}", runtime.display()), "-lompdevice".into()]);
+    if choice.jit {
+        flags.compile.push("-nogpulib".into());
+        flags.for_device_linker(KEEP_BITCODE_WHOLE);
+        if choice.fortran {
+            flags.link.push("-Wl,--embed-bitcode".into())
+        } else {
+            flags.compile.push("-fopenmp-target-jit".into())
+        }
+    }
+    match vendor {
+        Vendor::Nvidia => add_nvidia(flags, bundled, arch, choice),
+        Vendor::Amd if choice.jit => Ok(()),
+        Vendor::Amd => {
+            flags.compile.push(match toolkits::rocm(bundled) {
+                Ok(folder) => format!("--rocm-device-lib-path={}", folder.display()),
+                Err(why) => {
+                    eprintln!("offramp: warning: kernels that use math will not link: {why}");
+                    "-nogpulib".into()
+                }
+            });
+            Ok(())
+        }
+    }
+}
+
+fn add_nvidia(flags: &mut Flags, bundled: &Path, arch: &str, choice: &Choice) -> Result<()> {
+    let number: Option<u32> =
+        arch.trim_start_matches("sm_").trim_end_matches(char::is_alphabetic).parse().ok();
+    ensure!(number >= Some(70), "{arch} is too old: the device runtime needs sm_70 or later");
+    if choice.jit {
+        ensure!(
+            !choice.fortran,
+            "flang cannot embed bitcode for NVIDIA; leave out --jit, or use --arch gfx90a for the simulator"
+        );
+        // With no toolkit to ask, clang would pick a version of PTX that is too old.
+        let feature = format!("--cuda-feature={}", ptx_feature(arch));
+        flags.link.extend([format!("-Wl,--device-compiler={feature}"), feature]);
+        return Ok(());
+    }
+    let cuda = toolkits::cuda(bundled).map_err(|why| anyhow!("{why}, or use --jit"))?;
+    if choice.fortran {
+        let bin = cuda.join("bin");
+        ensure!(
+            toolkits::cuda_on_path().is_some(),
+            "flang finds CUDA only through the PATH; run: export PATH={}:$PATH",
+            bin.display()
+        );
+    } else {
+        // Without LTO each file would get a runtime of its own, with its own idea of the team.
+        flags.compile.extend([format!("--cuda-path={}", cuda.display()), "-foffload-lto".into()]);
+    }
+    Ok(())
+}
