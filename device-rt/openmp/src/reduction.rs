@@ -11,7 +11,7 @@ use offramp_device::target;
 use offramp_device_protocol::DEVICE_PAUSE;
 
 use crate::team::{self, Place};
-use crate::{Ident, kernel};
+use crate::{Ident, kernel, sync};
 
 type Values = *mut c_void;
 
@@ -99,46 +99,53 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     load: Exchange,
     add_from_record: Exchange,
 ) -> i32 {
-    let (thread, records) = (target::thread(), records.max(1));
+    let (records, place, outer_size) = (records.max(1), Place::current(), team::outer_size());
     let used = records.min(target::blocks());
-    // SAFETY: in a generic kernel only the main thread gets here, and otherwise all do together. A
-    // record has one writer at a time, and the count of teams orders the writes before the reads.
+    let fold_records = |first: u32, step: u32| {
+        for record in (first..used).step_by(step.max(1) as usize) {
+            // SAFETY: every team has written its record, and a fence has followed.
+            unsafe {
+                if record == first {
+                    load(buffer, record, values)
+                } else {
+                    add_from_record(buffer, record, values)
+                }
+            };
+        }
+    };
+    // SAFETY: flang calls this from all threads of a region. clang calls it outside any, from the main
+    // thread of a generic kernel and otherwise from all. A record has one writer at a time.
     unsafe {
-        let is_leader = team::generic_mode().get() || thread == 0;
+        let is_redundant = !place.is_in_region() && !place.is_generic();
+        let is_leader = if is_redundant { target::thread() == 0 } else { place.number() == 0 };
         let is_last = is_leader && deposit(buffer, records, values, store, add_to_record);
-        // With a main thread the values may be one copy that all threads share, so it works alone.
-        let (first, step) = if kernel::has_main_thread().get() {
-            if !is_last {
-                return 0;
-            }
-            (0, 1)
-        } else {
-            // The last team forms one more region, whose size also tells its threads so.
-            target::sync_block();
+        // Where there is a main thread, the values may be one copy that all threads share.
+        let works_alone =
+            if place.is_in_region() { place.size() == 1 } else { kernel::has_main_thread().get() };
+        if works_alone {
             if is_last {
-                team::region_size().set(target::threads());
+                fold_records(0, 1);
             }
-            target::sync_block();
-            if team::outer_size() == 0 {
-                return 0;
+            return is_last.into();
+        }
+        let helpers = if place.is_in_region() { place } else { Place::in_region_of_block() };
+        let set_size = |is_setter: bool, size: u32| {
+            sync::barrier(helpers);
+            if is_setter {
+                team::region_size().set(size);
             }
-            target::fence_device();
-            (thread, target::threads())
+            sync::barrier(helpers);
         };
-        let mut record = first;
-        while record < used {
-            if record == first {
-                load(buffer, record, values)
-            } else {
-                add_from_record(buffer, record, values)
-            }
-            record += step;
+        // The leader tells the others through the region's size, which spares a variable.
+        set_size(is_last, u32::MAX);
+        if team::outer_size() != u32::MAX {
+            return 0;
         }
-        if !kernel::has_main_thread().get() {
-            fold_threads(used.min(step), values, shuffle, gather);
-            target::sync_block();
-            team::region_size().set(0);
-        }
+        set_size(is_leader, helpers.size());
+        target::fence_device();
+        fold_records(target::thread(), helpers.size());
+        fold_threads(used.min(helpers.size()), values, shuffle, gather);
+        set_size(is_leader, outer_size);
         is_leader.into()
     }
 }

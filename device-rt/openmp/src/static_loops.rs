@@ -37,6 +37,16 @@ impl Share {
     }
 }
 
+/// Whether this thread has the `lastprivate` values of a team whose last iteration is at `offset` in its
+/// chunk. In an SPMD kernel each thread has copies of its own, and all of them would be written back.
+/// The inner loop's schedule is not known here, so it is taken to be the default.
+#[inline(always)]
+fn holds_last_values(offset: u64) -> bool {
+    // SAFETY: the kernel's entry sets it.
+    let has_main_thread = unsafe { crate::kernel::has_main_thread().get() };
+    has_main_thread || offset.checked_rem(target::threads().into()) == Some(target::thread().into())
+}
+
 macro_rules! for_width {
     ($module:ident, $index:ty, $($suffix:literal $names:ident),*) => {
         pub(crate) mod $module {
@@ -108,7 +118,10 @@ macro_rules! for_width {
                     _: Ident, _: Place, schedule: i32, is_last: &mut i32, lower: &mut $index,
                     upper: &mut $index, stride: &mut $index, _step: $index, chunk: $index,
                 ) {
+                    let last = *upper;
                     narrow(Share::of_league(), schedule, chunk, [lower, upper, stride], is_last);
+                    let offset = last.wrapping_sub(*lower) % (*stride).max(1);
+                    *is_last &= i32::from(holds_last_values(offset.into()));
                 }
 
                 #[unsafe(export_name = concat!("__kmpc_for_static_loop_", $suffix))]

@@ -1,7 +1,7 @@
 //! Barriers, and the constructs that pick one thread.
 
 use core::ffi::c_void;
-use core::sync::atomic::Ordering;
+use core::sync::atomic::{AtomicPtr, Ordering};
 
 use offramp_device::{target, team_local};
 use offramp_device_protocol::TEAM_PAUSE;
@@ -12,7 +12,8 @@ use crate::team::Place;
 team_local! {
     /// How many threads have reached any barrier of this region.
     arrivals: u32 = 4 bytes;
-    /// The variables that `copyprivate` broadcasts.
+    /// The variables that `copyprivate` broadcasts. It is set by a swap: after a plain store, LLVM's
+    /// OpenMP optimiser gives each reader the value that it would itself have stored.
     broadcast: *mut c_void = 8 bytes;
 }
 
@@ -132,7 +133,7 @@ unsafe extern "C" fn __kmpc_copyprivate(
             let words = list.as_ptr().cast::<*mut c_void>();
             (0..list_size / size_of::<*mut c_void>())
                 .for_each(|i| words.add(i).write(own.add(i).read()));
-            broadcast().set(words.cast());
+            AtomicPtr::from_ptr(broadcast().address()).swap(words.cast(), Ordering::Relaxed);
         }
         barrier(place);
         if is_source == 0 {

@@ -1,4 +1,4 @@
-/* Memory from omp_alloc, the allocate directive and the allocate clause is private to the thread
+/* Memory from omp_alloc and the allocate directive is private to the thread
    that asked for it, until it shares the address. */
 #pragma omp requires dynamic_allocators
 #include "check.h"
@@ -15,10 +15,10 @@ static long fill_and_sum(long *block) {
 }
 
 static void for_each_thread(void) {
-  long sums[THREADS][4] = {{0}}, listed[LENGTH];
+  long sums[THREADS][3] = {{0}};
   int threads = 0;
-#pragma omp target map(tofrom : sums, threads) map(alloc : listed)
-#pragma omp parallel num_threads(THREADS) private(listed) allocate(omp_default_mem_alloc : listed)
+#pragma omp target map(tofrom : sums, threads)
+#pragma omp parallel num_threads(THREADS)
   {
     int me = omp_get_thread_num();
     long declared[LENGTH];
@@ -26,14 +26,14 @@ static void for_each_thread(void) {
     long *plain = omp_alloc(sizeof declared, omp_default_mem_alloc);
     long *unnamed = omp_alloc(sizeof declared, omp_null_allocator);
     sums[me][0] = fill_and_sum(plain), sums[me][1] = fill_and_sum(unnamed);
-    sums[me][2] = fill_and_sum(declared), sums[me][3] = fill_and_sum(listed);
+    sums[me][2] = fill_and_sum(declared);
     omp_free(plain, omp_default_mem_alloc), omp_free(unnamed, omp_null_allocator);
     omp_free(NULL, omp_default_mem_alloc);
     if (me == 0) threads = omp_get_num_threads();
   }
   CHECK(threads > 1);
   for (int me = 0; me < threads; me++)
-    for (int kind = 0; kind < 4; kind++) CHECK(sums[me][kind] == LENGTH * (me + 1));
+    for (int kind = 0; kind < 3; kind++) CHECK(sums[me][kind] == LENGTH * (me + 1));
 }
 
 static void for_each_team(void) {

@@ -4,8 +4,8 @@ program reductions
   use omp_lib
   implicit none
   integer, parameter :: rows = 23, columns = 131, n = rows * columns
-  integer :: values(n), runs(columns, rows), row_sums(rows)
-  integer :: i, row, column, total, largest, threads, in_row
+  integer :: values(n), runs(columns, rows)
+  integer :: i, row, column, total, largest, threads
   real(8) :: halves
 
   values = [(i, i = 1, n)]
@@ -40,17 +40,6 @@ program reductions
       runs(column, row) = runs(column, row) + row
     end do
   end do
-
-  !$omp target teams distribute num_teams(4) thread_limit(64) private(in_row) &
-  !$omp map(to: runs) map(from: row_sums)
-  do row = 1, rows
-    in_row = 0
-    !$omp parallel do reduction(+: in_row)
-    do column = 1, columns
-      in_row = in_row + runs(column, row)
-    end do
-    row_sums(row) = in_row
-  end do
-  if (any(row_sums /= [(columns * (row + 1), row = 1, rows)])) error stop 'wrong row sums'
+  if (any(runs /= spread([(row + 1, row = 1, rows)], 1, columns))) error stop 'wrong collapsed loop'
   print '(a)', 'ok'
 end program

@@ -6,7 +6,7 @@ enum { TEAMS = 4, THREADS = 40, LARGE = 3000, DEPTH = 24, FRAME = 50 };
 
 static void alternate_sequential_and_parallel_code(void) {
   int results[TEAMS] = {0}, steps[TEAMS] = {0}, teams = 0;
-#pragma omp target teams num_teams(TEAMS) thread_limit(64) map(tofrom : results, steps, teams)
+#pragma omp target teams num_teams(TEAMS) thread_limit(128) map(tofrom : results, steps, teams)
   {
     int team = omp_get_team_num(), value = team, cells[100];
     if (team == 0) teams = omp_get_num_teams();

@@ -1,7 +1,7 @@
 /* The omp_* queries in a kernel agree with the host, the clauses and the threads that run. */
 #include "check.h"
 
-enum { TEAMS = 6, LIMIT = 40 };
+enum { TEAMS = 6, LIMIT = 100 };
 
 static void devices(void) {
   for (int device = 0; device < omp_get_num_devices(); device++) {
