@@ -124,17 +124,24 @@ pub fn fail(parts: &[&[u8]]) -> ! {
     // SAFETY: the host lends the console, and only the first thread to fail writes the message.
     unsafe {
         if !console.is_null() && (*console).has_failed.swap(1, Ordering::Relaxed) == 0 {
-            let (message, mut end) = (&mut (*console).failure, 1);
-            for (slot, byte) in message.iter_mut().zip(parts.iter().copied().flatten()) {
-                (*slot, end) = (*byte, end + 1);
+            let (message, mut len) = (&mut (*console).failure, 0);
+            for part in parts {
+                for (slot, byte) in message.get_mut(len..).unwrap_or_default().iter_mut().zip(*part)
+                {
+                    *slot = *byte;
+                }
+                len = FAILURE_CAPACITY.min(len + part.len());
             }
-            (*console).failure_end.store(end, Ordering::Release);
+            (*console).failure_end.store(len as u32 + 1, Ordering::Release);
         }
         // A trap stops every thread, so the others give the first time to write.
-        for _ in 0..1 << 16 {
-            if console.is_null() || (*console).failure_end.load(Ordering::Acquire) != 0 {
-                break;
-            }
+        // It counts down, because LLVM 22 fails on gfx11 with what a `for` loop here compiles to.
+        let mut patience: u32 = 1 << 16;
+        while patience > 0
+            && !console.is_null()
+            && (*console).failure_end.load(Ordering::Acquire) == 0
+        {
+            patience -= 1;
             target::pause::<{ offramp_device_protocol::DEVICE_PAUSE }>();
         }
     }

@@ -6,7 +6,7 @@ int constructed = 0;
 
 struct Numbered {
   int number = ++constructed, on_host = omp_is_initial_device();
-  const Numbered *self = this;
+  const int *counter = &constructed;
   virtual int scaled() const { return number; }
 };
 struct Tenfold : Numbered {
@@ -28,7 +28,7 @@ int main() {
 #pragma omp target parallel for num_threads(3) map(tofrom : scaled)
     for (int i = 0; i < 3; i++) {
       const Numbered *object = i ? &rest[i - 1] : &first;
-      if (object->self == object && !object->on_host) scaled[i] = object->self->scaled();
+      if (object->counter == &constructed && !object->on_host) scaled[i] = object->scaled();
     }
     CHECK(scaled[0] == 1 && scaled[1] == 20 && scaled[2] == 30);
   }

@@ -14,6 +14,12 @@ const NATIVE: [&str; 5] = ["sm_80", "sm_90", "gfx90a", "gfx942", "gfx1100"];
 /// AMD's warps of 32.
 const ON_NARROW_WARPS: &str = "gfx1100";
 
+/// What NVIDIA's driver defines when it loads an image.
+const DRIVERS_PREFIX: &str = " .nv.";
+
+/// flang 22 cannot compile calls of math functions for NVIDIA.
+const ONLY_FOR_AMD: &str = "fortran-math-agrees-with-the-host.f90";
+
 const ACROSS_LIBRARIES: [&str; 11] = [
     "cases/kernel-before-its-image-is-registered",
     "cases/kernels-in-library-constructor-and-destructor",
@@ -35,12 +41,16 @@ fn simulate(path: &Path, arch: &str, level: &str) -> Result<()> {
 
 /// The link has run ptxas and nvlink, or lld. This checks what they made.
 fn build_natively(path: &Path, arch: &str) -> Result<()> {
-    let image = extract_image(&Program::new(path).for_gpu(arch, &[])?.flag("-O2").build()?)?;
+    let program = Program::new(path).for_gpu(arch, &[])?.flag("-O2");
+    // flang 22's debug information for GPUs is malformed.
+    let program = if program.is_fortran() { program.flag("-g0") } else { program };
+    let image = extract_image(&program.build()?)?;
     let listing = shell::output(
         llvm_tool("llvm-readelf").args(["--file-header", "--symbols", "--wide"]).arg(&image),
     )?;
-    let undefined =
-        listing.lines().filter(|line| line.contains(" UND ") && line.contains("GLOBAL"));
+    let undefined = listing.lines().filter(|line| {
+        line.contains(" UND ") && line.contains("GLOBAL") && !line.contains(DRIVERS_PREFIX)
+    });
     ensure!(undefined.clone().count() == 0, "undefined: {:?}", undefined.collect::<Vec<_>>());
     ensure!(
         listing.contains("_kernel_environment") && listing.contains("__offramp_services"),
@@ -78,7 +88,10 @@ fn main() -> Result<()> {
         if path.to_string_lossy().contains("reduc") {
             on_simulator.push((path.clone(), ON_NARROW_WARPS, "-O2"));
         }
-        for arch in NATIVE {
+        for arch in NATIVE
+            .into_iter()
+            .filter(|arch| !(path.ends_with(ONLY_FOR_AMD) && arch.starts_with("sm_")))
+        {
             let path = path.clone();
             add(
                 format!("native/{arch}/{}", path.display()),
