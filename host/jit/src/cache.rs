@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fmt};
 
+use rustix::process::{Resource, getrlimit};
+
 /// Its last byte is the format's version. An entry of any other version is a miss.
 const MAGIC: &[u8; 8] = b"OFFRAMP1";
 const EXTENSION: &str = "entry";
@@ -45,12 +47,38 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// What the entry holds, or `None` if it is damaged or of another version.
+    /// What the entry holds, or `None` if it is damaged, of another version or not to be trusted.
     pub fn description(&self) -> Option<String> {
         let key = Key::from_hex(self.path.file_stem()?.as_encoded_bytes()).ok()?;
-        open(&key, &fs::read(&self.path).ok()?)
+        open(&key, &read_trusted(&self.path)?.1)
             .map(|(description, _)| String::from_utf8_lossy(description).into())
     }
+}
+
+/// An entry is code that will run, so it must be one that only this user or root could write.
+fn read_trusted(path: &Path) -> Option<(File, Vec<u8>)> {
+    // Opening a pipe would wait for a writer.
+    let mut file: File = path.is_file().then(|| File::open(path))?.ok()?;
+    let metadata: fs::Metadata = file.metadata().ok()?;
+    if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid())
+        || metadata.mode() & 0o022 != 0
+    {
+        return None;
+    }
+    let mut entry: Vec<u8> = Vec::new();
+    file.read_to_end(&mut entry).ok()?;
+    Some((file, entry))
+}
+
+/// Fills a new file. Writing past `ulimit -f` would kill the program, so that is an error first.
+pub(crate) fn fill(file: &mut File, bytes: &[u8]) -> io::Result<()> {
+    let limit: Option<u64> = getrlimit(Resource::Fsize).current;
+    if limit.is_some_and(|limit| bytes.len() as u64 > limit) {
+        let why: String =
+            format!("a file of {} bytes is more than `ulimit -f` allows", bytes.len());
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+    }
+    file.write_all(bytes)
 }
 
 fn checksum(key: &Key, body: &[u8]) -> blake3::Hash {
@@ -118,17 +146,7 @@ impl Cache {
 
     /// The result that is stored for `key`.
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
-        let path = Some(self.path_of(key)).filter(|path| path.is_file())?;
-        let mut file = File::open(path).ok()?;
-        // An entry is code that will run, so it must be one that only this user or root could write.
-        let metadata = file.metadata().ok()?;
-        if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid())
-            || metadata.mode() & 0o022 != 0
-        {
-            return None;
-        }
-        let mut entry: Vec<u8> = Vec::new();
-        file.read_to_end(&mut entry).ok()?;
+        let (file, entry) = read_trusted(&self.path_of(key))?;
         let (_, result) = open(key, &entry)?;
         if !self.is_read_only {
             // Failing to mark it only makes it look older.
@@ -140,7 +158,8 @@ impl Cache {
     /// Stores a result unless the cache is read-only, and evicts what no longer fits.
     pub fn put(&self, key: &Key, description: &str, result: &[u8]) -> io::Result<()> {
         let body = [description.replace('\n', " ").as_bytes(), b"\n", result].concat();
-        if self.is_read_only || body.len() as u64 > self.cap {
+        let entry: Vec<u8> = [MAGIC, &checksum(key, &body).as_bytes()[..], &body].concat();
+        if self.is_read_only || entry.len() as u64 > self.cap {
             return Ok(());
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
@@ -148,7 +167,9 @@ impl Cache {
             .prefix(UNFINISHED_PREFIX)
             .suffix(".entry")
             .tempfile_in(&self.folder)?;
-        file.write_all(&[MAGIC, &checksum(key, &body).as_bytes()[..], &body].concat())?;
+        fill(file.as_file_mut(), &entry)?;
+        // The kernel's own stamp is coarse, and could make this look older than an entry just used.
+        let _ = file.as_file().set_modified(SystemTime::now());
         file.persist(self.path_of(key))?;
         let mut kept: u64 = 0;
         for listing in self.list()? {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use serde::de::DeserializeOwned;
 use serde_bytes::Bytes;
 
-use crate::cache::{Cache, Key};
+use crate::cache::{self, Cache, Key};
 use crate::job::{Compilation, Compiled, Job, Request, Symbols, Target};
 use crate::toolkits::{self, Llvm};
 
@@ -96,7 +96,7 @@ impl Jit {
         let scratch =
             || rustix::fs::memfd_create(COMPILER, rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
         let (mut input, output, errors) = (scratch()?, scratch()?, scratch()?);
-        input.write_all(request)?;
+        cache::fill(&mut input, request)?;
         input.rewind()?;
         let mut command = Command::new(self.folder.join(COMPILER));
         command
@@ -107,12 +107,18 @@ impl Jit {
         // A program that reaps its own children takes the status, so the answer proves itself.
         let status = command.spawn()?.wait();
         let (answer, errors) = (contents(output)?, contents(errors)?);
+        let errors = String::from_utf8_lossy(&errors);
+        // LLVM only warns of this, and goes on to make code for no real GPU.
+        if let Some((gpu, _)) =
+            errors.lines().find_map(|line| line.split_once(" is not a recognized processor"))
+        {
+            return Ok(Err(format!("{} does not know the GPU {gpu}", self.llvm.library.display())));
+        }
         if let Some((answer, checksum)) = answer.split_last_chunk::<{ blake3::OUT_LEN }>()
             && blake3::hash(answer) == *checksum
         {
             return Ok(Ok(answer.into()));
         }
-        let errors = String::from_utf8_lossy(&errors);
         let said = errors
             .lines()
             .filter(|line| !line.is_empty())

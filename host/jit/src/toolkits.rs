@@ -56,16 +56,18 @@ impl Llvm {
 
 /// The vendor of an architecture such as `sm_90` or `gfx942:xnack+`.
 pub fn vendor_of(arch: &str) -> Option<Vendor> {
-    let is_model = |rest: &str| {
-        let model = rest.split(':').next().unwrap_or_default();
+    let is_model = |model: &str| {
         model.len() >= 2
             && model.starts_with(|c: char| c.is_ascii_digit())
             && model.chars().all(|c| c.is_ascii_alphanumeric())
     };
-    let mut prefixes = [("sm_", Vendor::Nvidia), ("gfx", Vendor::Amd)].into_iter();
-    prefixes.find_map(|(prefix, vendor)| {
-        arch.strip_prefix(prefix).is_some_and(is_model).then_some(vendor)
-    })
+    if let Some(model) = arch.strip_prefix("sm_") {
+        return is_model(model).then_some(Vendor::Nvidia);
+    }
+    let mut parts = arch.strip_prefix("gfx")?.split(':');
+    let is_feature =
+        |part: &str| matches!(part.strip_suffix(['+', '-']), Some("xnack" | "sramecc"));
+    (is_model(parts.next()?) && parts.all(is_feature)).then_some(Vendor::Amd)
 }
 
 /// The threads in a warp of this architecture.

@@ -24,6 +24,11 @@ fn vendor(module: Module) -> Result<Vendor> {
     }
 }
 
+/// The GPU that the module was built for.
+fn processor(module: Module) -> Option<String> {
+    module.functions().into_iter().find_map(|function| function.setting("target-cpu"))
+}
+
 /// What the module uses and another image would have to define.
 fn imports(module: Module) -> Vec<Value> {
     let is_import = |symbol: &Value| {
@@ -56,8 +61,7 @@ type MathLibrary = std::result::Result<Vec<PathBuf>, String>;
 pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Result<Compiled> {
     let module = Module::parse(job.image)?;
     let vendor = vendor(module)?;
-    let built_for =
-        module.functions().into_iter().find_map(|function| function.setting("target-cpu"));
+    let built_for: Option<String> = processor(module);
     let machine = gpu_machine(module, vendor, built_for.as_deref(), &job.target)?;
     add_list_kernel(module, vendor, "llvm.global_ctors", CONSTRUCTOR);
     add_list_kernel(module, vendor, "llvm.global_dtors", DESTRUCTOR);
@@ -71,6 +75,14 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
             return Err(
                 "it imports from a library that is built for the other vendor's GPUs".into()
             );
+        }
+        if let Some((own, other)) = built_for.as_deref().zip(processor(provider))
+            && warp_size_of(own) != warp_size_of(&other)
+        {
+            return Err(format!(
+                "it imports from a library that is built for {other}, which has another warp size"
+            )
+            .into());
         }
         link::link_provider(module, provider, index, &mut homes)?;
     }
@@ -86,6 +98,11 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     let imported_variables = link::route_imports(module, &homes)?;
     if job.target != Target::Simulator {
         module.functions().into_iter().for_each(Value::forget_processor);
+    }
+    // NVIDIA's math asks this about the GPU, and only the pipelines that run before linking answer.
+    if job.target != Target::Simulator && module.function("__nvvm_reflect").is_some() {
+        machine.run("globaldce", module)?;
+        machine.run("default<O0>", module)?;
     }
     machine.run(if is_unoptimised { "always-inline,globaldce" } else { "lto<O2>" }, module)?;
     reject_unresolved(module, &job.target)?;

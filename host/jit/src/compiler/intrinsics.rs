@@ -241,6 +241,7 @@ fn amd(text: &mut Text, warp_size: u32) {
         Operation::HiddenArguments,
         NONE,
     );
+    dispatch_packet(text);
     text.forward(&name("s.memrealtime"), "i64", "", "", Operation::Clock, NONE);
     text.forward(&name("s.barrier"), "void", "", "", Operation::Barrier, ["0", "0", "1"]);
     text.forward(&name("wave.barrier"), "void", "", "", Operation::Ballot, [&converged, "1", "0"]);
@@ -309,4 +310,30 @@ fn amd(text: &mut Text, warp_size: u32) {
         );
         text.define(&name(&format!("mbcnt.{half}")), "i32", "i32 %mask, i32 %base", &body);
     }
+}
+
+/// HSA's record of a launch, with the fields that code reads: the block's size on each axis from byte
+/// 4, and the grid's, in threads, from byte 12. It stays a call, since its readers take it for constant
+/// and could otherwise be moved ahead of the stores.
+fn dispatch_packet(text: &mut Text) {
+    let packet: String = format!("@{PREFIX}packet");
+    let fill = |axis: usize| {
+        let operands: [&str; 3] = [&axis.to_string(), "0", "0"];
+        format!(
+            "{}\n{}\n%all{axis} = mul i64 %threads{axis}, %blocks{axis}\n\
+             %block{axis} = trunc i64 %threads{axis} to i16\n%grid{axis} = trunc i64 %all{axis} to i32\n\
+             store i16 %block{axis}, ptr getelementptr (i8, ptr {packet}, i64 {})\n\
+             store i32 %grid{axis}, ptr getelementptr (i8, ptr {packet}, i64 {})\n",
+            ask(&format!("%threads{axis}"), Operation::Threads, operands),
+            ask(&format!("%blocks{axis}"), Operation::Blocks, operands),
+            4 + 2 * axis,
+            12 + 4 * axis
+        )
+    };
+    text.0 += &format!(
+        "{packet} = thread_local global [8 x i64] zeroinitializer\n\
+         define ptr addrspace(4) @{PREFIX}llvm.amdgcn.dispatch.ptr() noinline {{\n{}\
+         %r = addrspacecast ptr {packet} to ptr addrspace(4)\nret ptr addrspace(4) %r\n}}\n",
+        (0..3).map(fill).collect::<String>()
+    );
 }
