@@ -33,9 +33,7 @@ unsafe extern "C" fn __kmpc_target_init(
     // SAFETY: in SPMD mode every thread stores the same values, and none changes before a barrier. In
     // generic mode the others read nothing until the main thread has met them at one.
     unsafe {
-        if kernel.may_nest != 0 {
-            team::own_nesting().set(0);
-        }
+        team::own_nesting().set(0);
         if !is_generic || is_main {
             team::generic_mode().set(is_generic);
             team::may_nest().set(kernel.may_nest != 0);

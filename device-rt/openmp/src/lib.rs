@@ -11,6 +11,7 @@
 #![recursion_limit = "256"]
 
 mod allocation;
+mod copyprivate;
 mod dynamic_loops;
 mod fortran;
 mod invoke;

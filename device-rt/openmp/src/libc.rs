@@ -61,6 +61,21 @@ unsafe extern "C" fn __assert_fail(
     ])
 }
 
+/// OpenMP's `error` directive at execution time.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_error(_: crate::Ident, severity: i32, message: *const u8) {
+    const WARNING: i32 = 1;
+    let message =
+        if message.is_null() { c"an error directive was reached".as_ptr().cast() } else { message };
+    // SAFETY: the compiler passes a string.
+    unsafe {
+        if severity != WARNING {
+            console::fail(&[c_string(message, usize::MAX)]);
+        }
+        console::print(b"warning: %s\n", (&raw const message).cast());
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn abort() -> ! {
     console::fail(&[b"abort was called"])

@@ -13,7 +13,7 @@ use spin::mutex::SpinMutex;
 use crate::Ident;
 use crate::team::Place;
 
-struct Pause;
+pub(crate) struct Pause;
 
 impl spin::RelaxStrategy for Pause {
     #[inline(always)]
@@ -23,7 +23,7 @@ impl spin::RelaxStrategy for Pause {
 }
 
 /// All zero bytes are an open lock, which is how the compiler makes a critical section's.
-type Lock = SpinMutex<(), Pause>;
+pub(crate) type Lock = SpinMutex<(), Pause>;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn omp_init_lock(lock: *mut Lock) {

@@ -69,9 +69,13 @@ macro_rules! for_width {
                 let kind = schedule & SCHEDULE_KIND;
                 if matches!(kind, STATIC_CHUNKED | STATIC_SIMD_CHUNKED | DISTRIBUTE_CHUNKED) {
                     let chunk = chunk.max(1);
-                    *is_last = (span / chunk % count == number).into();
-                    *lower = lower.wrapping_add(number.wrapping_mul(chunk));
-                    (*upper, *stride) = (lower.wrapping_add(chunk - 1), count.wrapping_mul(chunk));
+                    let last_chunk = span / chunk;
+                    *is_last = (last_chunk % count == number).into();
+                    // Nothing here may run far past the loop's end, where the counter would wrap.
+                    let start = if number <= last_chunk { number * chunk } else { span.wrapping_add(1) };
+                    *lower = lower.wrapping_add(start);
+                    *upper = lower.wrapping_add((chunk - 1).min(span.saturating_sub(start)));
+                    *stride = count.saturating_mul(chunk).min(span.saturating_add(1));
                 } else {
                     let trips = span.wrapping_add(1);
                     let (start, len) = even_block(share, trips);

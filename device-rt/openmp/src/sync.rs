@@ -1,7 +1,6 @@
 //! Barriers, and the constructs that pick one thread.
 
-use core::ffi::c_void;
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::sync::atomic::Ordering;
 
 use offramp_device::{target, team_local};
 use offramp_device_protocol::TEAM_PAUSE;
@@ -12,9 +11,6 @@ use crate::team::Place;
 team_local! {
     /// How many threads have reached any barrier of this region.
     arrivals: u32 = 4 bytes;
-    /// The variables that `copyprivate` broadcasts. It is set by a swap: after a plain store, LLVM's
-    /// OpenMP optimiser gives each reader the value that it would itself have stored.
-    broadcast: *mut c_void = 8 bytes;
 }
 
 /// # Safety
@@ -111,40 +107,6 @@ macro_rules! stateless {
 pub(crate) use stateless;
 
 stateless!(__kmpc_end_masked __kmpc_end_master __kmpc_end_single);
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __kmpc_copyprivate(
-    _: Ident,
-    place: Place,
-    list_size: usize,
-    own: *mut *mut c_void,
-    copy: unsafe extern "C" fn(*mut c_void, *mut c_void),
-    is_source: i32,
-) {
-    let place = place.decoded();
-    if place.size() == 1 {
-        return;
-    }
-    // SAFETY: all threads of the region make this call, and one is the source. The compiler has put
-    // the variables where other threads can read them, but not the list of their addresses.
-    unsafe {
-        let list = (is_source != 0).then(|| crate::allocation::from_heap(list_size));
-        if let Some(list) = list {
-            let words = list.as_ptr().cast::<*mut c_void>();
-            (0..list_size / size_of::<*mut c_void>())
-                .for_each(|i| words.add(i).write(own.add(i).read()));
-            AtomicPtr::from_ptr(broadcast().address()).swap(words.cast(), Ordering::Relaxed);
-        }
-        barrier(place);
-        if is_source == 0 {
-            copy(own.cast(), broadcast().get());
-        }
-        barrier(place);
-        if let Some(list) = list {
-            offramp_device::heap::release(list);
-        }
-    }
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn __kmpc_warp_active_thread_mask() -> u64 {

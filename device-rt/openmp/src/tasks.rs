@@ -109,9 +109,34 @@ unsafe extern "C" fn __kmpc_omp_task_with_deps(
     unsafe { __kmpc_omp_task(ident, place, task) }
 }
 
-/// Splits the loop of `pattern` into tasks, each a copy of it with bounds of its own.
+type Duplicate = Option<unsafe extern "C" fn(*mut Task, *mut Task, i32)>;
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_taskloop(
+    ident: Ident,
+    place: Place,
+    pattern: *mut Task,
+    condition: i32,
+    lower: *const u64,
+    upper: *const u64,
+    step: i64,
+    no_group: i32,
+    schedule: i32,
+    amount: u64,
+    duplicate: Duplicate,
+) {
+    // SAFETY: the arguments are the compiler's.
+    unsafe {
+        __kmpc_taskloop_5(
+            ident, place, pattern, condition, lower, upper, step, no_group, schedule, amount, 0,
+            duplicate,
+        )
+    };
+}
+
+/// Splits the loop of `pattern` into tasks, each a copy of it with bounds of its own.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_taskloop_5(
     ident: Ident,
     place: Place,
     pattern: *mut Task,
@@ -122,7 +147,8 @@ unsafe extern "C" fn __kmpc_taskloop(
     _no_group: i32,
     schedule: i32,
     amount: u64,
-    duplicate: Option<unsafe extern "C" fn(*mut Task, *mut Task, i32)>,
+    is_strict: i32,
+    duplicate: Duplicate,
 ) {
     const GRAIN_SIZE: i32 = 1;
     const TASK_COUNT: i32 = 2;
@@ -131,16 +157,23 @@ unsafe extern "C" fn __kmpc_taskloop(
         let Header { flags, size, .. } = *header(pattern);
         let (mut lower, trips) =
             ((*pattern).lower, (*pattern).upper.wrapping_sub((*pattern).lower).wrapping_add(1));
+        // An empty loop's upper bound is -1, which a 32-bit counter may have widened with zeros.
         let trips = if (trips as i64) < 0 { 0 } else { trips };
+        let (grain, is_exact) = (amount.max(1), schedule == GRAIN_SIZE && is_strict != 0);
         let tasks = match schedule {
-            GRAIN_SIZE => trips / amount.max(1),
+            _ if trips == 1 << 32 => 1,
+            GRAIN_SIZE if is_exact => trips.div_ceil(grain),
+            GRAIN_SIZE => trips / grain,
             TASK_COUNT => amount,
             _ => 1,
         };
+        // The optimiser does not look for regions in these tasks when it says that none can nest.
+        crate::team::may_nest().set(true);
         let tasks = tasks.max(1).min(trips);
         for index in 0..tasks {
-            let (len, is_last) =
-                (trips / tasks + u64::from(index < trips % tasks), index + 1 == tasks);
+            let even = trips / tasks + u64::from(index < trips % tasks);
+            let len = if is_exact && tasks > 1 { grain.min(trips - index * grain) } else { even };
+            let is_last = index + 1 == tasks;
             // The copy keeps pointing at the pattern's shared variables.
             let task = __kmpc_omp_task_alloc(ident, place, flags, size, 0, (*pattern).entry);
             task.cast::<u8>().copy_from_nonoverlapping(pattern.cast(), size);

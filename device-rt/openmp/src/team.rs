@@ -10,7 +10,7 @@ pub(crate) const MAX_THREADS: usize = 1024;
 team_local! {
     /// Whether the kernel runs in generic mode.
     pub(crate) generic_mode: bool = 1 bytes;
-    /// Whether the kernel may have nested regions. If not, `nesting` is not kept.
+    /// Whether the kernel may have nested regions. If not, the optimiser drops `nestings`.
     pub(crate) may_nest: bool = 1 bytes;
     /// The number of threads in the outermost region, or 0 outside it.
     pub(crate) region_size: u32 = 4 bytes;
@@ -27,7 +27,7 @@ pub(crate) fn own_nesting() -> offramp_device::TeamLocal<u8> {
 /// How many regions this thread is in beyond the outermost.
 #[inline(always)]
 pub(crate) fn nesting() -> u8 {
-    // SAFETY: the kernel's entry sets the flag, and if it is true each thread's own count.
+    // SAFETY: the kernel's entry sets the flag and each thread's own count.
     unsafe { if may_nest().get() { own_nesting().get() } else { 0 } }
 }
 

@@ -33,6 +33,8 @@ pub enum Operation {
     Lane,
     /// The address of AMD's hidden kernel arguments.
     HiddenArguments,
+    /// Whether an address is on the thread's own stack.
+    IsPrivate,
     /// Nanoseconds on a steady clock.
     Clock,
     /// Waits at a numbered barrier for a count of threads, or all if that is 0. The third operand

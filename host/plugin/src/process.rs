@@ -11,6 +11,8 @@ use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustix::process::{Resource, getrlimit};
+
 use crate::Failure;
 
 /// A debugger reads an image through its descriptor, so this many stay open. Later images give
@@ -37,6 +39,10 @@ impl MemoryFile {
     fn create(name: &str, bytes: &[u8]) -> std::io::Result<Self> {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
         let mut file = File::from(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?);
+        // Writing past `ulimit -f` would kill the program.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes.len() as u64 > limit) {
+            return Err(std::io::Error::other("it is larger than `ulimit -f` allows"));
+        }
         file.write_all(bytes)?;
         // The loader matches paths before files, and descriptors are reused, so each path spells a
         // number in binary. Each plugin has its own counter, whose address sets the numbers apart.

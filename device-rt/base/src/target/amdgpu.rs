@@ -10,6 +10,9 @@ unsafe extern "unadjusted" {
     /// This block's number.
     #[link_name = "llvm.amdgcn.workgroup.id.x"]
     pub safe fn block() -> u32;
+    /// Whether an address is on this thread's own stack.
+    #[link_name = "llvm.amdgcn.is.private"]
+    pub safe fn is_private(address: *const u8) -> bool;
     /// The steady clock.
     #[link_name = "llvm.readsteadycounter"]
     pub safe fn ticks() -> u64;

@@ -16,6 +16,9 @@ unsafe extern "unadjusted" {
     /// The number of blocks.
     #[link_name = "llvm.nvvm.read.ptx.sreg.nctaid.x"]
     pub safe fn blocks() -> u32;
+    /// Whether an address is on this thread's own stack.
+    #[link_name = "llvm.nvvm.isspacep.local"]
+    pub safe fn is_private(address: *const u8) -> bool;
     /// The steady clock.
     #[link_name = "llvm.nvvm.read.ptx.sreg.globaltimer"]
     pub safe fn ticks() -> u64;

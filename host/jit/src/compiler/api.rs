@@ -95,6 +95,7 @@ functions! {
     AddCallSiteAttribute(Ref, u32, Ref);
     GetStringAttributeAtIndex(Ref, u32, *const u8, u32) -> Ref;
     GetStringAttributeValue(Ref, *mut u32) -> *const u8;
+    AddTargetDependentFunctionAttr(Ref, Text, Text);
     RemoveStringAttributeAtIndex(Ref, u32, *const u8, u32);
     GetInstructionOpcode(Ref) -> u32;
     GetInstructionParent(Ref) -> Ref;

@@ -85,6 +85,16 @@ pub fn definitions(warp_size: u32) -> String {
     for name in ["llvm.nvvm.read.ptx.sreg.warpsize", "llvm.amdgcn.wavefrontsize"] {
         text.define(name, "i32", "", &format!("%r = add i32 {warp_size}, 0"));
     }
+    for name in ["llvm.nvvm.isspacep.local", "llvm.amdgcn.is.private"] {
+        text.forward(
+            name,
+            "i1",
+            "ptr %address",
+            "%at = ptrtoint ptr %address to i64",
+            Operation::IsPrivate,
+            ["%at", "0", "0"],
+        );
+    }
     nvidia(&mut text);
     amd(&mut text, warp_size);
     text.0
@@ -141,7 +151,12 @@ fn nvidia(text: &mut Text) {
         );
     }
     for scope in ["cta", "gl", "sys"] {
-        text.define(&format!("llvm.nvvm.membar.{scope}"), "void", "", "fence seq_cst");
+        text.define(
+            &format!("llvm.nvvm.membar.{scope}"),
+            "void",
+            "",
+            &format!("call void @{POLL}(i64 0)\nfence seq_cst"),
+        );
     }
     text.forward(
         "llvm.nvvm.nanosleep",

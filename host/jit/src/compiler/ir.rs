@@ -24,6 +24,7 @@ pub mod opcode {
     pub const GET_ELEMENT_POINTER: u32 = 29;
     pub const INT_TO_POINTER: u32 = 40;
     pub const CALL: u32 = 45;
+    pub const FENCE: u32 = 55;
     pub const COMPARE_EXCHANGE: u32 = 56;
     pub const ATOMIC_UPDATE: u32 = 57;
 }

@@ -27,6 +27,12 @@ pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
         module.functions().into_iter().filter(|function| function.is_declaration()).collect();
     for &function in &own {
         function.forget_processor();
+        // A large frame must hit its stack's guard page, and not another thread's stack.
+        llvm!(AddTargetDependentFunctionAttr(
+            function.0,
+            c"probe-stack".as_ptr(),
+            c"inline-asm".as_ptr()
+        ));
         // The code generator's own calls, such as of `memcpy`, must reach the host's library.
         if function.is_local() {
             function.rename(&format!("device.{}", function.name()));
@@ -92,6 +98,9 @@ fn mark_waits(module: Module, functions: &[Value]) -> Result<()> {
                 if llvm!(GetVolatile(instruction.0)) != 0
                     || llvm!(GetOrdering(instruction.0)) != 0 =>
             {
+                poll(instruction, 0);
+            }
+            opcode::FENCE => {
                 poll(instruction, 0);
             }
             opcode::COMPARE_EXCHANGE | opcode::ATOMIC_UPDATE => {

@@ -6,15 +6,15 @@ use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 use std::{io, mem, ptr};
 
-use corosensei::stack::DefaultStack;
+use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use offramp_device_protocol::TEAM_PAUSE;
 use offramp_jit::simulated::Operation;
 
 use crate::grid::{Run, coordinates};
 
-/// A GPU gives a thread far less, but unoptimised code and the host's math library need room.
-const STACK_SIZE: usize = 256 << 10;
+/// Twice the most that a GPU gives a thread. Only the pages that are used take memory.
+const STACK_SIZE: usize = 1 << 20;
 
 /// How many atomic or volatile accesses a thread makes before the others get a turn.
 const POLLS_PER_TURN: u32 = 64;
@@ -78,6 +78,7 @@ struct Context {
     block: [u32; 3],
     thread: [u32; 3],
     lane: u32,
+    stack: std::ops::Range<usize>,
     yielder: Cell<*const Yielder<u64, State>>,
     polls: Cell<u32>,
     has_changed_memory: Cell<bool>,
@@ -134,6 +135,7 @@ impl Fiber {
             block,
             thread: coordinates(number.into(), run.grid.threads),
             lane: number % run.warp_size,
+            stack: stack.limit().get()..stack.base().get(),
             yielder: Cell::new(ptr::null()),
             polls: Cell::new(0),
             has_changed_memory: Cell::new(false),
@@ -189,6 +191,7 @@ pub(crate) extern "C" fn hook(operation: Operation, site: u32, a: u64, b: u64, c
         Operation::HiddenArguments => {
             return run.hidden_arguments.as_ptr().expose_provenance() as u64;
         }
+        Operation::IsPrivate => return context.stack.contains(&(a as usize)).into(),
         Operation::Clock => return EPOCH.elapsed().as_nanos() as u64,
         Operation::Poll if context.polls.replace(context.polls.get() + 1) < POLLS_PER_TURN => {
             context.has_changed_memory.update(|has| has || a != 0);
