@@ -49,7 +49,8 @@ enum {
   OFFRAMP_DEVICE_SEES_HOST = 2,     /* kernels can use host pointers */
   OFFRAMP_DEVICE_ZERO_COPY = 4,     /* asks for host memory in place of copies */
   OFFRAMP_DEVICE_SURVIVES_FORK = 8, /* usable in the child of a fork */
-  OFFRAMP_DEVICE_LOADS_EARLY = 16   /* load_image takes the loader lock: call it at registration */
+  OFFRAMP_DEVICE_LOADS_EARLY = 16,  /* load_image takes the loader lock: call it at registration */
+  OFFRAMP_DEVICE_PLAIN_MEMORY = 32  /* the runtime may use memmove in place of `copy` */
 };
 
 typedef struct {

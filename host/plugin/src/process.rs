@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use rustix::process::{Resource, getrlimit};
 
@@ -44,16 +44,13 @@ impl MemoryFile {
             return Err(std::io::Error::other("it is larger than `ulimit -f` allows"));
         }
         file.write_all(bytes)?;
-        // The loader matches paths before files, and descriptors are reused, so each path spells a
-        // number in binary. Each plugin has its own counter, whose address sets the numbers apart.
-        let number = (SERIAL.fetch_add(1, Ordering::Relaxed) as u128) << 36
-            | ((&raw const SERIAL).addr() >> 12) as u128;
-        let bits = (0..u128::BITS - number.leading_zeros()).map(|bit| (number >> bit) as usize & 1);
-        let spelling: String = bits.map(|bit| ["./", ".//"][bit]).collect();
-        // To a debugger, `self` would mean the debugger. In a container, `getpid` may not match `/proc`.
-        let process = std::fs::read_link("/proc/self")?;
+        // The loader matches paths before files, and descriptors are reused, so each path is spelled
+        // differently. Each plugin has its own counter, whose address sets its paths apart.
+        let (serial, owner) =
+            (SERIAL.fetch_add(1, Ordering::Relaxed), (&raw const SERIAL).addr() >> 12);
+        let spelling = format!("{}{}", spell(serial, 1), spell(owner, 9));
         let path =
-            CString::new(format!("/proc/{}/fd/{spelling}{}", process.display(), file.as_raw_fd()))?;
+            CString::new(format!("/proc/{}/fd/{spelling}{}", listed_pid()?, file.as_raw_fd()))?;
         OPEN_DESCRIPTORS.fetch_add(1, Ordering::Relaxed);
         Ok(Self { path, file: Some(file).into() })
     }
@@ -91,6 +88,31 @@ impl MemoryFile {
             OPEN_DESCRIPTORS.fetch_sub(1, Ordering::Relaxed);
         }
     }
+}
+
+/// A path to the same folder, with one component for each hex digit. The lowest comes first, so that the
+/// loader tells two paths apart early.
+fn spell(number: usize, least_digits: u32) -> String {
+    let digits = (usize::BITS - number.leading_zeros()).div_ceil(4).max(least_digits);
+    (0..digits)
+        .flat_map(|digit| [".", &"////////////////"[..=(number >> (4 * digit)) & 0xF]])
+        .collect()
+}
+
+/// This process's number in `/proc`, which in a container may not be its `getpid`. To a debugger,
+/// `self` would mean the debugger.
+fn listed_pid() -> std::io::Result<u32> {
+    static OWN_AND_LISTED: AtomicU64 = AtomicU64::new(0);
+    let (own, known) = (u64::from(std::process::id()), OWN_AND_LISTED.load(Ordering::Relaxed));
+    if known >> 32 == own {
+        return Ok(known as u32);
+    }
+    let listed: u32 = std::fs::read_link("/proc/self")?
+        .to_string_lossy()
+        .parse()
+        .map_err(std::io::Error::other)?;
+    OWN_AND_LISTED.store(own << 32 | u64::from(listed), Ordering::Relaxed);
+    Ok(listed)
 }
 
 impl Drop for MemoryFile {

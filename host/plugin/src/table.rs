@@ -83,6 +83,7 @@ pub const SEES_HOST: u32 = 2;
 pub const ZERO_COPY: u32 = 4;
 pub const SURVIVES_FORK: u32 = 8;
 pub const LOADS_EARLY: u32 = 16;
+pub const PLAIN_MEMORY: u32 = 32;
 
 #[repr(C)]
 #[derive(Clone, Debug)]

@@ -6,13 +6,18 @@ use std::sync::atomic::Ordering;
 use offramp_core::HostAddr;
 use offramp_core::mapping::{Ending, MapItem, MapType, Plan, Step};
 use offramp_plugin::Failure;
-use offramp_plugin::table::{Direction, Launch, MemoryKind, Queue, Shape};
+use offramp_plugin::table::{self, Direction, Launch, MemoryKind, Queue, Shape};
 
-use crate::device::Device;
+use crate::device::{Data, Device};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::leases::Held;
+use crate::lock::Guard;
 use crate::runtime::Runtime;
+
+/// The most bytes that are copied under a device's lock, counting each step as at least a cache line.
+const SMALL_COPIES: usize = 8 << 10;
+const CACHE_LINE: usize = 64;
 
 const CACHED_KERNELS: usize = 64;
 
@@ -87,9 +92,9 @@ impl Runtime {
         self.catch_up(device)?;
         let Workspace { items, plan, .. } = workspace;
         plan.narrate = self.is_narrating();
-        drop(device.decide(|table| table.update(items, self.sharing(), plan))?);
+        let data = device.decide(|table| table.update(items, self.sharing(), plan))?;
         // SAFETY: the caller's promise.
-        unsafe { self.act(device, plan) }
+        unsafe { self.act(device, data, plan) }
     }
 
     /// Maps the workspace's items, runs the kernel that `key` stands for, and unmaps them. The kernel
@@ -177,7 +182,10 @@ impl Runtime {
             data = device.data.lock();
         }
         data.table.fill(items, &read_pointer, plan);
-        drop(data);
+        // SAFETY: the caller's promise.
+        if unsafe { finish_if_small(device, data, plan) } {
+            return device.release_surplus(plan);
+        }
         // SAFETY: the caller's promise.
         match unsafe { self.copy(device, plan) } {
             Ok(()) => commit(device, plan),
@@ -197,9 +205,9 @@ impl Runtime {
         plan: &mut Plan,
     ) -> Result<()> {
         plan.narrate = self.is_narrating();
-        drop(device.decide(|table| table.exit(items, self.sharing(), ending, plan))?);
+        let data = device.decide(|table| table.exit(items, self.sharing(), ending, plan))?;
         // SAFETY: the caller's promise.
-        unsafe { self.act(device, plan) }
+        unsafe { self.act(device, data, plan) }
     }
 
     /// # Safety
@@ -226,7 +234,11 @@ impl Runtime {
     /// # Safety
     /// The host memory of the plan's items must be valid.
     #[inline]
-    unsafe fn act(&self, device: &Device, plan: &mut Plan) -> Result<()> {
+    unsafe fn act(&self, device: &Device, data: Guard<'_, Data>, plan: &mut Plan) -> Result<()> {
+        // SAFETY: the caller's promise.
+        if unsafe { finish_if_small(device, data, plan) } {
+            return device.release_surplus(plan);
+        }
         // SAFETY: the caller's promise.
         let copied = unsafe { self.copy(device, plan) };
         // Even after a failure, or other constructs would wait for ever.
@@ -300,20 +312,48 @@ fn commit(device: &Device, plan: &mut Plan) -> Result<()> {
 unsafe fn run_steps(device: &Device, steps: &[Step]) -> Result<()> {
     let mut queue = Queue::default();
     let started = steps.iter().try_for_each(|step| {
-        let (direction, ends, len) = match step {
-            Step::Upload { host, device, len, .. } => {
-                (Direction::ToDevice, (device.0, host.0), *len)
-            }
-            Step::Download { host, device, len, .. } => {
-                (Direction::ToHost, (host.0, device.0), *len)
-            }
-            Step::Point { device, value, .. } => {
-                (Direction::ToDevice, (device.0, HostAddr::of(&value.0).0), size_of::<usize>())
-            }
-        };
+        let (direction, ends, len) = transfer(step);
         // SAFETY: the caller's promise. The steps, which hold the pointers' values, outlive the queue.
         unsafe { device.start_copy(direction, ends, len, &mut queue) }
     });
     // SAFETY: only this device has used the queue.
     unsafe { device.finish(started, &mut queue) }
+}
+
+/// A step's direction, its destination and source, and its length.
+#[inline]
+fn transfer(step: &Step) -> (Direction, (usize, usize), usize) {
+    match step {
+        Step::Upload { host, device, len, .. } => (Direction::ToDevice, (device.0, host.0), *len),
+        Step::Download { host, device, len, .. } => (Direction::ToHost, (host.0, device.0), *len),
+        Step::Point { device, value, .. } => {
+            (Direction::ToDevice, (device.0, HostAddr::of(&value.0).0), size_of::<usize>())
+        }
+    }
+}
+
+/// Unlocks, but first runs and commits the plan if it only copies a little to or from plain memory.
+/// That calls no plugin, and takes less time than locking again would. Says whether it did so.
+///
+/// # Safety
+/// As for [`run_steps`].
+#[inline]
+unsafe fn finish_if_small(device: &Device, mut data: Guard<'_, Data>, plan: &mut Plan) -> bool {
+    let spend = |left: usize, step: &Step| left.checked_sub(transfer(step).2.max(CACHE_LINE));
+    let is_small = plan.steps().iter().try_fold(SMALL_COPIES, spend).is_some();
+    if !is_small || plan.narrate || !device.description.has(table::PLAIN_MEMORY) {
+        return false;
+    }
+    for (_, (to, from), len) in plan.steps().iter().map(transfer) {
+        // SAFETY: the caller's promise, and the plugin's that the host can use its addresses.
+        unsafe {
+            ptr::with_exposed_provenance_mut::<u8>(to)
+                .copy_from(ptr::with_exposed_provenance(from), len)
+        };
+    }
+    if plan.needs_commit() {
+        data.table.commit(plan);
+        device.wake_waiters(&data);
+    }
+    true
 }

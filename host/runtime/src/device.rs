@@ -149,6 +149,11 @@ impl Device {
     pub(crate) fn settle(&self, change: impl FnOnce(&mut Data)) {
         let mut data = self.data.lock();
         change(&mut data);
+        self.wake_waiters(&data);
+    }
+
+    #[inline]
+    pub(crate) fn wake_waiters(&self, data: &Data) {
         if data.waiters > 0 {
             self.committed.notify_all();
         }

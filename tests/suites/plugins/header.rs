@@ -58,7 +58,8 @@ fn layouts() -> Vec<Fact> {
         record!(offramp_binding, Binding: name, address),
         record!(offramp_load, Load: image, library,
             entries, entry_count = offset_of!(Load, entries) + count,
-            bindings, binding_count = offset_of!(Load, bindings) + count),
+            bindings, binding_count = offset_of!(Load, bindings) + count,
+            providers, provider_count = offset_of!(Load, providers) + count),
         record!(offramp_launch, Launch:
             parameters, parameter_count = offset_of!(Launch, parameters) + count,
             convention = offset_of!(Launch, shape.convention),
@@ -69,7 +70,7 @@ fn layouts() -> Vec<Fact> {
             group_memory = offset_of!(Launch, shape.group_memory)),
         record!(offramp_plugin, Table: version, size, recognizes, start, describe, rank, open,
             load_image, unload_image, find_symbol, allocate, release, copy, launch, synchronize,
-            numbered, bind, copy_between, library_added, library_removed),
+            numbered, bind, copy_between, library_added, library_removed, list_symbols, link),
     ]
     .concat()
 }
@@ -92,6 +93,7 @@ fn constants() -> Vec<Fact> {
         ("DEVICE_ZERO_COPY", ZERO_COPY),
         ("DEVICE_SURVIVES_FORK", SURVIVES_FORK),
         ("DEVICE_LOADS_EARLY", LOADS_EARLY),
+        ("DEVICE_PLAIN_MEMORY", PLAIN_MEMORY),
         ("ENTRY_KERNEL", SymbolKind::Kernel as u32),
         ("ENTRY_VARIABLE", SymbolKind::Variable as u32),
         ("ENTRY_INDIRECT", SymbolKind::Indirect as u32),
@@ -101,6 +103,10 @@ fn constants() -> Vec<Fact> {
         ("TO_DEVICE", Direction::ToDevice as u32),
         ("TO_HOST", Direction::ToHost as u32),
         ("ON_DEVICE", Direction::OnDevice as u32),
+        ("FORMAT_BITCODE", FORMAT_BITCODE),
+        ("SYMBOL_DEFINED", Role::Defined as u32),
+        ("SYMBOL_IMPORTED", Role::Imported as u32),
+        ("SYMBOL_WEAK_IMPORT", Role::WeakImport as u32),
         ("CALL_WORDS", Convention::Words as u32),
         ("CALL_ENVIRONMENT_FIRST", Convention::EnvironmentFirst as u32),
         ("CALL_ENVIRONMENT_LAST", Convention::EnvironmentLast as u32),

@@ -50,7 +50,8 @@ impl Plugin for Cpu {
     }
 
     fn describe(_device: i32) -> Result<Description, Failure> {
-        let flags = table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY;
+        let flags =
+            table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY | table::PLAIN_MEMORY;
         Ok(Description::new("CPU", "x86_64", memory::physical_bytes(), flags))
     }
 

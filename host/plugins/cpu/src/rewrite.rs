@@ -2,9 +2,9 @@
 
 use std::ffi::{CStr, CString};
 
-use object::elf::{self, Dyn64, Rela64, Sym64};
+use object::elf::{self, Dyn64, ProgramHeader64, Rela64, Sym64};
 use object::read::elf::{Dyn, ProgramHeader, SectionHeader};
-use object::{LittleEndian, U64, pod};
+use object::{LittleEndian, U32, U64, pod};
 use offramp_core::image::ImageError;
 use offramp_core::image::elf::{ENDIAN, Elf, is_system_library};
 use offramp_plugin::table::Binding;
@@ -53,7 +53,35 @@ pub(crate) fn rewrite(
     // Kernels of other images may use OpenMP on this one's behalf.
     let uses_openmp = uses_openmp || !bindings.is_empty();
     edit_dynamic_section(&elf, original, uses_openmp, uses_user_libraries, &mut rewritten)?;
+    join_read_only_segments(&elf, original, &mut rewritten.bytes);
     Ok(rewritten)
+}
+
+/// Makes the leading read-only segments one, as `-z noseparate-code` would have. Each mapping costs
+/// microseconds, and a process may have only about 65,000.
+fn join_read_only_segments(elf: &Elf<'_>, original: &[u8], copy: &mut [u8]) {
+    let is_joinable = |segment: &&ProgramHeader64<LittleEndian>| {
+        segment.p_flags(ENDIAN) & elf::PF_W == 0
+            && segment.p_offset(ENDIAN) == segment.p_vaddr(ENDIAN)
+            && segment.p_filesz(ENDIAN) == segment.p_memsz(ENDIAN)
+    };
+    let loaded = elf.segments().iter().filter(|segment| segment.p_type(ENDIAN) == elf::PT_LOAD);
+    let mut joinable = loaded.take_while(is_joinable);
+    let Some(first) = joinable.next() else { return };
+    let mut joined = *first;
+    for segment in joinable {
+        let size = (segment.p_offset(ENDIAN) + segment.p_filesz(ENDIAN))
+            .saturating_sub(first.p_offset(ENDIAN));
+        (joined.p_filesz, joined.p_memsz) = (U64::new(ENDIAN, size), U64::new(ENDIAN, size));
+        joined.p_flags.set(ENDIAN, joined.p_flags(ENDIAN) | segment.p_flags(ENDIAN));
+        overwrite(
+            copy,
+            original,
+            segment,
+            &ProgramHeader64 { p_type: U32::new(ENDIAN, elf::PT_NULL), ..*segment },
+        );
+    }
+    overwrite(copy, original, first, &joined);
 }
 
 /// Makes the image bind to its own symbols first, and drops its claims on the user's libraries,
