@@ -34,12 +34,11 @@ pub(crate) unsafe fn reset_settings() {
 /// could have changed the setting.
 #[inline(always)]
 pub(crate) fn default_team_size(place: Place) -> u32 {
+    if !place.is_generic() {
+        return place.thread_limit();
+    }
     // SAFETY: only the main thread sets it, outside any region.
-    place.thread_limit().min(if place.is_generic() {
-        unsafe { asked_threads().get() }
-    } else {
-        u32::MAX
-    })
+    place.thread_limit().min(unsafe { asked_threads().get() })
 }
 
 pub(crate) fn schedule() -> (u32, u32) {

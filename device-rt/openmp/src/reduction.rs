@@ -189,8 +189,8 @@ unsafe extern "C" fn __kmpc_shuffle_int32(value: u32, distance: i16, _width: i16
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_shuffle_int64(value: u64, distance: i16, width: i16) -> u64 {
-    // SAFETY: as for the narrower form.
     let half = |shift: u32| {
+        // SAFETY: as for the narrower form.
         u64::from(unsafe { __kmpc_shuffle_int32((value >> shift) as u32, distance, width) })
     };
     half(0) | half(32) << 32
