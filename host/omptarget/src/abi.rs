@@ -105,10 +105,14 @@ pub(crate) struct KernelArguments {
 #[repr(C)]
 pub(crate) struct KernelArguments2 {
     first: KernelArguments,
-    flags: u64,
+    pub(crate) flags: u64,
     pub(crate) teams: [u32; 3],
     pub(crate) threads: [u32; 3],
     pub(crate) group_memory: u32,
+}
+
+impl KernelArguments2 {
+    pub(crate) const NOWAIT: u64 = 1;
 }
 
 /// What routines and launches return.

@@ -7,16 +7,23 @@ use offramp_core::DeviceAddr;
 use offramp_plugin::Failure;
 use offramp_plugin::table::MemoryKind;
 
+use crate::calls::{Caller, End, Outcome, Request};
 use crate::devices::{self, Place};
-use crate::log;
+use crate::{log, watchers};
 
-fn allocate(size: usize, number: i32, kind: MemoryKind) -> *mut c_void {
+fn allocate(size: usize, number: i32, kind: MemoryKind, caller: Caller) -> *mut c_void {
     const ROUTINE: &str = "omp_target_alloc";
-    match devices::for_routine(ROUTINE, number).filter(|_| size > 0) {
-        None => ptr::null_mut(),
+    let Some(place) = devices::for_routine(ROUTINE, number).filter(|_| size > 0) else {
+        return ptr::null_mut();
+    };
+    let outcome = |block: &*mut c_void| match block.addr() {
+        0 => Outcome::Failed,
+        address => Outcome::Allocated(address),
+    };
+    watchers::routine(caller, Request::Allocate { place, size, kind }, outcome, || match place {
         // SAFETY: `malloc` takes any size.
-        Some(Place::Host) => unsafe { libc::malloc(size) },
-        Some(Place::Device(device)) => match device.allocate(size, kind) {
+        Place::Host => unsafe { libc::malloc(size) },
+        Place::Device(device) => match device.allocate(size, kind) {
             Ok(address) => ptr::with_exposed_provenance_mut(address.0),
             Err(Failure::OutOfMemory) => ptr::null_mut(),
             Err(failure) => {
@@ -24,41 +31,40 @@ fn allocate(size: usize, number: i32, kind: MemoryKind) -> *mut c_void {
                 ptr::null_mut()
             }
         },
-    }
+    })
 }
 
 /// # Safety
 /// `pointer` must be null, or come from [`allocate`] with the same device and kind.
-unsafe fn free(pointer: *mut c_void, number: i32, kind: MemoryKind) {
+unsafe fn free(pointer: *mut c_void, number: i32, kind: MemoryKind, caller: Caller) {
     const ROUTINE: &str = "omp_target_free";
     if pointer.is_null() {
         return;
     }
+    let Some(place) = devices::for_routine(ROUTINE, number) else { return };
+    let request = Request::Free { block: End { place, address: pointer.addr() }, kind };
     // SAFETY: the caller's promise.
-    unsafe {
-        match devices::for_routine(ROUTINE, number) {
-            None => {}
-            Some(Place::Host) => libc::free(pointer),
-            Some(Place::Device(device)) => {
-                device
-                    .release(DeviceAddr(pointer.addr()), kind)
-                    .unwrap_or_else(devices::refusal(ROUTINE));
-            }
+    let freed = watchers::routine(caller, request, Outcome::of, || unsafe {
+        match place {
+            Place::Host => libc::free(pointer),
+            Place::Device(device) => device.release(DeviceAddr(pointer.addr()), kind)?,
         }
-    }
+        Ok(())
+    });
+    freed.unwrap_or_else(devices::refusal(ROUTINE));
 }
 
 macro_rules! routines {
     ($($allocate:ident, $free:ident: $kind:ident;)*) => {$(
-        pub(crate) extern "C" fn $allocate(size: usize, device: i32) -> *mut c_void {
-            allocate(size, device, MemoryKind::$kind)
+        pub(crate) extern "C" fn $allocate(size: usize, device: i32, caller: Caller) -> *mut c_void {
+            allocate(size, device, MemoryKind::$kind, caller)
         }
 
         /// # Safety
         /// As for [`free`].
-        pub(crate) unsafe extern "C" fn $free(pointer: *mut c_void, device: i32) {
+        pub(crate) unsafe extern "C" fn $free(pointer: *mut c_void, device: i32, caller: Caller) {
             // SAFETY: the caller's promise.
-            unsafe { free(pointer, device, MemoryKind::$kind) };
+            unsafe { free(pointer, device, MemoryKind::$kind, caller) };
         }
     )*};
 }

@@ -11,9 +11,10 @@ use offramp_core::mapping::MapType;
 use offramp_plugin::table::{Convention, Shape};
 
 use crate::abi::{Clauses, FAILURE, Ident, KernelArguments, KernelArguments2, Mapper, SUCCESS};
+use crate::calls::{Caller, ConstructKind, Outcome, Request, Site};
 use crate::global::{self, Global};
 use crate::stop::{stop, stop_with};
-use crate::{clauses, devices, log, workspace};
+use crate::{clauses, devices, watchers, workspace};
 
 /// The team count of a region that is not a `teams` construct.
 const NO_TEAMS: i32 = -1;
@@ -21,6 +22,7 @@ const NO_TEAMS: i32 = -1;
 /// A construct as every entry point decodes it.
 struct Construct<'a> {
     ident: Option<&'a Ident>,
+    caller: Caller,
     device: i64,
     count: usize,
     clauses: Clauses,
@@ -33,11 +35,16 @@ impl Construct<'_> {
         self.ident.map(|ident| HostAddr::of(ident)).unwrap_or_default()
     }
 
+    fn site(&self) -> Site {
+        let location = self.ident.map(|ident| HostAddr::of(ident.source)).unwrap_or_default();
+        Site { location, caller: self.caller }
+    }
+
     /// Runs `work` on the construct's device and items, unless it is for the host.
     #[inline]
     unsafe fn run(
         &self,
-        what: &str,
+        kind: ConstructKind,
         origin: HostAddr,
         work: impl FnOnce(&Runtime, &Device, &mut Workspace) -> Result<()>,
     ) -> i32 {
@@ -53,12 +60,18 @@ impl Construct<'_> {
                     workspace.items.iter_mut().filter(|item| item.kind.has(MapType::ATTACH));
                 attachments.for_each(|item| item.kind = item.kind | MapType::ALWAYS);
             }
-            log::construct_begins(what, self.ident, device, &workspace.items);
+            let begun = watchers::is_on().then(|| {
+                let request = Request::Construct { kind, device, items: &workspace.items };
+                watchers::begin(self.site(), &request)
+            });
             if let Err(error) = work(&global.runtime, device, workspace) {
                 stop(self.ident, &error);
             }
+            if let Some(begun) = begun {
+                let request = Request::Construct { kind, device, items: &workspace.items };
+                begun.end(&request, Outcome::Done);
+            }
         });
-        log::construct_ends(device);
         SUCCESS
     }
 
@@ -66,7 +79,7 @@ impl Construct<'_> {
     unsafe fn launch(&self, key: HostAddr, shape: Shape) -> i32 {
         // SAFETY: the caller's promise.
         unsafe {
-            self.run("target", key, |runtime, device, workspace| {
+            self.run(ConstructKind::Target, key, |runtime, device, workspace| {
                 runtime.run_kernel(device, key, shape, workspace)
             })
         }
@@ -76,7 +89,7 @@ impl Construct<'_> {
     unsafe fn enter(&self) {
         // SAFETY: the caller's promise. The compiler reads each returned address from its base.
         unsafe {
-            self.run("enter data", self.origin(), |runtime, device, workspace| {
+            self.run(ConstructKind::Enter, self.origin(), |runtime, device, workspace| {
                 runtime.enter_data(device, workspace)?;
                 let returning = (0..self.count)
                     .filter(|&i| MapType(*self.clauses.kinds.add(i)).has(MapType::RETURN));
@@ -92,7 +105,7 @@ impl Construct<'_> {
     unsafe fn exit(&self) {
         // SAFETY: the caller's promise.
         unsafe {
-            self.run("exit data", self.origin(), |runtime, device, workspace| {
+            self.run(ConstructKind::Exit, self.origin(), |runtime, device, workspace| {
                 runtime.exit_data(device, workspace)
             })
         };
@@ -102,7 +115,7 @@ impl Construct<'_> {
     unsafe fn update(&self) {
         // SAFETY: the caller's promise.
         unsafe {
-            self.run("update", self.origin(), |runtime, device, workspace| {
+            self.run(ConstructKind::Update, self.origin(), |runtime, device, workspace| {
                 runtime.update_data(device, workspace)
             })
         };
@@ -125,6 +138,7 @@ pub(crate) unsafe extern "C" fn kernel(
     threads: i32,
     key: *const c_void,
     record: *const KernelArguments,
+    mut caller: Caller,
 ) -> i32 {
     // SAFETY: the compiler's record lives until this returns.
     let Some(arguments) = (unsafe { record.as_ref() }) else {
@@ -147,9 +161,15 @@ pub(crate) unsafe extern "C" fn kernel(
         shape.teams[1..].copy_from_slice(&arguments.teams[1..]);
         shape.threads[1..].copy_from_slice(&arguments.threads[1..]);
         shape.group_memory = arguments.group_memory;
+        caller = caller.with_nowait(arguments.flags & KernelArguments2::NOWAIT != 0);
     }
-    let construct =
-        Construct { ident, device, count: arguments.count as usize, clauses: arguments.clauses };
+    let construct = Construct {
+        ident,
+        caller,
+        device,
+        count: arguments.count as usize,
+        clauses: arguments.clauses,
+    };
     // SAFETY: the caller's promise.
     unsafe { construct.launch(HostAddr::of(key), shape) }
 }
@@ -173,9 +193,10 @@ macro_rules! entry_points {
             names: *const usize,
             mappers: *const Option<Mapper>,
             $($after: i32,)*
+            caller: Caller,
         ) $(-> $result)? {
             let clauses = Clauses { bases, begins, sizes, kinds, names, mappers };
-            let $construct = Construct { ident, device, count: usize::try_from(count).unwrap_or(0), clauses };
+            let $construct = Construct { ident, caller, device, count: usize::try_from(count).unwrap_or(0), clauses };
             // SAFETY: the caller's promise.
             unsafe { $body }
         }
@@ -189,9 +210,10 @@ macro_rules! entry_points {
             sizes: *const i64,
             kinds: *const u64,
             $($after: i32,)*
+            caller: Caller,
         ) $(-> $result)? {
             // SAFETY: the caller's promise.
-            unsafe { $name(None, device, $($before,)? count, bases, begins, sizes, kinds, null(), null(), $($after,)*) }
+            unsafe { $name(None, device, $($before,)? count, bases, begins, sizes, kinds, null(), null(), $($after,)* caller) }
         }
     };
 }

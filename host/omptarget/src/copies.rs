@@ -4,21 +4,16 @@
 
 use std::ptr;
 
+use offramp::internal::Result;
 use offramp_core::mapping::{Dimension, Runs};
 use offramp_core::{DeviceAddr, HostAddr};
 
 use crate::abi::{self, FAILURE, SUCCESS};
+use crate::calls::{Caller, End, Outcome, Request};
 use crate::deferred::{self, DependObjects};
 use crate::devices::{self, Place};
-use crate::log;
 use crate::stop::stop_with;
-
-/// One end of a copy.
-#[derive(Clone, Copy)]
-struct End {
-    place: Place,
-    address: usize,
-}
+use crate::{log, watchers};
 
 impl End {
     fn new(routine: &str, address: usize, device: i32) -> Option<Self> {
@@ -55,36 +50,48 @@ impl Transfer {
         Some(Self { routine: ROUTINE, to: side(0)?, from: side(1)? })
     }
 
-    unsafe fn run(self) -> i32 {
+    unsafe fn run(self, caller: Caller) -> i32 {
         let Self { routine, to: (to, to_runs), from: (from, from_runs) } = self;
         let len = to_runs.run_len();
-        // SAFETY: the caller's promise.
-        let copied = to_runs.zip(from_runs).try_for_each(|(to_offset, from_offset)| unsafe {
-            let (target, source) = (to.plus(to_offset).address, from.plus(from_offset).address);
-            match (to.place, from.place) {
-                (Place::Host, Place::Host) => {
-                    let source = ptr::with_exposed_provenance::<u8>(source);
-                    ptr::copy(source, ptr::with_exposed_provenance_mut(target), len);
-                    Ok(())
-                }
-                (Place::Device(to), Place::Host) => {
-                    to.upload(DeviceAddr(target), HostAddr(source), len)
-                }
-                (Place::Host, Place::Device(from)) => {
-                    from.download(HostAddr(target), DeviceAddr(source), len)
-                }
-                (Place::Device(to), Place::Device(from)) => {
-                    to.copy_from(DeviceAddr(target), from, DeviceAddr(source), len)
-                }
-            }
+        let copied = to_runs.zip(from_runs).try_for_each(|(to_offset, from_offset)| {
+            let (to, from) = (to.plus(to_offset), from.plus(from_offset));
+            let request = Request::Copy { routine, to, from, len };
+            // SAFETY: the caller's promise.
+            watchers::routine(caller, request, Outcome::of, || unsafe { copy_run(to, from, len) })
         });
         copied.map_err(devices::refusal(routine)).map_or(FAILURE, |()| SUCCESS)
     }
 
-    unsafe fn run_later(self, count: i32, objects: DependObjects) -> i32 {
-        let routine = self.routine;
+    unsafe fn run_later(self, count: i32, objects: DependObjects, caller: Caller) -> i32 {
+        let (routine, caller) = (self.routine, caller.with_nowait(true));
         // SAFETY: the caller's promise.
-        unsafe { deferred::submit(count, objects, move || stop_on_failure(routine, self.run())) }
+        unsafe {
+            deferred::submit(count, objects, move || stop_on_failure(routine, self.run(caller)))
+        }
+    }
+}
+
+#[inline]
+unsafe fn copy_run(to: End, from: End, len: usize) -> Result<()> {
+    let (target, source) = (to.address, from.address);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (to.place, from.place) {
+            (Place::Host, Place::Host) => {
+                let source = ptr::with_exposed_provenance::<u8>(source);
+                ptr::copy(source, ptr::with_exposed_provenance_mut(target), len);
+                Ok(())
+            }
+            (Place::Device(to), Place::Host) => {
+                to.upload(DeviceAddr(target), HostAddr(source), len)
+            }
+            (Place::Host, Place::Device(from)) => {
+                from.download(HostAddr(target), DeviceAddr(source), len)
+            }
+            (Place::Device(to), Place::Device(from)) => {
+                to.copy_from(DeviceAddr(target), from, DeviceAddr(source), len)
+            }
+        }
     }
 }
 
@@ -103,6 +110,7 @@ pub(crate) unsafe extern "C" fn copy(
     from_offset: usize,
     to_device: i32,
     from_device: i32,
+    caller: Caller,
 ) -> i32 {
     if len == 0 {
         return SUCCESS;
@@ -110,7 +118,7 @@ pub(crate) unsafe extern "C" fn copy(
     let transfer =
         Transfer::contiguous([to, from], len, [to_offset, from_offset], [to_device, from_device]);
     // SAFETY: the caller's promise.
-    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run() })
+    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run(caller) })
 }
 
 pub(crate) unsafe extern "C" fn copy_later(
@@ -123,11 +131,12 @@ pub(crate) unsafe extern "C" fn copy_later(
     from_device: i32,
     count: i32,
     objects: DependObjects,
+    caller: Caller,
 ) -> i32 {
     let transfer =
         Transfer::contiguous([to, from], len, [to_offset, from_offset], [to_device, from_device]);
     // SAFETY: the caller's promise.
-    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run_later(count, objects) })
+    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run_later(count, objects, caller) })
 }
 
 /// One side of a rectangular copy, as the program gives it.
@@ -191,6 +200,7 @@ macro_rules! rectangular_copy {
             to_device: i32,
             from_device: i32,
             $($extra: $extra_type,)*
+            caller: Caller,
         ) -> i32 {
             // Two null pointers ask how many dimensions are supported.
             if to == 0 && from == 0 {
@@ -206,7 +216,7 @@ macro_rules! rectangular_copy {
                 if element_size == 0 {
                     return FAILURE;
                 }
-                Transfer { routine: Rectangle::ROUTINE, to, from }.$finish($($extra),*)
+                Transfer { routine: Rectangle::ROUTINE, to, from }.$finish($($extra,)* caller)
             }
         }
     };
@@ -217,28 +227,32 @@ rectangular_copy!(copy_rectangle_later(count: i32, objects: DependObjects) => ru
 
 const FILL_ROUTINE: &str = "omp_target_memset";
 
-unsafe fn fill_at(end: End, value: i32, len: usize) -> i32 {
+unsafe fn fill_at(to: End, value: i32, len: usize, caller: Caller) -> i32 {
+    let value = value as u8;
     // SAFETY: the caller's promise.
-    unsafe {
-        match end.place {
-            Place::Host => {
-                ptr::with_exposed_provenance_mut::<u8>(end.address).write_bytes(value as u8, len)
+    let filled =
+        watchers::routine(caller, Request::Fill { to, value, len }, Outcome::of, || unsafe {
+            match to.place {
+                Place::Host => {
+                    ptr::with_exposed_provenance_mut::<u8>(to.address).write_bytes(value, len)
+                }
+                Place::Device(device) => device.fill(DeviceAddr(to.address), value, len)?,
             }
-            Place::Device(device) => {
-                let filled = device.fill(DeviceAddr(end.address), value as u8, len);
-                return filled
-                    .map_err(devices::refusal(FILL_ROUTINE))
-                    .map_or(FAILURE, |()| SUCCESS);
-            }
-        }
-    }
-    SUCCESS
+            Ok(())
+        });
+    filled.map_err(devices::refusal(FILL_ROUTINE)).map_or(FAILURE, |()| SUCCESS)
 }
 
-pub(crate) unsafe extern "C" fn fill(address: usize, value: i32, len: usize, device: i32) -> usize {
+pub(crate) unsafe extern "C" fn fill(
+    address: usize,
+    value: i32,
+    len: usize,
+    device: i32,
+    caller: Caller,
+) -> usize {
     // SAFETY: the caller's promise.
-    let status =
-        End::new(FILL_ROUTINE, address, device).map(|end| unsafe { fill_at(end, value, len) });
+    let status = End::new(FILL_ROUTINE, address, device)
+        .map(|end| unsafe { fill_at(end, value, len, caller) });
     if status == Some(SUCCESS) { address } else { 0 }
 }
 
@@ -249,12 +263,13 @@ pub(crate) unsafe extern "C" fn fill_later(
     device: i32,
     count: i32,
     objects: DependObjects,
+    caller: Caller,
 ) -> usize {
     let Some(end) = End::new(FILL_ROUTINE, address, device) else { return 0 };
     // SAFETY: the caller's promise.
     unsafe {
         deferred::submit(count, objects, move || {
-            stop_on_failure(FILL_ROUTINE, fill_at(end, value, len))
+            stop_on_failure(FILL_ROUTINE, fill_at(end, value, len, caller.with_nowait(true)))
         })
     };
     address

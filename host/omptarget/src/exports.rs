@@ -3,22 +3,51 @@
 //! rustc cannot give a `no_mangle` symbol a version, so each name is a jump that `exports.map` puts
 //! under `VERS1.0`. Names that share a function differ only in trailing arguments that go unread:
 //! a `nowait` construct arrives inside a task that has already waited for its dependences.
+//! Each jump first loads the return address, which a function may take as a [`Caller`].
 
+use crate::calls::Caller;
 use crate::{
     allocation, clauses, constructs, copies, devices, interop, log, presence, registration,
     unsupported,
 };
 
 macro_rules! export {
-    ($($($name:ident)|+ => $function:path;)*) => {$($(
+    (mark $mark:expr; $($($name:ident)|+ => $function:path;)*) => {$($(
         std::arch::global_asm!(
             concat!(".globl ", stringify!($name)),
             concat!(".type ", stringify!($name), ", @function"),
-            concat!(stringify!($name), ": jmp {}"),
+            concat!(stringify!($name), ":"),
+            ".if {mark}",
+            "mov r11, [rsp]",
+            "bts r11, {mark}",
+            "movq xmm0, r11",
+            ".else",
+            "movq xmm0, qword ptr [rsp]",
+            ".endif",
+            "jmp {function}",
             concat!(".size ", stringify!($name), ", . - ", stringify!($name)),
-            sym $function,
+            mark = const $mark,
+            function = sym $function,
         );
     )+)*};
+    ($($exports:tt)*) => {
+        export! { mark 0; $($exports)* }
+    };
+}
+
+export! {
+    mark Caller::NOWAIT_BIT;
+    __tgt_target_kernel_nowait => constructs::kernel;
+    __tgt_target_nowait => constructs::plain_target;
+    __tgt_target_nowait_mapper => constructs::target;
+    __tgt_target_teams_nowait => constructs::plain_teams;
+    __tgt_target_teams_nowait_mapper => constructs::teams;
+    __tgt_target_data_begin_nowait_mapper => constructs::enter;
+    __tgt_target_data_end_nowait_mapper => constructs::exit;
+    __tgt_target_data_update_nowait_mapper => constructs::update;
+    __tgt_target_data_begin_nowait => constructs::plain_enter;
+    __tgt_target_data_end_nowait => constructs::plain_exit;
+    __tgt_target_data_update_nowait => constructs::plain_update;
 }
 
 export! {
@@ -28,17 +57,17 @@ export! {
     __tgt_init_all_rtls => registration::start_all;
     __tgt_rtl_init => registration::initialize;
 
-    __tgt_target_kernel | __tgt_target_kernel_nowait => constructs::kernel;
-    __tgt_target | __tgt_target_nowait => constructs::plain_target;
-    __tgt_target_mapper | __tgt_target_nowait_mapper => constructs::target;
-    __tgt_target_teams | __tgt_target_teams_nowait => constructs::plain_teams;
-    __tgt_target_teams_mapper | __tgt_target_teams_nowait_mapper => constructs::teams;
-    __tgt_target_data_begin_mapper | __tgt_target_data_begin_nowait_mapper => constructs::enter;
-    __tgt_target_data_end_mapper | __tgt_target_data_end_nowait_mapper => constructs::exit;
-    __tgt_target_data_update_mapper | __tgt_target_data_update_nowait_mapper => constructs::update;
-    __tgt_target_data_begin | __tgt_target_data_begin_nowait => constructs::plain_enter;
-    __tgt_target_data_end | __tgt_target_data_end_nowait => constructs::plain_exit;
-    __tgt_target_data_update | __tgt_target_data_update_nowait => constructs::plain_update;
+    __tgt_target_kernel => constructs::kernel;
+    __tgt_target => constructs::plain_target;
+    __tgt_target_mapper => constructs::target;
+    __tgt_target_teams => constructs::plain_teams;
+    __tgt_target_teams_mapper => constructs::teams;
+    __tgt_target_data_begin_mapper => constructs::enter;
+    __tgt_target_data_end_mapper => constructs::exit;
+    __tgt_target_data_update_mapper => constructs::update;
+    __tgt_target_data_begin => constructs::plain_enter;
+    __tgt_target_data_end => constructs::plain_exit;
+    __tgt_target_data_update => constructs::plain_update;
     __tgt_target_nowait_query => constructs::query;
     __tgt_push_mapper_component => clauses::push_component;
     __tgt_mapper_num_components => clauses::component_count;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use offramp::internal::{Config, ForkGuard, Runtime};
 
 use crate::environment::{Environment, Policy};
-use crate::{libomp, log, scan};
+use crate::{libomp, log, scan, watchers};
 
 pub(crate) struct Global {
     pub(crate) runtime: Runtime,
@@ -20,9 +20,14 @@ pub(crate) struct Global {
 static GLOBAL: AtomicPtr<Global> = AtomicPtr::new(std::ptr::null_mut());
 
 #[inline]
-pub(crate) fn get() -> &'static Global {
+pub(crate) fn existing() -> Option<&'static Global> {
     // SAFETY: the pointer is null or a leaked box.
-    unsafe { GLOBAL.load(Ordering::Acquire).as_ref() }.unwrap_or_else(create)
+    unsafe { GLOBAL.load(Ordering::Acquire).as_ref() }
+}
+
+#[inline]
+pub(crate) fn get() -> &'static Global {
+    existing().unwrap_or_else(create)
 }
 
 #[inline]
@@ -52,9 +57,12 @@ fn create() -> &'static Global {
             Config::from_environment(own_path.and_then(folder_of))
         }
     };
-    let runtime =
-        Runtime::new(&Config { observer: Some(&log::Log), finder: Some(scan::find), ..config });
-    runtime.narrate(environment.info != 0);
+    let runtime = Runtime::new(&Config {
+        observer: Some(&watchers::Everyone),
+        finder: Some(scan::find),
+        ..config
+    });
+    runtime.narrate(watchers::is_on());
     let made = Box::into_raw(Box::new(Global { runtime, environment }));
     let first =
         GLOBAL.compare_exchange(std::ptr::null_mut(), made, Ordering::AcqRel, Ordering::Acquire);
@@ -107,4 +115,5 @@ extern "C" fn in_child() {
     if let Some(guard) = unsafe { (*HELD.0.get()).take() } {
         guard.release_in_child();
     }
+    watchers::forked();
 }

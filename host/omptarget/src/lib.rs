@@ -5,6 +5,8 @@
 
 mod abi;
 mod allocation;
+#[allow(dead_code, reason = "not every field has a watcher that reads it")]
+mod calls;
 mod clauses;
 mod constructs;
 mod copies;
@@ -17,10 +19,12 @@ mod interop;
 mod libomp;
 mod log;
 mod presence;
+mod rank;
 mod registration;
 mod scan;
 mod source;
 mod stop;
 mod strided;
 mod unsupported;
+mod watchers;
 mod workspace;

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use offramp::internal::{Device, Event, Observer};
+use offramp::internal::{Device, Event, Phase};
 use offramp_core::mapping::{Change, MapItem, MapType, Mapping, Note, Owner, Step};
 
-use crate::abi::Ident;
+use crate::calls::{Outcome, Request, Site};
 use crate::environment::Environment;
-use crate::global;
 use crate::source::Source;
+use crate::watchers::{self, Watcher};
+use crate::{global, rank};
 
 /// The bits of `LIBOMPTARGET_INFO`, which are LLVM's.
 const ARGUMENTS: u32 = 0x1;
@@ -20,22 +21,27 @@ const LAUNCHES: u32 = 0x10;
 const COPIES: u32 = 0x20;
 const MISSING_MAPPINGS: u32 = 0x40;
 
-static INFO: AtomicU32 = AtomicU32::new(0);
+struct Log {
+    info: AtomicU32,
+}
+
+static LOG: Log = Log { info: AtomicU32::new(0) };
 static IS_DEBUGGING: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn configure(environment: &Environment) {
-    INFO.store(environment.info, Ordering::Relaxed);
+    set_info(environment.info);
     IS_DEBUGGING.store(environment.is_debugging, Ordering::Relaxed);
 }
 
 pub(crate) extern "C" fn set_info(mask: u32) {
-    global::runtime().narrate(mask != 0);
-    INFO.store(mask, Ordering::Relaxed);
+    LOG.info.store(mask, Ordering::Relaxed);
+    if mask != 0 {
+        watchers::add(&LOG);
+    }
 }
 
-#[inline]
 fn wants(bits: u32) -> bool {
-    INFO.load(Ordering::Relaxed) & bits != 0
+    LOG.info.load(Ordering::Relaxed) & bits != 0
 }
 
 /// Writes to standard error with no lock, so that it works after `fork`, and ignores failure, so that
@@ -55,11 +61,17 @@ pub(crate) fn write(text: &str) {
 }
 
 pub(crate) fn warn(message: fmt::Arguments<'_>) {
-    write(&format!("offramp: warning: {message}\n"));
+    write(&format!("{}: warning: {message}\n", rank::prefix()));
+}
+
+pub(crate) fn debug(message: fmt::Arguments<'_>) {
+    if IS_DEBUGGING.load(Ordering::Relaxed) {
+        write(&format!("{}: {message}\n", rank::prefix()));
+    }
 }
 
 fn info(device: usize, message: fmt::Arguments<'_>) {
-    write(&format!("offramp: device {device}: {message}\n"));
+    write(&format!("{}: device {device}: {message}\n", rank::prefix()));
 }
 
 /// Says, once, why regions run on the host, if the user has asked for any log.
@@ -74,28 +86,8 @@ pub(crate) fn explain_fallback() {
     }
 }
 
-#[inline]
-pub(crate) fn construct_begins(
-    what: &str,
-    ident: Option<&Ident>,
-    device: &Device,
-    items: &[MapItem],
-) {
-    if wants(ARGUMENTS) {
-        list_items(what, ident, device, items);
-    }
-}
-
-#[inline]
-pub(crate) fn construct_ends(device: &Device) {
-    if wants(TABLES) {
-        dump_table(device);
-    }
-}
-
-#[cold]
-fn list_items(what: &str, ident: Option<&Ident>, device: &Device, items: &[MapItem]) {
-    let place = Source::of_construct(ident).place.unwrap_or_else(|| "an unknown place".into());
+fn list_items(what: &str, site: Site, device: &Device, items: &[MapItem]) {
+    let place = Source::at(site.location).place.unwrap_or_else(|| "an unknown place".into());
     info(device.number(), format_args!("{what} at {place} has {} items", items.len()));
     for item in items {
         let (clause, name) = (clause_name(item.kind), Source::of_item(item.label));
@@ -142,24 +134,34 @@ impl fmt::Display for Described<'_> {
     }
 }
 
-pub(crate) struct Log;
+impl Watcher for Log {
+    fn begin(&self, site: Site, request: &Request<'_>) {
+        if let Request::Construct { kind, device, items } = request
+            && wants(ARGUMENTS)
+        {
+            list_items(kind.name(), site, device, items);
+        }
+    }
 
-impl Observer for Log {
-    fn observe(&self, event: Event<'_>) {
+    fn end(&self, _site: Site, request: &Request<'_>, _outcome: Outcome) {
+        if let Request::Construct { device, .. } = request
+            && wants(TABLES)
+        {
+            dump_table(device);
+        }
+    }
+
+    fn event(&self, _site: Option<Site>, event: Event<'_>) {
         match event {
-            Event::Warning(message) => warn(message),
-            Event::Progress(message) if IS_DEBUGGING.load(Ordering::Relaxed) => {
-                write(&format!("offramp: {message}\n"));
-            }
             Event::Mapping(device, note) => log_mapping(device.0, note),
-            Event::Copy(device, step) if wants(COPIES) => log_copy(device.0, step),
-            Event::Launch(device, name, shape) if wants(LAUNCHES) => {
+            Event::Copy(Phase::Begin, device, step) if wants(COPIES) => log_copy(device.0, step),
+            Event::Launch(Phase::Begin, device, kernel) if wants(LAUNCHES) => {
                 let count = |n: u32| if n == 0 { "default".into() } else { n.to_string() };
-                let (name, teams, threads) =
-                    (name.to_string_lossy(), count(shape.teams[0]), count(shape.threads[0]));
+                let (name, shape) = (kernel.name.to_string_lossy(), kernel.shape);
+                let (teams, threads) = (count(shape.teams[0]), count(shape.threads[0]));
                 info(device.0, format_args!("launching {name}, teams {teams}, threads {threads}"));
             }
-            Event::Progress(_) | Event::Copy(..) | Event::Launch(..) => {}
+            _ => {}
         }
     }
 }

@@ -4,8 +4,9 @@ use offramp_core::mapping::Sharing;
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
 
 use crate::abi::{FAILURE, SUCCESS};
+use crate::calls::{Caller, Outcome, Request};
 use crate::devices::{self, Place};
-use crate::{global, log};
+use crate::{global, log, watchers};
 
 fn translate(routine: &str, pointer: usize, number: i32) -> usize {
     match devices::for_routine(routine, number) {
@@ -41,6 +42,7 @@ pub(crate) extern "C" fn associate(
     size: usize,
     offset: usize,
     number: i32,
+    caller: Caller,
 ) -> i32 {
     const ROUTINE: &str = "omp_target_associate_ptr";
     let Some(Place::Device(device)) = devices::for_routine(ROUTINE, number) else { return FAILURE };
@@ -49,15 +51,19 @@ pub(crate) extern "C" fn associate(
         log::warn(format_args!("{ROUTINE}: a pointer is null, or the size is not valid"));
         return FAILURE;
     };
-    let associated = device.associate(range, DeviceAddr(device_pointer).plus(offset));
+    let address = DeviceAddr(device_pointer).plus(offset);
+    let request = Request::Associate { device, range, address };
+    let associated =
+        watchers::routine(caller, request, Outcome::of, || device.associate(range, address));
     associated.map_err(devices::refusal(ROUTINE)).map_or(FAILURE, |()| SUCCESS)
 }
 
-pub(crate) extern "C" fn disassociate(host: usize, number: i32) -> i32 {
+pub(crate) extern "C" fn disassociate(host: usize, number: i32, caller: Caller) -> i32 {
     const ROUTINE: &str = "omp_target_disassociate_ptr";
     let Some(Place::Device(device)) = devices::for_routine(ROUTINE, number) else { return FAILURE };
-    device
-        .disassociate(HostAddr(host))
+    let start = HostAddr(host);
+    let request = Request::Disassociate { device, start };
+    watchers::routine(caller, request, Outcome::of, || device.disassociate(start))
         .map_err(devices::refusal(ROUTINE))
         .map_or(FAILURE, |()| SUCCESS)
 }

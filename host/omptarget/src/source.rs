@@ -24,7 +24,12 @@ impl Source {
     }
 
     pub(crate) fn of_construct(ident: Option<&Ident>) -> Self {
-        let text = ident.and_then(|ident| read_constant_string(HostAddr::of(ident.source)));
+        ident.map(|ident| Self::at(HostAddr::of(ident.source))).unwrap_or_default()
+    }
+
+    /// The function and place in a construct's location string.
+    pub(crate) fn at(location: HostAddr) -> Self {
+        let text = Some(location).filter(|at| at.0 != 0).and_then(read_constant_string);
         let fields: Vec<&str> = text.as_deref().unwrap_or_default().split(';').collect();
         match fields[..] {
             [_, file, function, line, column, ..] => Self::new(function, file, line, column),

@@ -7,12 +7,12 @@ use offramp_core::mapping::{MapError, Mapping, Owner};
 
 use crate::abi::Ident;
 use crate::source::Source;
-use crate::{global, log};
+use crate::{global, log, rank, watchers};
 
 /// Prints `message`, the construct's place and `notes`, and aborts.
 #[cold]
 pub(crate) fn stop_with(ident: Option<&Ident>, message: fmt::Arguments<'_>, notes: &[String]) -> ! {
-    let mut text = format!("offramp: error: {message}\n");
+    let mut text = format!("{}: error: {message}\n", rank::prefix());
     // Writing to a string cannot fail.
     let _ = match Source::of_construct(ident) {
         Source { place: Some(place), name: Some(function) } => {
@@ -29,6 +29,7 @@ pub(crate) fn stop_with(ident: Option<&Ident>, message: fmt::Arguments<'_>, note
     // SAFETY: C's `stdout` is always a stream. Aborting would lose what it has buffered.
     unsafe { libc::fflush(stdout) };
     log::write(&text);
+    watchers::aborting();
     std::process::abort()
 }
 

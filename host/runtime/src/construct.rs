@@ -10,7 +10,7 @@ use offramp_plugin::table::{self, Direction, Launch, MemoryKind, Queue, Shape};
 
 use crate::device::{Data, Device};
 use crate::error::{Error, Result};
-use crate::event::Event;
+use crate::event::Detail;
 use crate::leases::Held;
 use crate::lock::Guard;
 use crate::runtime::Runtime;
@@ -33,6 +33,8 @@ struct KernelKey {
 pub struct Workspace {
     /// The items of the next construct.
     pub items: Vec<MapItem>,
+    /// How much is told of the next launch, while narrating.
+    pub detail: Detail,
     plan: Plan,
     leases: Held,
     kernels: [(KernelKey, usize); CACHED_KERNELS],
@@ -42,6 +44,7 @@ impl Default for Workspace {
     fn default() -> Self {
         Self {
             items: Vec::new(),
+            detail: Detail::default(),
             plan: Plan::default(),
             leases: Held::default(),
             kernels: [Default::default(); CACHED_KERNELS],
@@ -109,19 +112,21 @@ impl Runtime {
     ) -> Result<()> {
         self.catch_up(device)?;
         let kernel = self.cached_kernel(device, key, workspace)?;
-        let Workspace { items, plan, leases, .. } = workspace;
+        let Workspace { items, plan, leases, detail, .. } = workspace;
         let launch = |parameters: &[usize]| {
-            if self.is_narrating() {
-                self.narrate_launch(device, key, &shape);
-            }
             let launch = Launch { parameters: parameters.into(), shape };
             // SAFETY: the kernel was found on this device, and the caller vouches for its parameters.
-            unsafe { device.launch(kernel, &launch, &mut Queue::default()) }
+            let run = || unsafe { device.launch(kernel, &launch, &mut Queue::default()) };
+            if self.is_narrating() && *detail != Detail::Changes {
+                return self.narrate_launch(device, (key, &launch.shape, parameters), run);
+            }
+            run()
         };
         if items.is_empty() {
             return launch(&[]);
         }
-        let mut slot = if self.is_narrating() { None } else { leases.slot(device, items) };
+        let must_plan = self.is_narrating() && *detail == Detail::Everything;
+        let mut slot = if must_plan { None } else { leases.slot(device, items) };
         if let Some(slot) = &mut slot
             && let Some(parameters) = slot.begin(device, items)
         {
@@ -250,24 +255,14 @@ impl Runtime {
     #[inline]
     unsafe fn copy(&self, device: &Device, plan: &Plan) -> Result<()> {
         if plan.narrate {
-            plan.notes().iter().for_each(|note| self.tell(Event::Mapping(device.number, note)));
-            plan.steps().iter().for_each(|step| self.tell(Event::Copy(device.number, step)));
+            // SAFETY: the caller's promise.
+            return self.narrate_plan(device, plan, |step| unsafe { run_steps(device, step) });
         }
         if plan.steps().is_empty() {
             return Ok(());
         }
         // SAFETY: the caller's promise.
         unsafe { run_steps(device, plan.steps()) }
-    }
-
-    #[cold]
-    fn narrate_launch(&self, device: &Device, key: HostAddr, shape: &Shape) {
-        let state = self.state.lock();
-        let found = state.registry.kernel(key);
-        let name = found
-            .and_then(|(id, index)| Some(state.registry.library(id)?.entries[index].name.clone()));
-        drop(state);
-        self.tell(Event::Launch(device.number, &name.unwrap_or_default(), shape));
     }
 }
 

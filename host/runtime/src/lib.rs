@@ -18,6 +18,7 @@ mod libraries;
 mod loader_index;
 mod loading;
 mod lock;
+mod narration;
 mod plugins;
 mod process;
 mod report;
@@ -32,7 +33,7 @@ pub mod internal {
     pub use crate::construct::Workspace;
     pub use crate::device::Device;
     pub use crate::error::{Error, Result};
-    pub use crate::event::{Event, Observer};
+    pub use crate::event::{Detail, Event, KernelRun, Observer, Phase};
     pub use crate::fork::ForkGuard;
     pub use crate::process::{LoadedObject, read_constant_string};
     pub use crate::report::Skipped;

@@ -12,6 +12,7 @@ use offramp_core::HostAddr;
 use offramp_core::registry::{Identity, Library, LibraryId};
 
 use crate::error::{Error, Result};
+use crate::event::Event;
 use crate::process::{LoadedObject, LoaderCounts};
 use crate::runtime::Runtime;
 
@@ -124,6 +125,7 @@ impl Runtime {
         drop(state);
         self.progress(format_args!("{} is unregistered", library.name));
         self.run_destructors(id, &library);
+        self.tell(Event::Retired(&library));
         self.withdraw(&library);
         if library.object.is_none() {
             self.forget(id);

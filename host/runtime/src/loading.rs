@@ -16,6 +16,7 @@ use offramp_plugin::table::{self, Binding, Convention, Launch, Load, Queue, Shap
 
 use crate::device::Device;
 use crate::error::{Error, Result};
+use crate::event::Event;
 use crate::imports::{Import, Provider};
 use crate::plugins::view;
 use crate::runtime::Runtime;
@@ -276,6 +277,7 @@ impl Runtime {
         if is_first {
             let (name, number) = (&library.name, device.number());
             self.progress(format_args!("image {image} of {name} is loaded on device {number}"));
+            self.tell(Event::Loaded(device.number, library, *image));
         } else {
             // SAFETY: the registry refused the handle, so nothing else has it.
             unsafe { driver.unload_image(index, handle) };
@@ -358,7 +360,7 @@ impl Runtime {
             if let Ok((_, translation)) = self.loaded(device, id)
                 && let Err(error) = run_all(device, library, &translation, EntryKind::Destructor)
             {
-                self.tell(crate::event::Event::Warning(format_args!("{error}")));
+                self.tell(Event::Warning(format_args!("{error}")));
             }
         }
     }

@@ -10,6 +10,7 @@ use offramp_plugin::table::{self, Description};
 use offramp_plugin::{Driver, Failure};
 
 use crate::device::Device;
+use crate::event::Event;
 use crate::loading::with_load;
 use crate::plugins::{Candidate, Plugin, view};
 use crate::runtime::{MAX_DEVICES, Runtime};
@@ -200,6 +201,7 @@ impl Runtime {
         for device in self.devices().take(next).skip(first) {
             let (number, name, index) = (device.number(), &device.plugin, device.index);
             self.progress(format_args!("device {number} is {name} device {index}"));
+            self.tell(Event::Started(device.number));
         }
     }
 

@@ -1,0 +1,46 @@
+//! Which rank of a parallel job this process is, by what its launcher put in the environment.
+
+use std::env;
+
+/// The variables of one launcher. Where there are several, the first that is set counts.
+struct Launcher {
+    rank: &'static [&'static str],
+    size: &'static [&'static str],
+    local_rank: &'static [&'static str],
+}
+
+/// Slurm is last: an `mpirun` inside an allocation passes its variables on to every rank unchanged.
+const LAUNCHERS: [Launcher; 3] = [
+    Launcher {
+        rank: &["OMPI_COMM_WORLD_RANK"],
+        size: &["OMPI_COMM_WORLD_SIZE"],
+        local_rank: &["OMPI_COMM_WORLD_LOCAL_RANK"],
+    },
+    Launcher {
+        rank: &["PMI_RANK", "MV2_COMM_WORLD_RANK"],
+        size: &["PMI_SIZE", "MV2_COMM_WORLD_SIZE"],
+        local_rank: &["MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK"],
+    },
+    Launcher {
+        rank: &["SLURM_PROCID"],
+        size: &["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"],
+        local_rank: &["SLURM_LOCALID"],
+    },
+];
+
+fn number(names: &[&str]) -> Option<u32> {
+    names.iter().find_map(|name| env::var(name).ok()?.trim().parse().ok())
+}
+
+/// The rank in the whole job, unless this process is alone.
+pub(crate) fn in_job() -> Option<u32> {
+    let (rank, launcher) = LAUNCHERS.iter().find_map(|launcher| {
+        Some((number(launcher.rank).or_else(|| number(launcher.local_rank))?, launcher))
+    })?;
+    (number(launcher.size) != Some(1)).then_some(rank)
+}
+
+/// What each line of a report starts with: `offramp`, or `offramp: rank 3`.
+pub(crate) fn prefix() -> String {
+    in_job().map_or_else(|| "offramp".into(), |rank| format!("offramp: rank {rank}"))
+}

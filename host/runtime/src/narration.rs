@@ -1,0 +1,54 @@
+//! Running a construct's work one piece at a time, with an event on each side of it.
+
+use std::slice;
+
+use offramp_core::HostAddr;
+use offramp_core::mapping::{Change, Note, Plan, Step};
+use offramp_plugin::table::Shape;
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::event::{Event, KernelRun, Phase};
+use crate::runtime::Runtime;
+
+impl Runtime {
+    /// Tells of the plan's notes and steps. `run` must wait for the steps that it is given.
+    #[cold]
+    pub(crate) fn narrate_plan(
+        &self,
+        device: &Device,
+        plan: &Plan,
+        mut run: impl FnMut(&[Step]) -> Result<()>,
+    ) -> Result<()> {
+        let is_removal = |note: &&Note| matches!(note.change, Change::Removed(_));
+        let tell = |note: &Note| self.tell(Event::Mapping(device.number, note));
+        plan.notes().iter().filter(|note| !is_removal(note)).for_each(tell);
+        for step in plan.steps() {
+            self.tell(Event::Copy(Phase::Begin, device.number, step));
+            run(slice::from_ref(step))?;
+            self.tell(Event::Copy(Phase::End, device.number, step));
+        }
+        plan.notes().iter().filter(is_removal).for_each(tell);
+        Ok(())
+    }
+
+    /// Tells of a launch. `run` must wait for the kernel.
+    #[cold]
+    pub(crate) fn narrate_launch(
+        &self,
+        device: &Device,
+        (key, shape, parameters): (HostAddr, &Shape, &[usize]),
+        run: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let state = self.state.lock();
+        let found = (state.registry.kernel(key))
+            .and_then(|(id, index)| Some((state.registry.library(id)?.clone(), index)));
+        drop(state);
+        let name = found.as_ref().map_or(c"", |(library, index)| &library.entries[*index].name);
+        let kernel = KernelRun { key, name, shape, parameters };
+        self.tell(Event::Launch(Phase::Begin, device.number, &kernel));
+        run()?;
+        self.tell(Event::Launch(Phase::End, device.number, &kernel));
+        Ok(())
+    }
+}
