@@ -35,6 +35,6 @@ pub fn run(filter: Option<&str>) -> Result<()> {
 fn with_loom(subcommand: &str) -> std::process::Command {
     let mut command = cargo();
     command.env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", target("loom"));
-    command.args([subcommand, "--locked", "--package", "offramp", "--test", "locking"]);
+    command.args([subcommand, "--locked", "--package", "offramp-runtime", "--test", "locking"]);
     command
 }

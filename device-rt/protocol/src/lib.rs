@@ -8,6 +8,7 @@
 #![warn(missing_docs)]
 
 mod format;
+pub mod native;
 
 pub use format::{Argument, Conversion, Piece, Pieces};
 

@@ -1,7 +1,7 @@
 //! Choosing how many blocks and threads a kernel gets.
 
 use offramp_device_protocol::{KernelEnvironment, MODE_GENERIC, MODE_SPMD};
-use offramp_plugin::table::Shape;
+use offramp_plugin::table::{Convention, Shape};
 
 use crate::Settings;
 
@@ -37,8 +37,9 @@ impl Grid {
         limits: &Limits,
         settings: &Settings,
     ) -> Self {
-        let Some(kernel) = kernel.filter(|kernel| kernel.mode & (MODE_GENERIC | MODE_SPMD) != 0)
-        else {
+        let Some(kernel) = kernel.filter(|kernel| {
+            kernel.mode & (MODE_GENERIC | MODE_SPMD) != 0 && shape.convention != Convention::Values
+        }) else {
             return Self {
                 blocks: shape.teams.map(|count| count.max(1)),
                 threads: shape.threads.map(|count| count.max(1)),
@@ -72,8 +73,6 @@ impl Grid {
 
 #[cfg(test)]
 mod tests {
-    use offramp_plugin::table::Convention;
-
     use super::*;
 
     const LIMITS: Limits = Limits {

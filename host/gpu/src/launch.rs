@@ -15,10 +15,11 @@ pub fn reduction_bytes(kernel: &KernelEnvironment) -> usize {
 }
 
 /// The kernel's parameters, with the address of its launch environment where its compiler wants it.
+/// A launch that has [`Launch::values`] takes those instead.
 pub fn parameters(launch: &Launch<'_>, environment: usize) -> impl Iterator<Item = usize> {
     let words = launch.parameters.get();
     let (before, words, after) = match launch.shape.convention {
-        Convention::Words => (None, words, None),
+        Convention::Words | Convention::Values => (None, words, None),
         Convention::EnvironmentFirst => (Some(environment), words, None),
         Convention::EnvironmentLast => {
             (None, words.split_last().map_or(words, |(_, rest)| rest), Some(environment))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -12,10 +13,12 @@ use serde::de::DeserializeOwned;
 use serde_bytes::Bytes;
 
 use crate::cache::{self, Cache, Key};
+use crate::embedded;
 use crate::job::{Compilation, Compiled, Job, Request, Symbols, Target};
 use crate::toolkits::{self, Llvm};
 
 const COMPILER: &str = "offramp-jit";
+const THIS_PROGRAM: &str = "/proc/self/exe";
 
 type ProcessAndKey = (u32, [u8; blake3::OUT_LEN]);
 type Answer = Result<Arc<[u8]>, String>;
@@ -24,6 +27,7 @@ type Answer = Result<Arc<[u8]>, String>;
 #[derive(Debug)]
 pub struct Jit {
     folder: PathBuf,
+    compiler: PathBuf,
     llvm: Llvm,
     cache: Option<Cache>,
     /// This process's answers, so that threads share a compilation even with no cache. A process id
@@ -37,7 +41,32 @@ impl Jit {
         if !folder.join(COMPILER).is_file() {
             return Err(format!("{} is missing", folder.join(COMPILER).display()));
         }
-        Ok(Self { folder: folder.into(), llvm: Llvm::find()?, cache, answers: Mutex::default() })
+        Self::with_compiler(folder, folder.join(COMPILER), cache)
+    }
+
+    /// The compiler for the calling code, with the user's cache: the Rust program that it is linked
+    /// into, or else the one beside its file or on the `PATH`. This takes the loader lock.
+    pub fn for_plugin() -> Result<Self, String> {
+        let cache = Cache::from_environment(&|warning| eprintln!("offramp: warning: {warning}"));
+        if embedded::is_available() {
+            let program = std::env::current_exe().unwrap_or_default();
+            let folder = program.parent().unwrap_or(Path::new("/"));
+            return Self::with_compiler(folder, THIS_PROGRAM.into(), cache);
+        }
+        let own = offramp_plugin::process::own_folder().ok_or("it cannot find its own folder")?;
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let searched = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+        let mut folders = std::iter::once(own.clone()).chain(searched);
+        Self::new(&folders.find(|folder| folder.join(COMPILER).is_file()).unwrap_or(own), cache)
+    }
+
+    fn with_compiler(
+        folder: &Path,
+        compiler: PathBuf,
+        cache: Option<Cache>,
+    ) -> Result<Self, String> {
+        let (folder, llvm) = (folder.into(), Llvm::find()?);
+        Ok(Self { folder, compiler, llvm, cache, answers: Mutex::default() })
     }
 
     /// What `image` is for, and what it defines and imports.
@@ -62,7 +91,7 @@ impl Jit {
     fn ask<T: DeserializeOwned>(&self, job: Job<'_>, description: &str) -> Result<T, String> {
         let is_small = matches!(job, Job::Symbols(_));
         let mut tools =
-            vec![self.folder.join(COMPILER), self.llvm.library.clone(), self.llvm.linker.clone()];
+            vec![self.compiler.clone(), self.llvm.library.clone(), self.llvm.linker.clone()];
         if let Job::Compile(_, Ok(math)) = &job {
             tools.extend_from_slice(math);
         }
@@ -98,7 +127,10 @@ impl Jit {
         let (mut input, output, errors) = (scratch()?, scratch()?, scratch()?);
         cache::fill(&mut input, request)?;
         input.rewind()?;
-        let mut command = Command::new(self.folder.join(COMPILER));
+        let mut command = Command::new(&self.compiler);
+        if self.compiler == Path::new(THIS_PROGRAM) {
+            command.arg0(embedded::NAME);
+        }
         command
             .env_remove("LD_PRELOAD")
             .stdin(input)

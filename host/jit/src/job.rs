@@ -120,8 +120,8 @@ pub struct ImportedVariable {
 pub struct Kernel {
     /// Its symbol.
     pub name: String,
-    /// How many parameters it takes.
-    pub parameter_count: usize,
+    /// The size of each of its parameters, in bytes.
+    pub parameter_sizes: Vec<usize>,
 }
 
 /// An image that is ready to load.

@@ -7,11 +7,14 @@
 
 pub mod cache;
 mod client;
+mod compiler;
+pub mod embedded;
 mod job;
 pub mod simulated;
 pub mod toolkits;
 
 pub use client::Jit;
+pub use compiler::serve;
 pub use job::{
     CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Job, Kernel,
     Request, Symbols, Target, Vendor,

@@ -11,6 +11,9 @@ pub const HOOK: &CStr = c"sim.hook";
 /// Put in front of a kernel's name, this names its entry point.
 pub const ENTRY_PREFIX: &str = "sim.entry.";
 
+/// The most dynamic shared memory that a block can have.
+pub const DYNAMIC_SHARED_BYTES: usize = 64 << 10;
+
 /// Takes what to do, a number that tells one call in the image from another, and three operands.
 pub type Hook = extern "C" fn(Operation, u32, u64, u64, u64) -> u64;
 

@@ -33,7 +33,8 @@ enum {
   OFFRAMP_FORMAT_BITCODE = 2,
   OFFRAMP_FORMAT_FATBINARY = 4,
   OFFRAMP_FORMAT_PTX = 5,
-  OFFRAMP_FORMAT_SPIRV = 6
+  OFFRAMP_FORMAT_SPIRV = 6,
+  OFFRAMP_FORMAT_NATIVE = 256 /* a Rust program's own code, which only the cpu plugin runs */
 };
 
 /* Valid until the call returns or, for load_image, until unload_image. */
@@ -97,9 +98,14 @@ enum { OFFRAMP_TO_DEVICE = 0, OFFRAMP_TO_HOST = 1, OFFRAMP_ON_DEVICE = 2 };
 enum {
   OFFRAMP_CALL_WORDS = 0,             /* kernel(p0, p1, ...) */
   OFFRAMP_CALL_ENVIRONMENT_FIRST = 1, /* kernel(environment, p0, p1, ...) */
-  OFFRAMP_CALL_ENVIRONMENT_LAST = 2   /* the last word is the environment's slot; a CPU kernel
+  OFFRAMP_CALL_ENVIRONMENT_LAST = 2,  /* the last word is the environment's slot; a CPU kernel
                                          takes one array of pointers to the words */
+  OFFRAMP_CALL_VALUES = 3             /* the words are the host addresses of n values, and then
+                                         their n sizes; the grid is exactly teams by threads */
 };
+
+/* Added to the size of a value that is a float or a double. */
+#define OFFRAMP_VALUE_IS_FLOAT ((uintptr_t)1 << 32)
 
 typedef struct {
   const uintptr_t *parameters;
@@ -126,13 +132,14 @@ typedef struct {
 
   /* Whether the image is of this plugin's kind. Called before start, so it must be cheap. */
   int32_t (*recognizes)(const offramp_image *image);
-  /* Called at most once. It may open libraries that register or launch. */
+  /* Called at most once by a runtime; a Rust program may have several. It may open libraries
+   * that register or launch. */
   offramp_status (*start)(int32_t *device_count, offramp_error *error);
   /* Called for each device after start, and again once it is open. */
   offramp_status (*describe)(int32_t device, offramp_description *out, offramp_error *error);
   /* How well the image suits the device: the highest rank wins, and 0 declines with a reason. */
   int32_t (*rank)(int32_t device, const offramp_image *image, offramp_error *error);
-  /* Called at most once for a device, before any function below. */
+  /* Called at most once by a runtime for a device, before any function below. */
   offramp_status (*open)(int32_t device, offramp_error *error);
   /* Each success is paired with one unload_image. */
   offramp_status (*load_image)(int32_t device, const offramp_load *load, uintptr_t *handle,

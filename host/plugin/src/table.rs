@@ -7,6 +7,8 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
 
+use crate::Failure;
+
 pub const VERSION: u32 = 1;
 
 pub type Status = i32;
@@ -69,6 +71,7 @@ impl<'a> Name<'a> {
 
 pub const FORMAT_ELF: u32 = 1;
 pub const FORMAT_BITCODE: u32 = 2;
+pub const FORMAT_NATIVE: u32 = 256;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -191,6 +194,7 @@ pub enum Convention {
     Words = 0,
     EnvironmentFirst = 1,
     EnvironmentLast = 2,
+    Values = 3,
 }
 
 /// Everything about a launch but its parameters.
@@ -218,6 +222,43 @@ impl Shape {
 pub struct Launch<'a> {
     pub parameters: Span<'a, usize>,
     pub shape: Shape,
+}
+
+pub const VALUE_IS_FLOAT: usize = 1 << 32;
+
+/// The parameters of a launch whose convention is [`Convention::Values`].
+#[derive(Clone, Copy, Debug)]
+pub struct Values<'a> {
+    /// Where each value is in the host's memory.
+    pub addresses: &'a [usize],
+    traits: &'a [usize],
+}
+
+impl<'a> Launch<'a> {
+    #[inline]
+    pub fn values(&self) -> Option<Values<'a>> {
+        let (addresses, traits) = self.parameters.get().split_at(self.parameters.len / 2);
+        (self.shape.convention == Convention::Values).then_some(Values { addresses, traits })
+    }
+}
+
+impl Values<'_> {
+    pub fn sizes(&self) -> impl Iterator<Item = usize> {
+        self.traits.iter().map(|traits| traits % VALUE_IS_FLOAT)
+    }
+
+    pub fn is_float(&self, index: usize) -> bool {
+        self.traits[index] & VALUE_IS_FLOAT != 0
+    }
+
+    /// Fails unless a kernel with parameters of these sizes takes the values.
+    pub fn check(&self, sizes: &[usize]) -> Result<(), Failure> {
+        if self.sizes().eq(sizes.iter().copied()) {
+            return Ok(());
+        }
+        let given: Vec<usize> = self.sizes().collect();
+        Err(Failure::new(format_args!("it takes arguments of {sizes:?} bytes, not {given:?}")))
+    }
 }
 
 #[repr(transparent)]

@@ -8,9 +8,9 @@ mod heap;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use offramp::internal::Runtime;
 use offramp_core::mapping::{MapItem, MapType};
 use offramp_core::{HostAddr, HostRange};
+use offramp_runtime::internal::Runtime;
 
 use crate::common::{Client, Construct, WORD, incrementing, item, kernel, library};
 use crate::heap::Heap;

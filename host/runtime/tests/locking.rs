@@ -10,10 +10,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use loom::thread::JoinHandle;
-use offramp::internal::Runtime;
 use offramp_core::HostRange;
 use offramp_core::mapping::{Label, MapType, Mapping};
 use offramp_core::registry::{Entry, EntryKind, Library, LibraryId};
+use offramp_runtime::internal::Runtime;
 
 use crate::common::{Client, Construct, incrementing, item, kernel, library};
 use crate::watched::{Watched, array, blocks, values};

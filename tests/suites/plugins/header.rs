@@ -109,6 +109,7 @@ fn constants() -> Vec<Fact> {
         ("SYMBOL_WEAK_IMPORT", Role::WeakImport as u32),
         ("CALL_WORDS", Convention::Words as u32),
         ("CALL_ENVIRONMENT_FIRST", Convention::EnvironmentFirst as u32),
+        ("CALL_VALUES", Convention::Values as u32),
         ("CALL_ENVIRONMENT_LAST", Convention::EnvironmentLast as u32),
     ];
     values.map(|(name, value)| (format!("OFFRAMP_{name}"), value as usize)).into()

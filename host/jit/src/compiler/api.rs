@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
-use crate::Result;
+use super::Result;
 
 /// Any of LLVM's objects.
 pub type Ref = *mut c_void;
@@ -41,6 +41,8 @@ functions! {
     SetTarget(Ref, Text);
     GetDataLayoutStr(Ref) -> Text;
     SetModuleDataLayout(Ref, Ref);
+    GetModuleDataLayout(Ref) -> Ref;
+    ABISizeOfType(Ref, Ref) -> u64;
 
     GetFirstFunction(Ref) -> Ref;
     GetNextFunction(Ref) -> Ref;
@@ -92,6 +94,7 @@ functions! {
     GetParam(Ref, u32) -> Ref;
     GetEnumAttributeKindForName(*const u8, usize) -> u32;
     GetEnumAttributeAtIndex(Ref, u32, u32) -> Ref;
+    GetTypeAttributeValue(Ref) -> Ref;
     AddCallSiteAttribute(Ref, u32, Ref);
     GetStringAttributeAtIndex(Ref, u32, *const u8, u32) -> Ref;
     GetStringAttributeValue(Ref, *mut u32) -> *const u8;
@@ -164,7 +167,7 @@ pub fn load(path: &Path) -> Result<()> {
 }
 
 pub fn get() -> &'static Api {
-    API.get().expect("main loads LLVM first")
+    API.get().expect("`serve` loads LLVM first")
 }
 
 /// Calls a function of LLVM's.
@@ -172,7 +175,7 @@ macro_rules! llvm {
     ($name:ident($($argument:expr),*)) => {
         // SAFETY: the wrappers pass live objects of the kinds that the function takes. Input that
         // breaks LLVM's own assumptions can crash only this process, which its parent reports.
-        unsafe { ($crate::api::get().$name)($($argument),*) }
+        unsafe { ($crate::compiler::api::get().$name)($($argument),*) }
     };
 }
 pub(crate) use llvm;

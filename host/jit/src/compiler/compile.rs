@@ -5,14 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use offramp_jit::toolkits::{ptx_feature, vendor_of, warp_size_of};
-use offramp_jit::{
-    CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target, Vendor,
-};
+use crate::toolkits::{ptx_feature, vendor_of, warp_size_of};
+use crate::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target, Vendor};
 
-use crate::api::llvm;
-use crate::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
-use crate::{Result, link, math, simulate};
+use super::api::llvm;
+use super::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
+use super::{Result, link, math, simulate};
 
 fn vendor(module: Module) -> Result<Vendor> {
     match module.triple() {
@@ -107,8 +105,10 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     machine.run(if is_unoptimised { "always-inline,globaldce" } else { "lto<O2>" }, module)?;
     reject_unresolved(module, &job.target)?;
 
-    let describe =
-        |kernel: Value| Kernel { name: kernel.name(), parameter_count: kernel.parameters().len() };
+    let describe = |kernel: Value| Kernel {
+        name: kernel.name(),
+        parameter_sizes: kernel.passed_types().into_iter().map(|of| module.size_of(of)).collect(),
+    };
     let kernels: Vec<Kernel> = kernels(module).into_iter().map(describe).collect();
     let warp_size = warp_size_of(built_for.as_deref().unwrap_or(default_processor(vendor)));
     let code = match (&job.target, vendor) {

@@ -5,8 +5,8 @@ use std::iter::successors;
 use std::ptr::{null, null_mut};
 use std::slice;
 
-use crate::Result;
-use crate::api::{Ref, llvm};
+use super::Result;
+use super::api::{Ref, llvm};
 
 pub mod linkage {
     pub const EXTERNAL: u32 = 0;
@@ -96,6 +96,12 @@ impl Module {
 
     pub fn triple(self) -> String {
         text(llvm!(GetTarget(self.0)))
+    }
+
+    /// The bytes that a value of this type takes on the module's target.
+    pub fn size_of(self, of: Type) -> usize {
+        let layout = llvm!(GetModuleDataLayout(self.0));
+        llvm!(ABISizeOfType(layout, of.0)) as usize
     }
 
     pub fn retarget(self, machine: &Machine) {
@@ -312,6 +318,20 @@ impl Value {
         let place = parameter.map_or(FUNCTION_ATTRIBUTES, |index| index as u32 + 1);
         Some(llvm!(GetEnumAttributeAtIndex(self.0, place, kind)))
             .filter(|attribute| !attribute.is_null())
+    }
+
+    /// The attribute that makes this parameter a pointer to the value that a launch passes.
+    pub fn passed_by_address(self, parameter: usize) -> Option<Ref> {
+        ["byval", "byref"].iter().find_map(|name| self.attribute(Some(parameter), name))
+    }
+
+    /// The type of each value that a launch of this kernel passes.
+    pub fn passed_types(self) -> Vec<Type> {
+        let passed = |(index, parameter): (usize, Self)| match self.passed_by_address(index) {
+            Some(attribute) => Type(llvm!(GetTypeAttributeValue(attribute))),
+            None => parameter.type_of(),
+        };
+        self.parameters().into_iter().enumerate().map(passed).collect()
     }
 
     pub fn setting(self, name: &str) -> Option<String> {

@@ -7,11 +7,11 @@
 use std::collections::{HashMap, HashSet};
 use std::ptr::null_mut;
 
-use offramp_jit::{IMPORT_TABLE, ImportedVariable};
+use crate::{IMPORT_TABLE, ImportedVariable};
 
-use crate::Result;
-use crate::api::llvm;
-use crate::ir::{
+use super::Result;
+use super::api::llvm;
+use super::ir::{
     Builder, GLOBAL_MEMORY, Module, SHARED_MEMORY, Type, Value, kind, linkage, opcode,
 };
 

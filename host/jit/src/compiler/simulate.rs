@@ -3,17 +3,14 @@
 //! Address spaces stay as they are, since x86-64 treats them all as one. A block runs wholly on one
 //! thread of the host, so its shared memory becomes that thread's own.
 
-use offramp_jit::simulated::{ENTRY_PREFIX, HOOK};
+use crate::simulated::{DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
 
-use crate::api::llvm;
-use crate::intrinsics::{self, POLL, PREFIX, SITE, UNSUPPORTED};
-use crate::ir::{
+use super::api::llvm;
+use super::intrinsics::{self, POLL, PREFIX, SITE, UNSUPPORTED};
+use super::ir::{
     Builder, Machine, Module, Output, SHARED_MEMORY, Type, Value, kind, linkage, opcode,
 };
-use crate::{Result, math};
-
-/// The most dynamic shared memory that a block can have.
-const DYNAMIC_SHARED_WORDS: usize = (64 << 10) / 8;
+use super::{Result, math};
 
 pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
     // A variadic call must pass its arguments as the GPU would, since the callee reads them so.
@@ -64,7 +61,7 @@ fn share_memory_per_thread(module: Module) {
     for mut variable in shared {
         if variable.is_declaration() {
             let space = *dynamic.get_or_insert_with(|| {
-                module.add_words("sim.dynamic", DYNAMIC_SHARED_WORDS, SHARED_MEMORY)
+                module.add_words("sim.dynamic", DYNAMIC_SHARED_BYTES / 8, SHARED_MEMORY)
             });
             variable.replace_with(space);
             variable = space;
@@ -164,9 +161,7 @@ fn add_entry(module: Module, kernel: Value) {
         .define(&format!("{ENTRY_PREFIX}{}", kernel.name()), Type::procedure(&[Type::pointer()]));
     entry.export();
     let array = entry.parameters()[0];
-    let by_address = |index: usize| {
-        kernel.attribute(Some(index), "byval").or_else(|| kernel.attribute(Some(index), "byref"))
-    };
+    let by_address = |index: usize| kernel.passed_by_address(index);
     let argument = |(index, parameter): (usize, Value)| match by_address(index) {
         Some(_) => builder.load_element(parameter.type_of(), array, index),
         None => {

@@ -79,7 +79,7 @@ impl Kernel {
         // SAFETY: the caller's promise. CPU kernels ignore the environment, so it is null.
         unsafe {
             match launch.shape.convention {
-                Convention::Words => call::with_words(self.entry, [], words),
+                Convention::Words | Convention::Values => call::with_words(self.entry, [], words),
                 Convention::EnvironmentFirst => call::with_words(self.entry, [0], words),
                 Convention::EnvironmentLast => {
                     let pointers: SmallVec<[*const usize; 32]> =

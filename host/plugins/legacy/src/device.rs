@@ -159,6 +159,9 @@ impl Device {
         let parameters: &[usize] = launch.parameters.get();
         let pointers: Words;
         let (version, words): (u32, Words) = match launch.shape.convention {
+            Convention::Values => {
+                return Err(Failure::new("a legacy plugin runs only OpenMP regions"));
+            }
             Convention::EnvironmentFirst if is_llvm_16 => {
                 (PLAIN_ARGUMENTS, [0].iter().chain(parameters).copied().collect())
             }

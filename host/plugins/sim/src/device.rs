@@ -8,6 +8,7 @@ use offramp_device_protocol::{
     Console, DeviceEnvironment, LaunchEnvironment, MODE_GENERIC, MODE_SPMD, Services,
 };
 use offramp_gpu::{Grid, Limits, Settings, console};
+use offramp_jit::simulated::DYNAMIC_SHARED_BYTES;
 use offramp_plugin::Failure;
 use offramp_plugin::table::Launch;
 
@@ -99,7 +100,7 @@ impl Device {
         kernel: &Kernel,
         launch: &Launch<'_>,
     ) -> Result<(), Failure> {
-        let Kernel { entry, parameter_count, warp_size, environment } = *kernel;
+        let Kernel { entry, ref parameter_sizes, warp_size, environment } = *kernel;
         let limits = Limits {
             warp_size,
             max_threads: MAX_THREADS,
@@ -116,6 +117,11 @@ impl Device {
                 grid.threads
             )));
         }
+        if launch.shape.group_memory as usize > DYNAMIC_SHARED_BYTES {
+            return Err(Failure::new(format_args!(
+                "a block has at most {DYNAMIC_SHARED_BYTES} bytes of dynamic shared memory"
+            )));
+        }
         let mut records: Vec<u128> = Vec::new();
         let words = environment
             .as_ref()
@@ -127,13 +133,19 @@ impl Device {
         let words: Vec<usize> =
             offramp_gpu::parameters(launch, NonNull::from(&mut shared).expose_provenance().get())
                 .collect();
-        if words.len() != parameter_count {
-            return Err(Failure::new(format_args!(
-                "it takes {parameter_count} parameters, not {}",
-                words.len()
-            )));
-        }
-        let parameters: Vec<*const usize> = words.iter().map(ptr::from_ref).collect();
+        let parameters: Vec<*const usize> = match launch.values() {
+            Some(values) => {
+                values.check(parameter_sizes)?;
+                values.addresses.iter().map(|&at| ptr::with_exposed_provenance(at)).collect()
+            }
+            None if words.len() == parameter_sizes.len() => {
+                words.iter().map(ptr::from_ref).collect()
+            }
+            None => {
+                let (taken, given) = (parameter_sizes.len(), words.len());
+                return Err(Failure::new(format_args!("it takes {taken} parameters, not {given}")));
+            }
+        };
         let mode = environment.map_or(MODE_SPMD, |environment| environment.mode);
         let run = Run::new(
             entry,

@@ -13,11 +13,10 @@ use std::sync::OnceLock;
 
 use offramp_gpu::Settings;
 use offramp_jit::Jit;
-use offramp_jit::cache::Cache;
 use offramp_plugin::table::{
     self, Description, Direction, Image, Launch, Load, MemoryKind, Queue, Role, SymbolKind,
 };
-use offramp_plugin::{Failure, Plugin, export_plugin, process};
+use offramp_plugin::{Failure, Plugin, export_plugin};
 
 use crate::device::Device;
 use crate::module::{Kernel, Module};
@@ -59,10 +58,7 @@ impl Plugin for Simulator {
     }
 
     fn start() -> Result<i32, Failure> {
-        let folder =
-            process::own_folder().ok_or_else(|| Failure::new("it cannot find its own folder"))?;
-        let cache = Cache::from_environment(&|warning| eprintln!("offramp: warning: {warning}"));
-        let jit = Jit::new(&folder, cache).map_err(Failure::new)?;
+        let jit = Jit::for_plugin().map_err(Failure::new)?;
         // Compiled kernels call these for math, and name no library of their own.
         for library in [c"libm.so.6", c"libgcc_s.so.1"] {
             // SAFETY: both are the system's own.
@@ -85,8 +81,11 @@ impl Plugin for Simulator {
 
     fn open(index: i32) -> Result<(), Failure> {
         let simulator = simulator()?;
-        let opened = Device::new(&simulator.settings)?;
-        simulator.devices[index as usize].get_or_init(|| opened);
+        let slot = &simulator.devices[index as usize];
+        if slot.get().is_none() {
+            let opened = Device::new(&simulator.settings)?;
+            slot.get_or_init(|| opened);
+        }
         Ok(())
     }
 

@@ -22,7 +22,7 @@ use crate::fiber;
 
 pub(crate) struct Kernel {
     pub(crate) entry: unsafe extern "C" fn(*const *const usize),
-    pub(crate) parameter_count: usize,
+    pub(crate) parameter_sizes: Vec<usize>,
     pub(crate) warp_size: u32,
     /// Only an OpenMP region has one.
     pub(crate) environment: Option<KernelEnvironment>,
@@ -66,7 +66,7 @@ impl Module {
             constructed: OnceLock::new(),
             _loaded: (object, file),
         };
-        for offramp_jit::Kernel { name, parameter_count } in compiled.kernels {
+        for offramp_jit::Kernel { name, parameter_sizes } in compiled.kernels {
             let Some(entry) = module.address_of(format!("{ENTRY_PREFIX}{name}").as_bytes()) else {
                 continue;
             };
@@ -83,7 +83,7 @@ impl Module {
                 )
             };
             let kernel =
-                Kernel { entry, parameter_count, warp_size: compiled.warp_size, environment };
+                Kernel { entry, parameter_sizes, warp_size: compiled.warp_size, environment };
             module.kernels.insert(name.into_bytes().into(), kernel);
         }
         module.fill_environments(load);

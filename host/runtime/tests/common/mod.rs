@@ -6,7 +6,6 @@
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
-use offramp::internal::{Config, Device, Result, Runtime, Workspace};
 use offramp_core::image::Image;
 use offramp_core::mapping::{Label, MapItem, MapType};
 use offramp_core::registry::{Entry, EntryKind, Identity, Library};
@@ -16,6 +15,7 @@ use offramp_plugin::table::{
     Table,
 };
 use offramp_plugin::{Failure, Plugin, table_of};
+use offramp_runtime::internal::{Config, Device, Result, Runtime, Workspace};
 
 pub const WORD: usize = size_of::<usize>();
 

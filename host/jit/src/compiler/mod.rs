@@ -11,9 +11,8 @@ mod math;
 mod simulate;
 
 use std::io::{self, Read, Write};
-use std::process::ExitCode;
 
-use offramp_jit::{Job, Request};
+use crate::{Job, Request};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -32,12 +31,13 @@ fn answer() -> Result<()> {
     Ok(io::stdout().write_all(&[&answer[..], blake3::hash(&answer).as_bytes()].concat())?)
 }
 
-fn main() -> ExitCode {
-    match answer() {
-        Ok(()) => ExitCode::SUCCESS,
+/// Makes this process the compiler, and gives its exit status.
+pub fn serve() -> u8 {
+    match answer().and_then(|()| Ok(io::stdout().flush()?)) {
+        Ok(()) => 0,
         Err(error) => {
             eprintln!("{error}");
-            ExitCode::FAILURE
+            1
         }
     }
 }

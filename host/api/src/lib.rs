@@ -1,0 +1,4 @@
+//! Offramp's Rust API.
+
+#[doc(hidden)]
+pub use offramp_runtime::internal;

@@ -1,0 +1,5 @@
+//! The compiler behind Offramp's JIT, as a program of its own.
+
+fn main() -> std::process::ExitCode {
+    offramp_jit::serve().into()
+}
