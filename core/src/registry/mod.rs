@@ -5,6 +5,7 @@
 //! the library; its images can be unloaded once no other library imports from them.
 
 mod library;
+mod objects;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -16,6 +17,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 pub use library::{Entry, EntryKind, Identity, Library, Requirements};
+pub use objects::{IdConflict, Provider, Unit};
 
 use crate::{DeviceAddr, HostAddr};
 
@@ -91,6 +93,7 @@ pub struct Registry {
     importers: HashMap<LibraryId, usize>,
     /// The requirements in force, and how many libraries have stated them.
     requirements: (Requirements, usize),
+    objects: objects::Objects,
     next_id: u64,
 }
 
