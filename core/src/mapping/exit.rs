@@ -7,7 +7,7 @@ use slotmap::Key;
 use super::enter::Halt;
 use super::entry::{Claim, EntryId};
 use super::item::{MapItem, MapType};
-use super::plan::{Change, Plan};
+use super::plan::{Change, Plan, Step};
 use super::table::{Lookup, Table};
 use super::{Ending, MapError, Progress, Sharing};
 use crate::{HostAddr, HostRange};
@@ -46,6 +46,32 @@ impl Table {
         plan.holds_references = false;
         self.release_privates(plan);
         Ok(Progress::Planned)
+    }
+
+    /// Lists the copies back that a region which has been filled but not committed is sure to make,
+    /// so that they can be queued behind its kernel. No other construct can refer to its new entries.
+    ///
+    /// Says whether it has a new entry that is not copied back, which others might want to share.
+    pub fn foresee_exit(&self, items: &[MapItem], plan: &Plan, downloads: &mut Vec<Step>) -> bool {
+        let mut has_new_input: bool = false;
+        for (item, &id) in items.iter().zip(&plan.held).filter(|(item, _)| item.kind.is_storage()) {
+            let Some(entry) = self.entries.get(id) else { continue };
+            let is_new = entry.claim == Some(Claim::Filling);
+            if !item.kind.has(MapType::FROM) {
+                has_new_input |= is_new && item.kind.has(MapType::TO);
+            } else if is_new || item.kind.has(MapType::ALWAYS) {
+                let label = item.label;
+                entry.for_each_plain_piece(item.range, |host, len| {
+                    downloads.push(Step::Download {
+                        host,
+                        device: entry.translate(host),
+                        len,
+                        label,
+                    });
+                });
+            }
+        }
+        has_new_input
     }
 
     /// Says whether any item reaches beyond the entry that it found.

@@ -125,6 +125,12 @@ impl Plan {
         &self.steps
     }
 
+    /// Drops the steps that are `done` already, which must be in the same order.
+    pub fn skip_steps(&mut self, done: &[Step]) {
+        let mut done = done.iter().peekable();
+        self.steps.retain(|step| done.next_if_eq(&step).is_none());
+    }
+
     /// The kernel's parameters: one word for each item of type [`MapType::PARAMETER`].
     pub fn parameters(&self) -> &[usize] {
         &self.parameters

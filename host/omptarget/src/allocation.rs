@@ -4,7 +4,6 @@ use std::ffi::c_void;
 use std::ptr;
 
 use offramp_core::DeviceAddr;
-use offramp_plugin::Failure;
 use offramp_plugin::table::MemoryKind;
 
 use crate::calls::{Caller, End, Outcome, Request};
@@ -25,7 +24,7 @@ fn allocate(size: usize, number: i32, kind: MemoryKind, caller: Caller) -> *mut 
         Place::Host => unsafe { libc::malloc(size) },
         Place::Device(device) => match device.allocate(size, kind) {
             Ok(address) => ptr::with_exposed_provenance_mut(address.0),
-            Err(Failure::OutOfMemory) => ptr::null_mut(),
+            Err(failure) if failure.is_out_of_memory() => ptr::null_mut(),
             Err(failure) => {
                 log::warn(format_args!("{ROUTINE}: {failure}"));
                 ptr::null_mut()

@@ -80,6 +80,7 @@ impl Construct<'_> {
         // SAFETY: the caller's promise.
         unsafe {
             self.run(ConstructKind::Target, key, |runtime, device, workspace| {
+                workspace.is_nowait = self.caller.is_nowait();
                 runtime.run_kernel(device, key, shape, workspace)
             })
         }

@@ -5,10 +5,13 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{self, null};
 
+use offramp::internal::Device;
 use offramp_core::HostAddr;
+use offramp_plugin::table::{Foreign, Queue};
 
 use crate::abi::{FAILURE, Ident, SUCCESS};
 use crate::libomp::{self, Dependence};
+use crate::stop::stop;
 use crate::{devices, global};
 
 /// `omp_interop_rc_t`.
@@ -27,59 +30,103 @@ const PROPERTIES: [(&CStr, &CStr, i32); 9] = [
     (c"vendor_name", c"const char *", IS_STRING),
     (c"device_num", c"int", IS_INTEGER),
     (c"platform", c"void *", IS_POINTER),
-    (c"device", c"void *", IS_POINTER),
+    (c"device", c"int", IS_INTEGER),
     (c"device_context", c"void *", IS_POINTER),
     (c"targetsync", c"void *", IS_POINTER),
 ];
+const FOREIGN_RUNTIME: i32 = -1;
 const FOREIGN_RUNTIME_NAME: i32 = -2;
 const VENDOR: i32 = -3;
 const VENDOR_NAME: i32 = -4;
 const DEVICE_NUMBER: i32 = -5;
+const DEVICE: i32 = -7;
+const CONTEXT: i32 = -8;
+const STREAM: i32 = -9;
 
-/// OpenMP's number for a vendor that it does not list.
-const UNKNOWN_VENDOR: usize = 0;
+/// OpenMP's names for foreign runtimes, from 1 up.
+const RUNTIME_NAMES: [&CStr; 7] =
+    [c"cuda", c"cuda_driver", c"opencl", c"sycl", c"hip", c"level_zero", c"hsa"];
+
+/// OpenMP's numbers and names for the vendors of GPUs.
+const VENDOR_NAMES: [(i32, &CStr); 3] = [(1, c"amd"), (8, c"intel"), (11, c"nvidia")];
+
+/// How the older entry point, and OpenMP 6.0's, spell `targetsync`.
+const TARGETSYNC: i32 = 2;
+const TARGETSYNC_60: i32 = 1;
 
 type Callback = unsafe extern "C" fn(*mut Interop, *mut c_void);
 
-/// What an `omp_interop_t` points at. Work on a device has finished when its construct returns, so
-/// there is never anything to synchronize with.
+/// What an `omp_interop_t` points at. Offramp's own work has finished when its construct returns, so
+/// there is only the program's work on the stream to synchronize with.
 pub(crate) struct Interop {
-    device: usize,
+    device: &'static Device,
     plugin: CString,
+    foreign: Option<Foreign>,
+    /// Holds the stream of a `targetsync` object.
+    queue: Queue,
     callbacks: Vec<(Callback, *mut c_void)>,
 }
 
 impl Interop {
-    fn create(ident: Option<&Ident>, clause: i64) -> *mut Self {
+    fn create(ident: Option<&Ident>, clause: i64, wants_stream: bool) -> *mut Self {
         let origin = ident.map(|ident| HostAddr::of(ident)).unwrap_or_default();
-        devices::for_construct(global::get(), ident, origin, clause).map_or(
-            ptr::null_mut(),
-            |device| {
-                let plugin = CString::new(device.origin().0).unwrap_or_default();
-                Box::into_raw(Box::new(Self {
-                    device: device.number(),
-                    plugin,
-                    callbacks: Vec::new(),
-                }))
-            },
-        )
+        let Some(device) = devices::for_construct(global::get(), ident, origin, clause) else {
+            return ptr::null_mut();
+        };
+        let mut queue = Queue::default();
+        // SAFETY: the queue is empty.
+        let foreign = unsafe { device.interop(wants_stream.then_some(&mut queue)) }
+            .unwrap_or_else(|error| stop(ident, &error));
+        let plugin = CString::new(device.origin().0).unwrap_or_default();
+        Box::into_raw(Box::new(Self { device, plugin, foreign, queue, callbacks: Vec::new() }))
     }
 
-    unsafe fn complete(object: *mut Self) {
+    unsafe fn complete(object: *mut Self, ident: Option<&Ident>) {
         // SAFETY: the caller's promise. No reference is held while a callback runs.
         unsafe {
-            let callbacks = object.as_mut().map(|object| std::mem::take(&mut object.callbacks));
-            callbacks.into_iter().flatten().for_each(|(callback, data)| callback(object, data));
+            let Some(this) = object.as_mut() else { return };
+            if this.queue.0.is_some() {
+                let waited = this.device.interop(Some(&mut this.queue));
+                waited.unwrap_or_else(|error| stop(ident, &error));
+            }
+            for (callback, data) in std::mem::take(&mut this.callbacks) {
+                callback(object, data);
+            }
         }
     }
 
-    unsafe fn destroy(object: *mut Self) {
+    unsafe fn destroy(object: *mut Self, ident: Option<&Ident>) {
         if !object.is_null() {
             // SAFETY: the caller's promise: `create` made the object.
             unsafe {
-                Self::complete(object);
-                drop(Box::from_raw(object));
+                Self::complete(object, ident);
+                let mut this = Box::from_raw(object);
+                this.device
+                    .end_interop(&mut this.queue)
+                    .unwrap_or_else(|error| stop(ident, &error));
             }
+        }
+    }
+
+    fn property(&self, id: i32) -> Option<usize> {
+        let text = |text: &CStr| text.as_ptr().expose_provenance();
+        let Foreign { runtime, vendor, device, context, stream } = self.foreign.unwrap_or_default();
+        match id {
+            FOREIGN_RUNTIME_NAME => {
+                let known = RUNTIME_NAMES.get((runtime as usize).wrapping_sub(1));
+                Some(text(known.copied().unwrap_or(&self.plugin)))
+            }
+            VENDOR => Some(vendor as usize),
+            VENDOR_NAME => {
+                let known = VENDOR_NAMES.iter().find(|(number, _)| *number == vendor);
+                Some(text(known.map_or(c"unknown", |(_, name)| name)))
+            }
+            DEVICE_NUMBER => Some(self.device.number()),
+            FOREIGN_RUNTIME => self.foreign.map(|_| runtime as usize),
+            DEVICE => self.foreign.map(|_| device as usize),
+            CONTEXT => Some(context).filter(|&handle| handle != 0),
+            STREAM => Some(stream).filter(|&handle| handle != 0),
+            _ => None,
         }
     }
 }
@@ -124,7 +171,7 @@ pub(crate) unsafe extern "C" fn init(
     ident: Option<&Ident>,
     _thread: i32,
     object: *mut *mut Interop,
-    _kind: i32,
+    kind: i32,
     device: i32,
     count: i32,
     list: *const Dependence,
@@ -132,7 +179,7 @@ pub(crate) unsafe extern "C" fn init(
     // SAFETY: the caller's promise.
     unsafe {
         Dependences::wait(Some(&Dependences::of(count, list)), ident);
-        object.write(Interop::create(ident, device.into()));
+        object.write(Interop::create(ident, device.into(), kind == TARGETSYNC));
     }
 }
 
@@ -164,7 +211,7 @@ pub(crate) unsafe extern "C" fn destroy(
 
 pub(crate) unsafe extern "C" fn get(
     ident: Option<&Ident>,
-    _kind: i32,
+    kind: i32,
     device: i64,
     _preference_count: i32,
     _preferences: *const c_void,
@@ -173,7 +220,7 @@ pub(crate) unsafe extern "C" fn get(
 ) -> *mut Interop {
     // SAFETY: the caller's promise.
     unsafe { Dependences::wait(dependences, ident) };
-    Interop::create(ident, device)
+    Interop::create(ident, device, kind == TARGETSYNC_60)
 }
 
 pub(crate) unsafe extern "C" fn use_object_60(
@@ -185,7 +232,7 @@ pub(crate) unsafe extern "C" fn use_object_60(
     // SAFETY: the caller's promise.
     unsafe {
         Dependences::wait(dependences, ident);
-        Interop::complete(object);
+        Interop::complete(object, ident);
     }
     if object.is_null() { FAILURE } else { SUCCESS }
 }
@@ -199,7 +246,7 @@ pub(crate) unsafe extern "C" fn release(
     // SAFETY: the caller's promise.
     unsafe {
         Dependences::wait(dependences, ident);
-        Interop::destroy(object);
+        Interop::destroy(object, ident);
     }
     if object.is_null() { FAILURE } else { SUCCESS }
 }
@@ -225,13 +272,7 @@ fn read(object: Option<&Interop>, id: i32, wanted: i32, code: Option<&mut i32>) 
         (None, _) => Err(EMPTY),
         (_, None) => Err(OUT_OF_RANGE),
         (_, Some((.., actual))) if actual != wanted => Err(actual),
-        (Some(object), _) => match id {
-            FOREIGN_RUNTIME_NAME => Ok(object.plugin.as_ptr().expose_provenance()),
-            VENDOR => Ok(UNKNOWN_VENDOR),
-            VENDOR_NAME => Ok(c"unknown".as_ptr().expose_provenance()),
-            DEVICE_NUMBER => Ok(object.device),
-            _ => Err(NO_VALUE),
-        },
+        (Some(object), _) => object.property(id).ok_or(NO_VALUE),
     };
     if let Some(code) = code {
         *code = value.err().unwrap_or(SUCCESS);

@@ -8,6 +8,7 @@ use offramp_core::image::{Image, container};
 use offramp_core::mapping::Label;
 use offramp_core::registry::{Entry, EntryKind, Identity, Library, Requirements};
 use offramp_core::{HostAddr, HostRange};
+use offramp_plugin::table;
 
 use crate::abi::{self, Descriptor, NewEntry, OldEntry};
 use crate::environment::Policy;
@@ -74,7 +75,10 @@ pub(crate) unsafe extern "C" fn register(descriptor: Option<&Descriptor>) {
     let default = usize::try_from(libomp::default_device()).ok();
     let may_use_any = object.as_ref().is_some_and(may_launch_from_other_threads);
     for device in global.runtime.devices() {
-        if may_use_any || device.is_in_use() || Some(device.number()) == default {
+        // Loading on a GPU that the program never uses would cost it a context.
+        let is_likely_default =
+            Some(device.number()) == default && !device.description().has(table::ACCELERATOR);
+        if may_use_any || device.is_in_use() || is_likely_default {
             global.runtime.preload(device, id);
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use offramp::internal::Error;
 use offramp_core::mapping::{MapError, Mapping, Owner};
+use offramp_plugin::Failure;
 
 use crate::abi::Ident;
 use crate::source::Source;
@@ -67,8 +68,14 @@ pub(crate) fn describe(error: &Error) -> String {
                 Source::of_item(*label)
             )
         }
-        Error::OutOfMemory { device, range, label } => {
-            format!("device {device} has no memory left for {}, {range}", Source::of_item(*label))
+        Error::OutOfMemory { device, range, label, failure } => {
+            let item = Source::of_item(*label);
+            let said = if let Failure::Exhausted(said) = failure {
+                format!(": {said}")
+            } else {
+                String::new()
+            };
+            format!("device {device} has no memory left for {item}, {range}{said}")
         }
         other => other.to_string(),
     }

@@ -123,8 +123,18 @@ enum { OFFRAMP_SYMBOL_DEFINED = 0, OFFRAMP_SYMBOL_IMPORTED = 1, OFFRAMP_SYMBOL_W
 typedef void offramp_symbol_visitor(void *context, const char *name, uint32_t role);
 
 /* Null at the start of a construct. A plugin that works asynchronously stores its queue here, and
- * the runtime calls synchronize before it relies on the work. */
+ * the runtime calls synchronize before it relies on the work. The work must run in order, and on an
+ * accelerator none of it may run after a kernel that fails. */
 typedef void *offramp_queue;
+
+/* A device as its vendor's API knows it. */
+typedef struct {
+  int32_t runtime; /* OpenMP's number for that API, or 0 if there is none */
+  int32_t vendor;  /* OpenMP's number for the vendor */
+  intptr_t device;
+  uintptr_t context;
+  uintptr_t stream;
+} offramp_foreign;
 
 typedef struct {
   uint32_t version; /* OFFRAMP_PLUGIN_VERSION */
@@ -179,6 +189,10 @@ typedef struct {
                                  void *context, offramp_error *error);
   offramp_status (*link)(int32_t device, uintptr_t handle, const uintptr_t *providers,
                          size_t provider_count, offramp_error *error);
+  /* For the interop construct. Unless `queue` is null, this also gives that queue's stream, after
+   * waiting for the work on it. The queue stays the caller's until synchronize. */
+  offramp_status (*interop)(int32_t device, offramp_queue *queue, offramp_foreign *out,
+                            offramp_error *error);
 } offramp_plugin;
 
 #ifdef __cplusplus

@@ -6,8 +6,8 @@ use std::mem::{MaybeUninit, offset_of};
 
 use crate::Failure;
 use crate::table::{
-    self, Binding, Description, Direction, ErrorText, Image, Launch, Load, MemoryKind, Queue, Role,
-    Status, SymbolKind, Table,
+    self, Binding, Description, Direction, ErrorText, Foreign, Image, Launch, Load, MemoryKind,
+    Queue, Role, Status, SymbolKind, Table,
 };
 
 /// Why a plugin's table cannot be used.
@@ -60,16 +60,15 @@ macro_rules! call {
 /// `error` must be initialised up to its first NUL, or else wholly.
 #[cold]
 unsafe fn failure(status: Status, error: *const ErrorText) -> Failure {
-    if status == table::OUT_OF_MEMORY {
-        return Failure::OutOfMemory;
-    }
     // SAFETY: reading stops at the first NUL, inside the record.
     let bytes = (0..size_of::<ErrorText>()).map(|i| unsafe { error.cast::<u8>().add(i).read() });
     let text: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
-    if text.is_empty() {
-        return Failure::new("the plugin gave no reason");
+    match (status, String::from_utf8_lossy(&text)) {
+        (table::OUT_OF_MEMORY, text) if text.is_empty() => Failure::OutOfMemory,
+        (table::OUT_OF_MEMORY, text) => Failure::Exhausted(text.into()),
+        (_, text) if text.is_empty() => Failure::new("the plugin gave no reason"),
+        (_, text) => Failure::new(text),
     }
-    Failure::new(String::from_utf8_lossy(&text))
 }
 
 #[expect(missing_docs, reason = "the C header is the one description of these functions")]
@@ -264,6 +263,19 @@ impl Driver {
         providers: &[usize],
     ) -> Result<(), Failure> {
         call!(self.0.link, device, handle, providers.as_ptr(), providers.len())
+    }
+
+    /// Nothing if the device has no foreign runtime.
+    pub unsafe fn interop(
+        &self,
+        device: i32,
+        queue: Option<&mut Queue>,
+    ) -> Result<Option<Foreign>, Failure> {
+        let mut foreign = Foreign::default();
+        if self.0.interop.is_some() {
+            call!(self.0.interop, device, queue, &mut foreign)?;
+        }
+        Ok(Some(foreign).filter(|foreign| foreign.runtime != 0))
     }
 
     pub fn library_added(&self, load: &Load<'_>) {

@@ -75,7 +75,10 @@ impl Candidate<'_> {
     fn examine_memory(&self) -> Result<(), Failure> {
         let Self { driver, device } = *self;
         let huge = driver.allocate(device, 1 << 60, MemoryKind::Device);
-        expect(huge == Err(Failure::OutOfMemory), "a huge allocation reports no memory")?;
+        expect(
+            huge.is_err_and(|why| why.is_out_of_memory()),
+            "a huge allocation reports no memory",
+        )?;
         for size in [1, 100, 4096, 5 << 20] {
             let sent: Vec<u8> = (0..size).map(|i: usize| (i % 251) as u8 + 1).collect();
             let mut received: Vec<u8> = vec![0; size];

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::Failure;
 use crate::table::{
-    self, Binding, Description, Direction, ErrorText, Image, Launch, Load, MemoryKind, Name, Queue,
-    Role, Status, SymbolKind, SymbolVisitor, Table,
+    self, Binding, Description, Direction, ErrorText, Foreign, Image, Launch, Load, MemoryKind,
+    Name, Queue, Role, Status, SymbolKind, SymbolVisitor, Table,
 };
 
 /// The functions of `offramp_plugin.h`, which gives each one's contract.
@@ -77,6 +77,9 @@ pub trait Plugin {
     unsafe fn link(_device: i32, _handle: usize, _providers: &[usize]) -> Result<(), Failure> {
         Err(Failure::new("the plugin cannot link images"))
     }
+    unsafe fn interop(_device: i32, _queue: Option<&mut Queue>) -> Result<Foreign, Failure> {
+        Ok(Foreign::default())
+    }
 }
 
 /// Exports `$plugin` under `$symbol`, which must be `offramp_plugin_` and the plugin's name.
@@ -117,6 +120,7 @@ pub const fn table_of<P: Plugin>() -> Table {
         library_removed: Some(library_removed::<P>),
         list_symbols: if P::LINKS { Some(list_symbols::<P>) } else { None },
         link: if P::LINKS { Some(link::<P>) } else { None },
+        interop: Some(interop::<P>),
     }
 }
 
@@ -132,13 +136,13 @@ fn answer(error: *mut ErrorText, call: impl FnOnce() -> Result<(), Failure>) -> 
 
 #[cold]
 fn report(error: *mut ErrorText, failure: &Failure) -> Status {
-    if !error.is_null() {
+    if !error.is_null() && *failure != Failure::OutOfMemory {
         let mut text = ErrorText([0; 512]);
         table::write_text(&mut text.0, &failure.to_string());
         // SAFETY: the runtime lends the error record for the length of the call.
         unsafe { error.write(text) };
     }
-    if *failure == Failure::OutOfMemory { table::OUT_OF_MEMORY } else { table::FAILED }
+    if failure.is_out_of_memory() { table::OUT_OF_MEMORY } else { table::FAILED }
 }
 
 /// For the functions that cannot fail: a panic has been printed, and there is no one else to tell.
@@ -304,4 +308,14 @@ unsafe extern "C" fn link<P: Plugin>(
     answer(error, || unsafe {
         P::link(device, handle, std::slice::from_raw_parts(providers, count))
     })
+}
+
+unsafe extern "C" fn interop<P: Plugin>(
+    device: i32,
+    queue: Option<&mut Queue>,
+    out: &mut Foreign,
+    error: Error,
+) -> Status {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    answer(error, || unsafe { P::interop(device, queue) }.map(|foreign| *out = foreign))
 }

@@ -7,6 +7,8 @@ use std::fmt;
 pub enum Failure {
     /// The device has no room. The runtime frees what it can and tries again.
     OutOfMemory,
+    /// The same, with what the device's driver said.
+    Exhausted(Box<str>),
     /// Anything else, in words for the user.
     Other(Box<str>),
 }
@@ -16,13 +18,18 @@ impl Failure {
     pub fn new(reason: impl fmt::Display) -> Self {
         Self::Other(reason.to_string().into())
     }
+
+    /// Whether freeing memory might help.
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::OutOfMemory | Self::Exhausted(_))
+    }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::OutOfMemory => "out of memory",
-            Self::Other(reason) => reason,
+            Self::Exhausted(reason) | Self::Other(reason) => reason,
         })
     }
 }

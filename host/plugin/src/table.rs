@@ -265,6 +265,16 @@ impl Values<'_> {
 #[derive(Debug, Default)]
 pub struct Queue(pub Option<NonNull<c_void>>);
 
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Foreign {
+    pub runtime: i32,
+    pub vendor: i32,
+    pub device: isize,
+    pub context: usize,
+    pub stream: usize,
+}
+
 type Error = *mut ErrorText;
 
 #[repr(C)]
@@ -293,6 +303,8 @@ pub struct Table {
     pub list_symbols:
         Option<unsafe extern "C" fn(&Image<'_>, SymbolVisitor, *mut c_void, Error) -> Status>,
     pub link: Option<unsafe extern "C" fn(i32, usize, *const usize, usize, Error) -> Status>,
+    pub interop:
+        Option<unsafe extern "C" fn(i32, Option<&mut Queue>, &mut Foreign, Error) -> Status>,
 }
 
 pub type FindSymbolFn =

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering;
 
 use offramp_core::HostAddr;
 use offramp_core::mapping::{Ending, MapItem, MapType, Plan, Step};
-use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Direction, Launch, MemoryKind, Queue, Shape};
 
+use crate::batch::Region;
 use crate::device::{Data, Device};
 use crate::error::{Error, Result};
 use crate::event::Detail;
@@ -35,7 +35,11 @@ pub struct Workspace {
     pub items: Vec<MapItem>,
     /// How much is told of the next launch, while narrating.
     pub detail: Detail,
+    /// Whether the next region has `nowait`, so that others are likely to run beside it.
+    pub is_nowait: bool,
     plan: Plan,
+    /// The copies back that were queued behind the last region's kernel.
+    early: Vec<Step>,
     leases: Held,
     kernels: [(KernelKey, usize); CACHED_KERNELS],
 }
@@ -45,7 +49,9 @@ impl Default for Workspace {
         Self {
             items: Vec::new(),
             detail: Detail::default(),
+            is_nowait: false,
             plan: Plan::default(),
+            early: Vec::new(),
             leases: Held::default(),
             kernels: [Default::default(); CACHED_KERNELS],
         }
@@ -112,7 +118,7 @@ impl Runtime {
     ) -> Result<()> {
         self.catch_up(device)?;
         let kernel = self.cached_kernel(device, key, workspace)?;
-        let Workspace { items, plan, leases, detail, .. } = workspace;
+        let Workspace { items, plan, early, leases, detail, is_nowait, .. } = workspace;
         let launch = |parameters: &[usize]| {
             let launch = Launch { parameters: parameters.into(), shape };
             // SAFETY: the kernel was found on this device, and the caller vouches for its parameters.
@@ -137,6 +143,15 @@ impl Runtime {
             items.iter_mut().for_each(|item| item.kind = item.kind.without(MapType::PRESENT));
             // SAFETY: the caller's promise.
             return unsafe { self.end_region(device, ran, Ending::Standalone, items, plan) };
+        }
+        if device.description.has(table::ACCELERATOR) && !self.is_narrating() {
+            let region = Region { kernel, shape, is_nowait: *is_nowait };
+            // SAFETY: the caller's promise.
+            let has_copied = unsafe { self.run_batched(device, &region, items, plan, early) }?;
+            if let Some(slot) = slot.filter(|_| !has_copied) {
+                slot.count_launch(device, items);
+            }
+            return Ok(());
         }
         // SAFETY: the caller's promise.
         unsafe { self.enter(device, items, plan) }?;
@@ -174,10 +189,14 @@ impl Runtime {
         Ok(slot.1)
     }
 
-    /// # Safety
-    /// As for [`Runtime::enter_data`].
-    #[inline]
-    unsafe fn enter(&self, device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
+    /// Decides the start of a construct, and gives it its memory.
+    #[inline(always)]
+    pub(crate) fn plan_entry<'a>(
+        &self,
+        device: &'a Device,
+        items: &[MapItem],
+        plan: &mut Plan,
+    ) -> Result<Guard<'a, Data>> {
         plan.narrate = self.is_narrating();
         let mut data =
             device.decide(|table| table.reserve(items, self.sharing(), &read_pointer, plan))?;
@@ -187,6 +206,14 @@ impl Runtime {
             data = device.data.lock();
         }
         data.table.fill(items, &read_pointer, plan);
+        Ok(data)
+    }
+
+    /// # Safety
+    /// As for [`Runtime::enter_data`].
+    #[inline]
+    unsafe fn enter(&self, device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
+        let data = self.plan_entry(device, items, plan)?;
         // SAFETY: the caller's promise.
         if unsafe { finish_if_small(device, data, plan) } {
             return device.release_surplus(plan);
@@ -218,7 +245,7 @@ impl Runtime {
     /// # Safety
     /// As for [`Runtime::exit_data`].
     #[inline]
-    unsafe fn end_region(
+    pub(crate) unsafe fn end_region(
         &self,
         device: &Device,
         ran: Result<()>,
@@ -239,7 +266,12 @@ impl Runtime {
     /// # Safety
     /// The host memory of the plan's items must be valid.
     #[inline]
-    unsafe fn act(&self, device: &Device, data: Guard<'_, Data>, plan: &mut Plan) -> Result<()> {
+    pub(crate) unsafe fn act(
+        &self,
+        device: &Device,
+        data: Guard<'_, Data>,
+        plan: &mut Plan,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         if unsafe { finish_if_small(device, data, plan) } {
             return device.release_surplus(plan);
@@ -273,8 +305,8 @@ fn supply(device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
     });
     let Err(failure) = allocated else { return Ok(()) };
     let error = match (failure, plan.unsupplied_item(items)) {
-        (Failure::OutOfMemory, Some(&MapItem { range, label, .. })) => {
-            Box::new(Error::OutOfMemory { device: device.number(), range, label })
+        (failure, Some(&MapItem { range, label, .. })) if failure.is_out_of_memory() => {
+            Box::new(Error::OutOfMemory { device: device.number(), range, label, failure })
         }
         (failure, _) => device.failed("allocate memory", failure),
     };
@@ -283,7 +315,7 @@ fn supply(device: &Device, items: &[MapItem], plan: &mut Plan) -> Result<()> {
 
 /// Undoes the start of a construct.
 #[cold]
-fn cancel(device: &Device, plan: &mut Plan) -> Result<()> {
+pub(crate) fn cancel(device: &Device, plan: &mut Plan) -> Result<()> {
     device.settle(|data| {
         // A lease may rest on a reference that is about to be taken back.
         data.end_leases();
@@ -294,7 +326,7 @@ fn cancel(device: &Device, plan: &mut Plan) -> Result<()> {
 
 /// Lets the constructs that wait for this one go on.
 #[inline]
-fn commit(device: &Device, plan: &mut Plan) -> Result<()> {
+pub(crate) fn commit(device: &Device, plan: &mut Plan) -> Result<()> {
     if plan.needs_commit() {
         device.settle(|data| data.table.commit(plan));
     }
@@ -306,13 +338,19 @@ fn commit(device: &Device, plan: &mut Plan) -> Result<()> {
 #[inline]
 unsafe fn run_steps(device: &Device, steps: &[Step]) -> Result<()> {
     let mut queue = Queue::default();
-    let started = steps.iter().try_for_each(|step| {
+    // SAFETY: the caller's promise, and only this device uses the queue.
+    unsafe { device.finish(start_steps(device, steps, &mut queue), &mut queue) }
+}
+
+/// # Safety
+/// As for [`run_steps`]. The steps hold the pointers' values, so they must outlive the queue's work.
+#[inline]
+pub(crate) unsafe fn start_steps(device: &Device, steps: &[Step], queue: &mut Queue) -> Result<()> {
+    steps.iter().try_for_each(|step| {
         let (direction, ends, len) = transfer(step);
-        // SAFETY: the caller's promise. The steps, which hold the pointers' values, outlive the queue.
-        unsafe { device.start_copy(direction, ends, len, &mut queue) }
-    });
-    // SAFETY: only this device has used the queue.
-    unsafe { device.finish(started, &mut queue) }
+        // SAFETY: the caller's promise.
+        unsafe { device.start_copy(direction, ends, len, queue) }
+    })
 }
 
 /// A step's direction, its destination and source, and its length.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use offramp_core::mapping::{Label, MapError, Mapping, Owner, Plan, Progress, Table};
 use offramp_core::registry::{DeviceNumber, Library};
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
-use offramp_plugin::table::{Description, Direction, Launch, MemoryKind, Queue};
+use offramp_plugin::table::{Description, Direction, Foreign, Launch, MemoryKind, Queue};
 use offramp_plugin::{Driver, Failure};
 
 use crate::error::{Error, Result};
@@ -53,6 +53,8 @@ pub struct Device {
     /// Libraries with lower ids need not be looked at again.
     pub(crate) next_library: AtomicU64,
     pub(crate) lost: AtomicBool,
+    /// Whether a construct has ever had to wait for a region that ran in one batch.
+    pub(crate) is_contended: AtomicBool,
 }
 
 impl Device {
@@ -84,6 +86,7 @@ impl Device {
             caught_up_with: AtomicU64::new(0),
             next_library: AtomicU64::new(0),
             lost: AtomicBool::new(false),
+            is_contended: AtomicBool::new(false),
         }
     }
 
@@ -192,14 +195,28 @@ impl Device {
         size: usize,
         kind: MemoryKind,
     ) -> std::result::Result<DeviceAddr, Failure> {
-        let attempt = || self.driver().allocate(self.index, size, kind).map(DeviceAddr);
+        self.with_room(|| self.driver().allocate(self.index, size, kind).map(DeviceAddr))
+    }
+
+    /// Makes the attempt, and if the device is full, once more after emptying the pool.
+    #[inline]
+    pub(crate) fn with_room<T>(
+        &self,
+        mut attempt: impl FnMut() -> std::result::Result<T, Failure>,
+    ) -> std::result::Result<T, Failure> {
         match attempt() {
-            Err(Failure::OutOfMemory) => {
-                self.trim().map_err(Failure::new)?;
-                attempt()
-            }
+            Err(failure) if failure.is_out_of_memory() => self.retry_after_trim(&mut attempt),
             answer => answer,
         }
+    }
+
+    #[cold]
+    fn retry_after_trim<T>(
+        &self,
+        attempt: &mut dyn FnMut() -> std::result::Result<T, Failure>,
+    ) -> std::result::Result<T, Failure> {
+        self.trim().map_err(Failure::new)?;
+        attempt()
     }
 
     /// Frees the memory that is kept for reuse.
@@ -242,8 +259,10 @@ impl Device {
         queue: &mut Queue,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.driver().copy(self.index, direction, to, from, len, queue) }
-            .map_err(|failure| self.failed("copy", failure))
+        self.with_room(|| unsafe {
+            self.driver().copy(self.index, direction, to, from, len, queue)
+        })
+        .map_err(|failure| self.failed("copy", failure))
     }
 
     /// Waits for the queue even if `started` failed, since earlier work may still use the buffers.
@@ -345,9 +364,43 @@ impl Device {
         queue: &mut Queue,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe {
-            let started = self.driver().launch(self.index, kernel, launch, queue);
-            self.finish(started.map_err(|failure| self.failed("run the kernel", failure)), queue)
+        unsafe { self.finish(self.start_launch(kernel, launch, queue), queue) }
+    }
+
+    /// # Safety
+    /// As for [`Device::launch`], until the queue is synchronized.
+    #[inline]
+    pub(crate) unsafe fn start_launch(
+        &self,
+        kernel: usize,
+        launch: &Launch<'_>,
+        queue: &mut Queue,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.with_room(|| unsafe { self.driver().launch(self.index, kernel, launch, queue) })
+            .map_err(|failure| self.failed("run the kernel", failure))
+    }
+
+    /// The device as its vendor's API knows it, if it has one. A queue gets a stream, which is idle
+    /// on return, and keeps it until [`Device::end_interop`].
+    ///
+    /// # Safety
+    /// The queue must be empty or this device's.
+    pub unsafe fn interop(&self, queue: Option<&mut Queue>) -> Result<Option<Foreign>> {
+        if self.is_lost() {
+            return Err(Box::new(Error::LostInFork { device: self.number() }));
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.driver().interop(self.index, queue) }
+            .map_err(|failure| self.failed("lend its handles", failure))
+    }
+
+    /// Waits for the queue's stream, and takes it back.
+    ///
+    /// # Safety
+    /// As for [`Device::interop`].
+    pub unsafe fn end_interop(&self, queue: &mut Queue) -> Result<()> {
+        // SAFETY: the caller's promise.
+        if self.is_lost() { Ok(()) } else { unsafe { self.finish(Ok(()), queue) } }
     }
 }

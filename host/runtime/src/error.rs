@@ -17,7 +17,7 @@ pub enum Error {
     #[error(transparent)]
     Requirements(RequirementsConflict),
     #[error("device {device} has no memory left for {range}")]
-    OutOfMemory { device: usize, range: HostRange, label: Label },
+    OutOfMemory { device: usize, range: HostRange, label: Label, failure: Failure },
     #[error("device {device} could not {action}: {failure}")]
     Device { device: usize, action: &'static str, failure: Failure },
     #[error("device {device} cannot be used in the child of a fork")]

@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+mod batch;
 mod config;
 mod construct;
 mod device;

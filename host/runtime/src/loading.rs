@@ -265,7 +265,8 @@ impl Runtime {
         // SAFETY: whoever registered the library vouched for its images, and the registry keeps
         // their bytes until they are unloaded.
         let handle = with_load(library, *image, &bindings, |load| unsafe {
-            driver.load_image(index, &Load { providers: providers[..].into(), ..*load })
+            let load = Load { providers: providers[..].into(), ..*load };
+            device.with_room(|| driver.load_image(index, &load))
         })
         .map_err(|failure| pending.failed(device, failure))?;
         // SAFETY: the image was just loaded.

@@ -56,6 +56,7 @@ fn layouts() -> Vec<Fact> {
         record!(offramp_description, Description: name = name, arch = arch, memory, flags),
         record!(offramp_entry, Entry: name, host, size, kind),
         record!(offramp_binding, Binding: name, address),
+        record!(offramp_foreign, Foreign: runtime, vendor, device, context, stream),
         record!(offramp_load, Load: image, library,
             entries, entry_count = offset_of!(Load, entries) + count,
             bindings, binding_count = offset_of!(Load, bindings) + count,
@@ -70,7 +71,8 @@ fn layouts() -> Vec<Fact> {
             group_memory = offset_of!(Launch, shape.group_memory)),
         record!(offramp_plugin, Table: version, size, recognizes, start, describe, rank, open,
             load_image, unload_image, find_symbol, allocate, release, copy, launch, synchronize,
-            numbered, bind, copy_between, library_added, library_removed, list_symbols, link),
+            numbered, bind, copy_between, library_added, library_removed, list_symbols, link,
+            interop),
     ]
     .concat()
 }
