@@ -2,11 +2,13 @@
 //!
 //! `cargo xtask test` builds the libraries and fetches the compilers first.
 
+mod doubles;
 mod gpu;
 mod program;
 mod run;
 mod source;
 
+pub use doubles::Double;
 pub use gpu::{extract_image, offramp};
 pub use program::{Program, programs_folder};
 pub use run::{Outcome, Run};

@@ -16,7 +16,7 @@ const SONAME: &str = "libomptarget.so.22.1";
 const OTHER_SONAMES: [&str; 3] =
     ["libomptarget.so.16", "libomptarget.so.19.1", "libomptarget.so.23.1"];
 
-const PLUGINS: [&str; 3] = ["cpu", "legacy", "sim"];
+const PLUGINS: [&str; 5] = ["amdgpu", "cpu", "cuda", "legacy", "sim"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {

@@ -29,6 +29,19 @@ pub fn drain(console: &mut Console) -> Option<String> {
     Some(String::from_utf8_lossy(console.failure.get(..len as usize)?).into_owned())
 }
 
+/// The message that a kernel has failed with, which stays in the console.
+///
+/// # Safety
+/// The console must be valid, and not be emptied while the message is in use.
+pub unsafe fn failure<'a>(console: *const Console) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise. A kernel writes the message once, before its length.
+    unsafe {
+        let len = (*console).failure_end.load(Ordering::Acquire).checked_sub(1)?;
+        let message: &[u8] = &(*console).failure;
+        message.get(..len as usize)
+    }
+}
+
 /// The text of each whole record. A kernel can scribble on them, so nothing in them is trusted.
 fn format_records(mut records: &[u8]) -> Vec<u8> {
     let mut text: Vec<u8> = Vec::new();

@@ -1,9 +1,12 @@
 //! What Offramp's GPU plugins share, whether the GPU is real or simulated: sizing a grid, the records
-//! that a kernel reads, and the console that it writes.
+//! that a kernel reads, and the console that it writes. [`driver`] is all but the vendors' own parts of
+//! the `cuda` and `amdgpu` plugins.
 
 #![warn(missing_docs)]
 
+pub mod code;
 pub mod console;
+pub mod driver;
 mod grid;
 mod launch;
 mod settings;

@@ -14,11 +14,13 @@ pub struct Settings {
     pub thread_limit: Option<u32>,
     /// `LIBOMPTARGET_HEAP_SIZE`: the bytes that kernels can allocate.
     pub heap_size: u64,
+    /// `LIBOMPTARGET_STACK_SIZE`: the bytes of each thread's stack on a real GPU.
+    pub stack_size: Option<usize>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { teams: None, thread_limit: None, heap_size: DEFAULT_HEAP_SIZE }
+        Self { teams: None, thread_limit: None, heap_size: DEFAULT_HEAP_SIZE, stack_size: None }
     }
 }
 
@@ -30,6 +32,7 @@ impl Settings {
             teams: count("OMP_NUM_TEAMS"),
             thread_limit: count("OMP_TEAMS_THREAD_LIMIT"),
             heap_size: number("LIBOMPTARGET_HEAP_SIZE", HEAP_SIZES).unwrap_or(DEFAULT_HEAP_SIZE),
+            stack_size: count("LIBOMPTARGET_STACK_SIZE").map(|size| size as usize),
         }
     }
 }

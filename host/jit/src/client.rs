@@ -85,7 +85,9 @@ impl Jit {
         };
         let description =
             format!("code for {target} from {} bytes of bitcode", compilation.image.len());
-        self.ask(Job::Compile(compilation, math), &description)
+        let compiled: Compiled = self.ask(Job::Compile(compilation.clone(), math), &description)?;
+        crate::kept::store_if_asked(&compilation, &compiled.code);
+        Ok(compiled)
     }
 
     fn ask<T: DeserializeOwned>(&self, job: Job<'_>, description: &str) -> Result<T, String> {

@@ -100,6 +100,8 @@ pub struct Request<'a> {
 pub struct Symbols {
     /// Whose GPUs it is for.
     pub vendor: Vendor,
+    /// The GPU that it was built for, if it names one.
+    pub built_for: Option<String>,
     /// What other images may use.
     pub defined: Vec<String>,
     /// What it needs, apart from intrinsics and math, each with whether it can do without.

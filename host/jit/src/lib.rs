@@ -10,6 +10,7 @@ mod client;
 mod compiler;
 pub mod embedded;
 mod job;
+pub mod kept;
 pub mod simulated;
 pub mod toolkits;
 

@@ -11,8 +11,12 @@ static void reach(long is_fatal) {
   }
 }
 
-int main(void) {
-  CHECK(in_child(reach, 0) == 0);
-  CHECK(stopped_cleanly(in_child(reach, 1)) && strstr(said, ": out of range"));
+/* A GPU cannot be used in the child of a fork, so the child starts the program again. */
+static void afresh(long choice) { execl("/proc/self/exe", "main", (char[]){'0' + choice, 0}, NULL); }
+
+int main(int count, char **words) {
+  if (count > 1) return reach(atol(words[1])), 0;
+  CHECK(in_child(afresh, 0) == 0);
+  CHECK(stopped_cleanly(in_child(afresh, 1)) && strstr(said, ": out of range"));
   puts("ok");
 }

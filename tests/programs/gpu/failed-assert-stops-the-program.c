@@ -26,12 +26,16 @@ static void run_kernels(long failing_place) {
   fputs("survived\n", stderr);
 }
 
-int main(void) {
+/* A GPU cannot be used in the child of a fork, so the child starts the program again. */
+static void afresh(long choice) { execl("/proc/self/exe", "main", (char[]){'0' + choice, 0}, NULL); }
+
+int main(int count, char **words) {
+  if (count > 1) return run_kernels(atol(words[1])), 0;
   char location[64];
   snprintf(location, sizeof location, "failed-assert-stops-the-program.c:%d", ASSERT_LINE);
-  CHECK(in_child(run_kernels, NOWHERE) == 0 && strstr(said, "survived"));
+  CHECK(in_child(afresh, NOWHERE) == 0 && strstr(said, "survived"));
   for (long place = IN_MAIN_THREAD; place <= IN_EVERY_THREAD; place++) {
-    CHECK(stopped_cleanly(in_child(run_kernels, place)));
+    CHECK(stopped_cleanly(in_child(afresh, place)));
     CHECK(strstr(said, "started") && !strstr(said, "survived"));
     CHECK(strstr(said, "place != failing_place") && strstr(said, location));
   }

@@ -3,7 +3,7 @@
 
 enum { LINES = 200 };
 
-static void print_formats(long unused) {
+static void print_formats(void) {
   char word[] = "mapped";
   dup2(STDERR_FILENO, STDOUT_FILENO);
   CHECK(on_device());
@@ -21,7 +21,7 @@ static void print_formats(long unused) {
   fflush(stdout);
 }
 
-static void print_from_threads(long unused) {
+static void print_from_threads(void) {
   dup2(STDERR_FILENO, STDOUT_FILENO);
   CHECK(on_device());
 #pragma omp target teams distribute parallel for num_teams(4) thread_limit(64)
@@ -31,15 +31,19 @@ static void print_from_threads(long unused) {
   fflush(stdout);
 }
 
-int main(void) {
-  CHECK(in_child(print_formats, 0) == 0);
+/* A GPU cannot be used in the child of a fork, so the child starts the program again. */
+static void afresh(long choice) { execl("/proc/self/exe", "main", (char[]){'0' + choice, 0}, NULL); }
+
+int main(int count, char **words) {
+  if (count > 1) return atol(words[1]) ? print_from_threads() : print_formats(), 0;
+  CHECK(in_child(afresh, 0) == 0);
   CHECK(strstr(said, "plain\n"
                      "-42 -1099511627776 4000000000 beef z\n"
                      "literal mapped me|ab   |map\n"
                      "1.500000 1.234568e+04  3.14 7 0.250000\n"
                      "[    42] [0007] 100%\n"));
 
-  CHECK(in_child(print_from_threads, 0) == 0);
+  CHECK(in_child(afresh, 1) == 0);
   const char *end = strstr(said, "end\n");
   for (int i = 0; i < LINES; i++) {
     char line[32];

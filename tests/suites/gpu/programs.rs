@@ -1,10 +1,10 @@
-//! The GPU programs: their answers on the simulator, and their native builds.
+//! The GPU programs: their answers on the simulator and the drivers' doubles, and their native builds.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use libtest_mimic::{Arguments, Trial};
-use offramp_tests::{Program, Run, extract_image, programs_folder};
+use offramp_tests::{Double, Program, Run, extract_image, programs_folder};
 use xtask::compilers::llvm_tool;
 use xtask::shell;
 
@@ -37,6 +37,12 @@ const ACROSS_LIBRARIES: [&str; 11] = [
 fn simulate(path: &Path, arch: &str, level: &str) -> Result<()> {
     let executable = Program::new(path).for_gpu(arch, &["--jit"])?.flag(level).build()?;
     Run::on_simulator(&executable)?.finish()?.passed().map(drop)
+}
+
+/// The plugin's JIT compiles the same bitcode for the double's GPU.
+fn run_on_double(path: &Path, double: Double, level: &str) -> Result<()> {
+    let executable = Program::new(path).for_gpu(double.arch(), &["--jit"])?.flag(level).build()?;
+    Run::on_double(double, &executable)?.finish()?.passed().map(drop)
 }
 
 /// The link has run ptxas and nvlink, or lld. This checks what they made.
@@ -103,6 +109,13 @@ fn main() -> Result<()> {
         on_simulator.extend(SIMULATED.map(|arch| (path.into(), arch, "-O1")));
     }
     for (path, arch, level) in on_simulator {
+        if let Some(double) =
+            Double::BOTH.into_iter().find(|it| it.arch() == arch && level != "-O0")
+        {
+            let (name, path) =
+                (format!("{}/jit/{}", double.plugin(), path.display()), path.clone());
+            add(name, Box::new(move || run_on_double(&path, double, level)));
+        }
         add(
             format!("sim/{arch}{level}/{}", path.display()),
             Box::new(move || simulate(&path, arch, level)),

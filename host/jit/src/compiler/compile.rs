@@ -47,6 +47,7 @@ pub fn symbols(image: &[u8]) -> Result<Symbols> {
     let imported = imports(module).into_iter().filter(|symbol| !math::is_vendors(&symbol.name()));
     Ok(Symbols {
         vendor: vendor(module)?,
+        built_for: processor(module),
         defined: defined.map(Value::name).collect(),
         imported: imported
             .map(|symbol| (symbol.name(), symbol.linkage() == linkage::EXTERNAL_WEAK))

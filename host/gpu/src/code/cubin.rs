@@ -1,0 +1,76 @@
+//! NVIDIA's machine code.
+
+use object::elf;
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+use offramp_core::image::elf::{ENDIAN, Elf};
+
+use super::{Allowance, Contents, MAX_PARAMETERS, for_each_definition};
+
+/// From this version on, which came with sm_100, the flags have another layout.
+const SECOND_ABI: u8 = 8;
+
+/// The bit of `st_other` that marks a kernel.
+const IS_KERNEL: u8 = 0x10;
+
+/// The type that a variable has until the cubin is linked.
+const STT_CUDA_OBJECT: u8 = 13;
+
+/// With a kernel's name, this names the section that has its attributes.
+const ATTRIBUTES_PREFIX: &[u8] = b".nv.info.";
+
+/// An attribute of this form has a length and that many bytes. The others have two bytes.
+const SIZED_FORM: u8 = 4;
+const PARAMETER: u8 = 0x17;
+const LARGE_PARAMETER: u8 = 0x45;
+
+pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
+    let file = Elf::parse(bytes).map_err(|why| why.to_string())?;
+    let flags = file.header().e_flags(ENDIAN);
+    let (number, is_specific) = match file.header().e_ident.abi_version {
+        ..SECOND_ABI => (flags & 0xFF, flags & 0x800 != 0),
+        _ => (flags >> 8 & 0xFF, flags & 0x8 != 0),
+    };
+    let arch = format!("sm_{number}{}", if is_specific { "a" } else { "" });
+    let mut contents = Contents { arch, ..Contents::default() };
+    for_each_definition((&file, bytes), elf::SHT_SYMTAB, |name, symbol| match symbol.st_type() {
+        elf::STT_FUNC if symbol.st_other() & IS_KERNEL != 0 => {
+            contents.kernels.insert(name, None);
+        }
+        elf::STT_OBJECT | STT_CUDA_OBJECT => {
+            contents.variables.insert(name, symbol.st_size(ENDIAN) as usize);
+        }
+        _ => {}
+    })?;
+    let mut allowance = Allowance::of(bytes);
+    for section in file.sections().iter() {
+        let name = allowance.spend(file.sections().section_name(ENDIAN, section))?;
+        if let Some(kernel) = name.strip_prefix(ATTRIBUTES_PREFIX)
+            && let Some(sizes) = contents.kernels.get_mut(&*String::from_utf8_lossy(kernel))
+        {
+            *sizes = parameter_sizes(allowance.spend(section.data(ENDIAN, bytes))?);
+        }
+    }
+    Ok(contents)
+}
+
+fn parameter_sizes(mut attributes: &[u8]) -> Option<Vec<usize>> {
+    let mut found: Vec<(usize, usize)> = Vec::new();
+    while let Some((&[form, attribute, low, high], rest)) = attributes.split_first_chunk() {
+        let len = if form == SIZED_FORM { u16::from_le_bytes([low, high]).into() } else { 0 };
+        let value;
+        (value, attributes) = rest.split_at_checked(len)?;
+        if attribute == LARGE_PARAMETER || found.len() > MAX_PARAMETERS {
+            return None;
+        } else if attribute == PARAMETER {
+            let place = u16::from_le_bytes(*value.get(4..)?.first_chunk()?);
+            let traits = u32::from_le_bytes(*value.get(8..)?.first_chunk()?);
+            found.push((place.into(), (traits >> 18) as usize));
+        }
+    }
+    found.sort_unstable();
+    found
+        .iter()
+        .enumerate()
+        .map(|(index, &(place, size))| (place == index).then_some(size))
+        .collect()
+}

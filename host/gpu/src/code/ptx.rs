@@ -1,0 +1,153 @@
+//! The declarations of PTX text. Function bodies are skipped.
+
+use super::{Contents, MAX_PARAMETERS};
+
+/// How far into an image of unknown format its first directive is looked for.
+const MAX_PREAMBLE: usize = 16 << 10;
+
+/// Words and single marks, without comments and strings.
+struct Tokens<'a>(&'a [u8]);
+
+fn is_in_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_$%.".contains(&byte)
+}
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let text = self.0.trim_ascii_start();
+            let (start, end): (usize, &[u8]) = match text {
+                [] | [0, ..] => return None,
+                [b'/', b'/', ..] => (2, b"\n"),
+                [b'/', b'*', ..] => (2, b"*/"),
+                [b'"', ..] => (1, b"\""),
+                _ => {
+                    let len = text.iter().take_while(|&&byte| is_in_word(byte)).count();
+                    self.0 = &text[len.max(1)..];
+                    return Some(&text[..len.max(1)]);
+                }
+            };
+            let len = text[start..].windows(end.len()).position(|window| window == end)?;
+            self.0 = &text[start + len + end.len()..];
+        }
+    }
+}
+
+pub(super) fn is_ptx(bytes: &[u8]) -> bool {
+    Tokens(&bytes[..bytes.len().min(MAX_PREAMBLE)]).next() == Some(b".version")
+}
+
+fn text(token: &[u8]) -> String {
+    String::from_utf8_lossy(token).into()
+}
+
+pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
+    let (mut contents, mut tokens) = (Contents::default(), Tokens(bytes));
+    let (mut depth, mut previous): (usize, &[u8]) = (0, b"");
+    while let Some(token) = tokens.next() {
+        match token {
+            b"{" | b"(" => depth += 1,
+            b"}" | b")" => {
+                depth = depth.checked_sub(1).ok_or("its PTX closes too many brackets")?
+            }
+            _ if depth > 0 => {}
+            b".target" => contents.arch = text(tokens.next().unwrap_or_default()),
+            b".entry" => {
+                let name = text(tokens.next().unwrap_or_default());
+                contents.kernels.insert(name, parameter_sizes(&mut tokens));
+            }
+            b".global" | b".const" if previous != b".extern" => {
+                contents.variables.extend(declaration(&mut tokens));
+            }
+            _ => {}
+        }
+        previous = token;
+    }
+    match (depth, contents.arch.starts_with("sm_")) {
+        (0, true) => Ok(contents),
+        (0, false) => Err("its PTX names no target".into()),
+        _ => Err("its PTX is truncated".into()),
+    }
+}
+
+/// Takes the next token if it is `wanted`.
+fn take(tokens: &mut Tokens<'_>, wanted: &[u8]) -> bool {
+    let mut ahead = Tokens(tokens.0);
+    let is_next = ahead.next() == Some(wanted);
+    if is_next {
+        *tokens = ahead;
+    }
+    is_next
+}
+
+fn parameter_sizes(tokens: &mut Tokens<'_>) -> Option<Vec<usize>> {
+    let mut sizes: Vec<Option<usize>> = Vec::new();
+    if take(tokens, b"(") {
+        while sizes.len() <= MAX_PARAMETERS && take(tokens, b".param") {
+            sizes.push(declaration(tokens).map(|(_, size)| size));
+            take(tokens, b",");
+        }
+        take(tokens, b")").then_some(())?;
+    }
+    sizes.into_iter().collect()
+}
+
+/// The name and size of what is declared next, after its state space.
+fn declaration(tokens: &mut Tokens<'_>) -> Option<(String, usize)> {
+    let (mut element, mut count): (Option<usize>, usize) = (None, 1);
+    let name = loop {
+        match tokens.next()? {
+            b".v2" => count = 2,
+            b".v4" => count = 4,
+            b".f16x2" => element = Some(4),
+            [b'.', b'b' | b'u' | b's' | b'f', bits @ ..] if number(bits).is_some() => {
+                element = number(bits).map(|bits| bits / 8);
+            }
+            [b'.' | b'0'..=b'9' | b'(' | b')', ..] => {}
+            name => break text(name),
+        }
+    };
+    while take(tokens, b"[") {
+        count = count.checked_mul(number(tokens.next()?)?)?;
+        take(tokens, b"]");
+    }
+    Some((name, element?.checked_mul(count)?))
+}
+
+fn number(token: &[u8]) -> Option<usize> {
+    str::from_utf8(token).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    const SAMPLE: &str = r#"
+        /* .entry hidden( */ .version 8.0
+        .target sm_90a, debug // {
+        .file 1 "a{.c"
+        .extern .global .u32 theirs;
+        .visible .global .attribute(.managed) .align 8 .u64 table[2][3] = {{generic(x), 0}};
+        .weak .const .v2 .f32 pair;
+        .func (.param .b32 result) helper(.param .u64 .ptr .global p) { .param .b8 inner[4]; }
+        .visible .entry bare { ret; }
+        .visible .entry k$1(.param .u64 .ptr.global.align 16 a, .param .align 4 .b8 b[12], .param .u8 c)
+        .maxntid 128 { ld.global.u32 %r1, [a]; }
+    "#;
+
+    #[test]
+    fn declarations_are_found_among_comments_strings_and_bodies() {
+        assert!(super::is_ptx(SAMPLE.as_bytes()));
+        let contents = super::read(SAMPLE.as_bytes()).unwrap();
+        assert_eq!(contents.arch, "sm_90a");
+        assert_eq!(contents.variables, [("pair".into(), 8), ("table".into(), 48)].into());
+        let kernels = [("bare".into(), Some(vec![])), ("k$1".into(), Some(vec![8, 12, 1]))];
+        assert_eq!(contents.kernels, kernels.into());
+    }
+
+    #[test]
+    fn text_that_ends_inside_a_body_is_refused() {
+        let cut = &SAMPLE[..SAMPLE.find("ld.global").unwrap()];
+        assert_eq!(super::read(cut.as_bytes()), Err("its PTX is truncated".into()));
+    }
+}

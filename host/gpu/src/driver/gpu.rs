@@ -1,0 +1,245 @@
+//! One GPU: what it is, its context, and its memory.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use offramp_device_protocol::DeviceEnvironment;
+use offramp_plugin::Failure;
+use offramp_plugin::table::{self, Description, MemoryKind};
+
+use super::api::SHUT_DOWN;
+use super::services::Lent;
+use super::stream::Stream;
+use super::{Answer, Api, Attribute, Backend, Refusal, Traits};
+use crate::Settings;
+
+/// A driver that has been initialised.
+pub(super) struct Driver {
+    pub(super) api: Api,
+    pub(super) backend: Box<dyn Backend>,
+    pub(super) traits: Traits,
+    pub(super) settings: Settings,
+    pub(super) device_count: u32,
+}
+
+pub(super) struct Gpu {
+    pub(super) driver: &'static Driver,
+    /// The driver's handle for it.
+    pub(super) device: i32,
+    pub(super) description: Description,
+    pub(super) arch: String,
+    pub(super) warp_size: u32,
+    pub(super) resident_threads: u32,
+    pub(super) max_threads: [u32; 3],
+    pub(super) max_blocks: [u32; 3],
+    pub(super) max_shared_bytes: u32,
+    clock_frequency: u64,
+    pub(super) number: AtomicU32,
+    /// Made at the first use, since each costs time and memory, and a program may use one GPU of many.
+    context: OnceLock<usize>,
+    /// One bit for each device whose memory this one has been asked to reach.
+    peers: AtomicU64,
+    pub(super) lent: Lent,
+    #[expect(clippy::vec_box, reason = "the runtime holds a stream by its address")]
+    pub(super) idle: Mutex<Vec<Box<Stream>>>,
+}
+
+/// No code of the plugin's leaves its data half changed.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Proof that the GPU is current on this thread. The program may use the driver too, so whatever was
+/// current before is put back.
+pub(super) struct Current {
+    pub(super) gpu: &'static Gpu,
+    pub(super) api: &'static Api,
+    pub(super) context: usize,
+    pub(super) place: usize,
+    previous: Option<usize>,
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(previous) = self.previous {
+            // SAFETY: the driver gave this place. If the program has destroyed it, nothing can be done.
+            let _ = unsafe { self.gpu.driver.backend.make_current(previous) };
+        }
+    }
+}
+
+impl Gpu {
+    pub(super) fn new(driver: &'static Driver, index: i32) -> Answer<Self> {
+        let Driver { api, backend, .. } = driver;
+        let (mut device, mut memory, mut name) = (0, 0, [0u8; 256]);
+        // SAFETY: the driver checks the index, and the name's buffer is longer than it is told.
+        unsafe {
+            api.device(&mut device, index)?;
+            api.device_name(name.as_mut_ptr(), name.len() as i32 - 1, device)?;
+            api.total_memory(&mut memory, device)?;
+        }
+        let ask = |attribute: Attribute| -> Answer<u32> {
+            let mut value: i32 = 0;
+            // SAFETY: the call only writes the value.
+            unsafe { api.attribute(&mut value, backend.attribute(attribute), device) }?;
+            Ok(value as u32)
+        };
+        let axes = |attribute: fn(i32) -> Attribute| -> Answer<[u32; 3]> {
+            Ok([ask(attribute(0))?, ask(attribute(1))?, ask(attribute(2))?])
+        };
+        let arch = backend.arch(api, device)?;
+        // An AMD GPU can take a page fault only in this mode, whatever the system supports.
+        let sees_host = ask(Attribute::SeesHost)? != 0 && !arch.contains("xnack-");
+        let sharing = match (sees_host, ask(Attribute::IsIntegrated)? != 0) {
+            (true, true) => table::SEES_HOST | table::ZERO_COPY,
+            (true, false) => table::SEES_HOST,
+            (false, _) => 0,
+        };
+        // A driver opens its compiler when it first loads a module.
+        let flags = table::ACCELERATOR | table::LOADS_EARLY | sharing;
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
+        Ok(Self {
+            driver,
+            device,
+            description: Description::new(&name, &arch, memory as u64, flags),
+            arch,
+            warp_size: ask(Attribute::WarpSize)?.max(1),
+            resident_threads: ask(Attribute::Processors)?
+                .saturating_mul(ask(Attribute::ThreadsPerProcessor)?),
+            max_threads: axes(Attribute::MaxThreads)?,
+            max_blocks: axes(Attribute::MaxBlocks)?,
+            max_shared_bytes: ask(Attribute::MaxSharedBytes)?,
+            clock_frequency: backend.clock_frequency(api, device)?,
+            number: AtomicU32::new(0),
+            context: OnceLock::new(),
+            peers: AtomicU64::new(0),
+            lent: Lent::default(),
+            idle: Mutex::default(),
+        })
+    }
+
+    pub(super) fn environment(&self) -> DeviceEnvironment {
+        DeviceEnvironment {
+            device_count: self.driver.device_count,
+            device_number: self.number.load(Ordering::Relaxed),
+            clock_frequency: self.clock_frequency,
+            resident_warps: (self.resident_threads / self.warp_size).into(),
+            ..DeviceEnvironment::default()
+        }
+    }
+
+    #[inline]
+    pub(super) fn enter(&'static self) -> Answer<Current> {
+        match self.context.get() {
+            Some(&context) => self.enter_context(context),
+            None => self.enter_first(),
+        }
+    }
+
+    #[inline]
+    fn enter_context(&'static self, context: usize) -> Answer<Current> {
+        let Driver { api, backend, .. } = self.driver;
+        let (place, previous) = (backend.place(self.device, context), backend.current()?);
+        if previous != Some(place) {
+            // SAFETY: the context is retained for as long as the process lives.
+            unsafe { backend.make_current(place) }?;
+        }
+        Ok(Current { gpu: self, api, context, place, previous: previous.filter(|&it| it != place) })
+    }
+
+    /// Threads that race here get the same context. None waits, since the driver may call the loader.
+    #[cold]
+    fn enter_first(&'static self) -> Answer<Current> {
+        let Driver { api, traits, settings, .. } = self.driver;
+        let mut context: usize = 0;
+        // SAFETY: the handle is the driver's.
+        unsafe { api.retain_context(&mut context, self.device) }?;
+        let current = self.enter_context(context)?;
+        if let Some(size) = settings.stack_size.or(traits.stack_size) {
+            // SAFETY: the driver checks the size.
+            unsafe { api.set_limit(Api::STACK_SIZE, size) }?;
+        }
+        self.context.get_or_init(|| context);
+        Ok(current)
+    }
+
+    /// The driver's error, after the last words of the kernel that caused it.
+    #[cold]
+    pub(super) fn failure(&self, refusal: Refusal) -> Failure {
+        match refusal.is_kernel_fault().then(|| self.lent.last_words()).flatten() {
+            Some(words) => Failure::new(format_args!("{words}; {refusal}")),
+            None => refusal.into(),
+        }
+    }
+
+    /// # Safety
+    /// The block must come from [`Current::allocate`] with this kind, and not be used again.
+    pub(super) unsafe fn release(&'static self, address: usize, kind: MemoryKind) -> Answer {
+        // SAFETY: the caller's promise.
+        let freed = self.enter().and_then(|current| unsafe {
+            match kind {
+                MemoryKind::Device | MemoryKind::Managed => current.api.free(address),
+                MemoryKind::Pinned => current.api.free_pinned(address),
+            }
+        });
+        // A driver that has shut down has freed everything.
+        freed.or_else(|refusal| if refusal.code == SHUT_DOWN { Ok(()) } else { Err(refusal) })
+    }
+}
+
+impl Current {
+    pub(super) fn allocate(&self, size: usize, kind: MemoryKind) -> Answer<usize> {
+        let (mut address, size) = (0, size.max(1));
+        // SAFETY: each call only writes the address.
+        unsafe {
+            match kind {
+                MemoryKind::Device => self.api.allocate(&mut address, size),
+                MemoryKind::Managed => {
+                    self.api.allocate_managed(&mut address, size, Api::ATTACH_GLOBAL)
+                }
+                MemoryKind::Pinned => self.api.allocate_pinned(
+                    &mut address,
+                    size,
+                    self.gpu.driver.traits.pinned_flags,
+                ),
+            }
+        }
+        .map(|()| address)
+    }
+
+    pub(super) fn block(&self, size: usize, kind: MemoryKind) -> Answer<Block> {
+        Ok(Block { gpu: self.gpu, address: self.allocate(size, kind)?, size, kind })
+    }
+
+    /// Asks once for a direct path to the peer. Without one the driver copies through the host.
+    pub(super) fn befriend(&self, peer: &Gpu, place: usize) {
+        let bit = 1u64.checked_shl(peer.device as u32).unwrap_or(0);
+        let mut can: i32 = 0;
+        // SAFETY: the handles are the driver's.
+        unsafe {
+            if self.gpu.peers.fetch_or(bit, Ordering::Relaxed) & bit != bit
+                && self.api.can_access_peer(&mut can, self.gpu.device, peer.device).is_ok()
+                && can != 0
+            {
+                let _ = self.gpu.driver.backend.enable_peer(place);
+            }
+        }
+    }
+}
+
+/// Memory of the plugin's own.
+pub(super) struct Block {
+    gpu: &'static Gpu,
+    pub(super) address: usize,
+    pub(super) size: usize,
+    kind: MemoryKind,
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: the block is this value's own. A driver that cannot free it has lost its context.
+        let _ = unsafe { self.gpu.release(self.address, self.kind) };
+    }
+}

@@ -1,0 +1,121 @@
+//! Which images a GPU can run, and turning one into code that its driver loads.
+
+use offramp_jit::toolkits::warp_size_of;
+use offramp_jit::{Compilation, ImportedVariable, Jit, Target, Vendor};
+use offramp_plugin::table::{FORMAT_BITCODE, Image, Load};
+
+use super::gpu::Gpu;
+use crate::code::{self, Contents, Kind, code_object, fatbinary};
+
+/// The globals through which LLVM's C library for GPUs calls the host.
+const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
+
+/// Bitcode usually ends with a table of strings, and that with its target.
+const BITCODE_TAIL: usize = 4096;
+
+/// Code in the form that a driver takes.
+pub(super) struct Prepared {
+    pub(super) code: Vec<u8>,
+    /// Unknown if the code is compressed.
+    pub(super) contents: Option<Contents>,
+    pub(super) imports: Vec<ImportedVariable>,
+}
+
+/// Bitcode counts unless it is plainly the other vendor's, so as not to start a driver for nothing.
+pub(super) fn recognizes(vendor: Vendor, image: &Image<'_>) -> bool {
+    let bytes = image.bytes.get();
+    if image.format != FORMAT_BITCODE {
+        return Kind::of(bytes).is_some_and(|kind| kind.vendor() == vendor);
+    }
+    let tail = &bytes[bytes.len().saturating_sub(BITCODE_TAIL)..];
+    let names = |vendor: Vendor| {
+        tail.windows(vendor.triple().len()).any(|window| window == vendor.triple().as_bytes())
+    };
+    names(vendor) || !(names(Vendor::Nvidia) || names(Vendor::Amd))
+}
+
+fn refuse_rpc(defines: impl Fn(&str) -> bool) -> Result<(), String> {
+    match RPC_CLIENTS.into_iter().find(|&name| defines(name)) {
+        None => Ok(()),
+        Some(name) => Err(format!(
+            "it calls the host through LLVM's RPC (`{name}`), which Offramp does not serve; \
+             build it with `offramp flags`, whose device runtime has its own printf and malloc"
+        )),
+    }
+}
+
+fn rank_contents(gpu: &Gpu, kind: Kind, contents: &Contents) -> Result<i32, String> {
+    let rank = code::fit(kind, &contents.arch, &gpu.arch)?;
+    refuse_rpc(|name| contents.variables.contains_key(name))?;
+    gpu.driver.backend.objection(contents).map_or(Ok(rank), Err)
+}
+
+/// The rank of a fat binary's best member, and that member unless it is compressed.
+fn best_member<'a>(gpu: &Gpu, bytes: &'a [u8]) -> Result<(i32, Option<&'a [u8]>), String> {
+    let members = fatbinary::members(bytes)?;
+    let ranked = members.iter().filter_map(|member| {
+        Some((code::fit(member.kind, &member.arch, &gpu.arch).ok()?, member.plain))
+    });
+    ranked.max_by_key(|&(rank, _)| rank).ok_or_else(|| {
+        let offered: Vec<&str> = members.iter().map(|member| member.arch.as_str()).collect();
+        format!("its fat binary has [{}], none of which {} can run", offered.join(", "), gpu.arch)
+    })
+}
+
+pub(super) fn rank_code(gpu: &Gpu, bytes: &[u8]) -> Result<i32, String> {
+    match Kind::of(bytes).ok_or("it is not GPU code")? {
+        Kind::Fatbinary => match best_member(gpu, bytes)? {
+            (_, Some(plain)) => rank_code(gpu, plain),
+            (rank, None) => Ok(rank),
+        },
+        kind => rank_contents(gpu, kind, &Contents::read(bytes)?),
+    }
+}
+
+pub(super) fn rank_bitcode(
+    gpu: &Gpu,
+    vendor: Vendor,
+    jit: &Jit,
+    bytes: &[u8],
+) -> Result<i32, String> {
+    let (symbols, arch) = (jit.symbols(bytes)?, &gpu.arch);
+    if symbols.vendor != vendor {
+        return Err(format!("its bitcode is for {}", symbols.vendor.triple()));
+    }
+    gpu.driver.backend.jit_target(arch)?;
+    refuse_rpc(|name| symbols.defined.iter().any(|defined| defined == name))?;
+    let Some(built_for) = symbols.built_for else { return Ok(2) };
+    if warp_size_of(&built_for) != gpu.warp_size {
+        return Err(format!(
+            "its bitcode relies on the warp size of {built_for}, which {arch} does not have"
+        ));
+    }
+    // Bitcode for another GPU compiles too, unless it uses an instruction that this one lacks.
+    let kind = if vendor == Vendor::Nvidia { Kind::Ptx } else { Kind::CodeObject };
+    let is_exact = arch.split(':').next() == Some(&built_for);
+    Ok(if is_exact { 4 } else { code::fit(kind, &built_for, arch).map_or(1, |_| 3) })
+}
+
+pub(super) fn compile(gpu: &Gpu, jit: &Jit, load: &Load<'_>) -> Result<Prepared, String> {
+    let providers = load.providers.get().iter().map(|provider| provider.bytes.get());
+    let target = Target::Gpu(gpu.driver.backend.jit_target(&gpu.arch)?);
+    let compiled = jit.compile(Compilation::new(load.image.bytes.get(), providers, target))?;
+    Ok(Prepared { imports: compiled.imports, ..prepare(gpu, &compiled.code)? })
+}
+
+pub(super) fn prepare(gpu: &Gpu, bytes: &[u8]) -> Result<Prepared, String> {
+    let kind = Kind::of(bytes).ok_or("it is not GPU code")?;
+    let (code, contents) = match kind {
+        Kind::Fatbinary => match best_member(gpu, bytes)? {
+            (_, Some(plain)) => return prepare(gpu, plain),
+            (_, None) => (bytes.into(), None),
+        },
+        Kind::Cubin => (bytes.into(), Some(Contents::read(bytes)?)),
+        Kind::Ptx => ([bytes, b"\0"].concat(), Some(Contents::read(bytes)?)),
+        Kind::CodeObject => {
+            (code_object::without_automatic_kernels(bytes)?, Some(Contents::read(bytes)?))
+        }
+    };
+    contents.iter().try_for_each(|contents| rank_contents(gpu, kind, contents).map(drop))?;
+    Ok(Prepared { code, contents, imports: Vec::new() })
+}

@@ -1,0 +1,349 @@
+//! An image that is loaded on one GPU: its records, its imports, and its constructors.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use offramp_device_protocol::{
+    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment, SERVICES,
+};
+use offramp_jit::{CONSTRUCTOR, DESTRUCTOR, IMPORT_TABLE, ImportedVariable};
+use offramp_plugin::Failure;
+use offramp_plugin::table::{Convention, Launch, Load, MemoryKind, Shape, SymbolKind};
+
+use super::Answer;
+use super::api::{NOT_FOUND, SHUT_DOWN};
+use super::gpu::{Block, Current, Gpu, lock};
+use super::images::Prepared;
+use super::kernel::Kernel;
+use crate::code::Contents;
+
+/// Where the device runtime of LLVM 21 and earlier finds the memory for `malloc` on AMD.
+const LLVMS_HEAP: &CStr = c"__omp_rtl_device_memory_pool";
+
+const WORD: usize = size_of::<usize>();
+
+/// The kernels that run an image's constructors, or its destructors, as each compiler names them.
+struct List {
+    of_the_jit: &'static CStr,
+    of_amd: &'static CStr,
+    of_nvidia: &'static CStr,
+    /// NVIDIA's linker makes no array of the functions, so the host must, from globals with this prefix.
+    array: &'static str,
+}
+
+const CONSTRUCTORS: List = List {
+    of_the_jit: CONSTRUCTOR,
+    of_amd: c"amdgcn.device.init",
+    of_nvidia: c"nvptx$device$init",
+    array: "__init_array",
+};
+
+const DESTRUCTORS: List = List {
+    of_the_jit: DESTRUCTOR,
+    of_amd: c"amdgcn.device.fini",
+    of_nvidia: c"nvptx$device$fini",
+    array: "__fini_array",
+};
+
+pub(super) struct Module {
+    gpu: &'static Gpu,
+    handle: usize,
+    pub(super) library: u64,
+    /// A driver may load a kernel from these bytes as late as its first use.
+    _code: Vec<u8>,
+    contents: Option<Contents>,
+    imports: Vec<ImportedVariable>,
+    entries: HashMap<CString, (SymbolKind, Option<usize>)>,
+    kernels: Mutex<HashMap<CString, Arc<Kernel>>>,
+    /// What the image's records point at.
+    blocks: Vec<Block>,
+    constructed: OnceLock<Result<(), Failure>>,
+    is_destructed: AtomicBool,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the module is this value's own. A driver that cannot unload it has lost its context.
+        let _ =
+            self.gpu.enter().and_then(|current| unsafe { current.api.unload_module(self.handle) });
+    }
+}
+
+fn c_name(name: String) -> CString {
+    CString::new(name).unwrap_or_default()
+}
+
+fn unless_missing<T>(answer: Answer<T>) -> Answer<Option<T>> {
+    answer.map(Some).or_else(|why| if why.code == NOT_FOUND { Ok(None) } else { Err(why) })
+}
+
+fn load_code(current: &Current, code: &[u8]) -> Result<usize, Failure> {
+    let (mut handle, mut log) = (0, [0u8; 320]);
+    let mut options = current.gpu.driver.traits.log_options;
+    let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
+    let (count, options, values) = match &mut options {
+        Some(options) => (options.len() as u32, options.as_mut_ptr(), values.as_mut_ptr()),
+        None => (0, ptr::null_mut(), ptr::null_mut()),
+    };
+    // SAFETY: the code's bounds have been checked, PTX ends with a NUL, and the log is as long as stated.
+    let loaded =
+        unsafe { current.api.load_module(&mut handle, code.as_ptr(), count, options, values) };
+    let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+    loaded.map(|()| handle).map_err(|refusal| match current.gpu.failure(refusal) {
+        Failure::Other(why) if !log.is_empty() => {
+            Failure::new(format_args!("{why}: {}", log.trim()))
+        }
+        failure => failure,
+    })
+}
+
+impl Module {
+    pub(super) fn load(
+        current: &Current,
+        prepared: Prepared,
+        load: &Load<'_>,
+    ) -> Result<Self, Failure> {
+        let Prepared { code, contents, imports } = prepared;
+        let mut module = Self {
+            gpu: current.gpu,
+            handle: load_code(current, &code)?,
+            library: load.library,
+            _code: code,
+            contents,
+            imports,
+            entries: HashMap::new(),
+            kernels: Mutex::default(),
+            blocks: Vec::new(),
+            constructed: OnceLock::new(),
+            is_destructed: AtomicBool::new(false),
+        };
+        module.fill_records(current, load).map_err(|refusal| current.gpu.failure(refusal))?;
+        // The runtime takes a symbol that it cannot look up for one that the image lacks, so a driver's
+        // error must show here.
+        for entry in load.entries.get() {
+            let found = module.find(entry.name.get(), entry.kind)?;
+            module.entries.insert(entry.name.get().into(), (entry.kind, found));
+        }
+        Ok(module)
+    }
+
+    /// A variable's address, or the handle that a launch takes.
+    pub(super) fn find(&self, name: &CStr, kind: SymbolKind) -> Result<Option<usize>, Failure> {
+        if let Some(&(_, found)) = self.entries.get(name).filter(|(listed, _)| *listed == kind) {
+            return Ok(found);
+        }
+        let current = self.gpu.enter()?;
+        Ok(match kind {
+            SymbolKind::Kernel => {
+                self.kernel(&current, name)?.map(|it| Arc::as_ptr(&it).expose_provenance())
+            }
+            SymbolKind::Variable | SymbolKind::Indirect => {
+                self.variable(&current, name)?.map(|it| it.0)
+            }
+        })
+    }
+
+    fn fill_records(&mut self, current: &Current, load: &Load<'_>) -> Answer {
+        let mut environment = self.gpu.environment();
+        let calls = self.indirect_calls(current, load)?;
+        if !calls.is_empty() {
+            let table = current.block(size_of_val(&calls[..]), MemoryKind::Device)?;
+            // SAFETY: the block is as large.
+            unsafe { current.write(table.address, &calls) }?;
+            (environment.indirect_table, environment.indirect_count) =
+                (table.address as u64, calls.len() as u64);
+            self.blocks.push(table);
+        }
+        self.write::<DeviceEnvironment>(current, DEVICE_ENVIRONMENT, &[environment])?;
+        if self.variable(current, SERVICES)?.is_some() {
+            self.write(current, SERVICES, &[current.services()?])?;
+        } else if self.gpu.arch.starts_with("gfx") && self.variable(current, LLVMS_HEAP)?.is_some()
+        {
+            let size = self.gpu.driver.settings.heap_size as usize;
+            let heap = current.block(size, MemoryKind::Device)?;
+            self.write(current, LLVMS_HEAP, &[heap.address, size])?;
+            self.blocks.push(heap);
+        }
+        Ok(())
+    }
+
+    /// Pairs of a host function and its device version, sorted.
+    fn indirect_calls(&self, current: &Current, load: &Load<'_>) -> Answer<Vec<[usize; 2]>> {
+        let mut calls: Vec<[usize; 2]> = Vec::new();
+        for entry in load.entries.get().iter().filter(|entry| entry.kind == SymbolKind::Indirect) {
+            if let Some(target) = self.read::<WORD>(current, entry.name.get())? {
+                // A virtual table may be pointed into at any of its slots.
+                let (target, slots) =
+                    (usize::from_le_bytes(target), (0..entry.size.max(1)).step_by(WORD));
+                calls
+                    .extend(slots.map(|offset| [entry.host + offset, target.wrapping_add(offset)]));
+            }
+        }
+        calls.sort_unstable();
+        Ok(calls)
+    }
+
+    /// The address and the size of a global.
+    fn variable(&self, current: &Current, name: &CStr) -> Answer<Option<(usize, usize)>> {
+        // HIP logs each failed look-up, and leaves an error for the program's own next check to find.
+        let lacks =
+            |contents: &Contents| !contents.variables.contains_key(&*name.to_string_lossy());
+        if self.contents.as_ref().is_some_and(lacks) {
+            return Ok(None);
+        }
+        let (mut address, mut size) = (0, 0);
+        // SAFETY: the module is live.
+        let found =
+            unsafe { current.api.global(&mut address, &mut size, self.handle, name.as_ptr()) };
+        unless_missing(found.map(|()| (address, size)))
+    }
+
+    /// The start of a global, if the image has one that is as large.
+    fn read<const N: usize>(&self, current: &Current, name: &CStr) -> Answer<Option<[u8; N]>> {
+        let found = self.variable(current, name)?.filter(|&(_, size)| size >= N);
+        // SAFETY: the global has that many bytes.
+        found.map(|(address, _)| unsafe { current.read(address) }).transpose()
+    }
+
+    /// Writes as much as the image's global has room for, since older runtimes have shorter records.
+    /// `T` must have no padding.
+    fn write<T: Copy>(&self, current: &Current, name: &CStr, values: &[T]) -> Answer {
+        let Some((address, size)) = self.variable(current, name)? else { return Ok(()) };
+        // SAFETY: the values are plain integers, and no more is written than the global holds.
+        unsafe {
+            let len = size.min(size_of_val(values));
+            current.write(address, std::slice::from_raw_parts(values.as_ptr().cast::<u8>(), len))
+        }
+    }
+
+    /// The kernel lives as long as the module.
+    fn kernel(&self, current: &Current, name: &CStr) -> Result<Option<Arc<Kernel>>, Failure> {
+        if let Some(kernel) = lock(&self.kernels).get(name) {
+            return Ok(Some(Arc::clone(kernel)));
+        }
+        let found = self.find_kernel(current, name).map_err(|refusal| self.gpu.failure(refusal))?;
+        Ok(found.map(|kernel| {
+            Arc::clone(lock(&self.kernels).entry(name.into()).or_insert(kernel.into()))
+        }))
+    }
+
+    fn find_kernel(&self, current: &Current, name: &CStr) -> Answer<Option<Kernel>> {
+        let text = name.to_string_lossy();
+        let sizes = match self.contents.as_ref().map(|contents| contents.kernels.get(&*text)) {
+            Some(None) => return Ok(None),
+            listed => listed.flatten().cloned().flatten(),
+        };
+        let mut function: usize = 0;
+        // SAFETY: the module is live.
+        let found = unsafe { current.api.function(&mut function, self.handle, name.as_ptr()) };
+        if unless_missing(found)?.is_none() {
+            return Ok(None);
+        }
+        let record = c_name(format!("{text}{KERNEL_ENVIRONMENT_SUFFIX}"));
+        let environment = self.read::<{ size_of::<KernelEnvironment>() }>(current, &record)?;
+        let environment = environment.as_ref().map(crate::kernel_environment);
+        // SAFETY: the driver has just given the function.
+        unsafe { Kernel::new(current, function, sizes, environment) }.map(Some)
+    }
+
+    /// Binds the imported variables and runs the constructors, once.
+    ///
+    /// # Safety
+    /// The image's code runs.
+    pub(super) unsafe fn link(&self, providers: &[&Self]) -> Result<(), Failure> {
+        let link = || {
+            let current = self.gpu.enter()?;
+            let mut addresses: Vec<usize> = Vec::new();
+            for ImportedVariable { provider, symbol } in &self.imports {
+                let lacks = || Failure::new(format_args!("its provider lacks `{symbol}`"));
+                let provider = providers.get(*provider).ok_or_else(lacks)?;
+                addresses.push(
+                    provider.variable(&current, &c_name(symbol.clone()))?.ok_or_else(lacks)?.0,
+                );
+            }
+            if !addresses.is_empty() {
+                self.write(&current, IMPORT_TABLE, &addresses)?;
+            }
+            // SAFETY: the caller's promise.
+            unsafe { self.run(&current, &CONSTRUCTORS) }
+        };
+        self.constructed.get_or_init(link).clone()
+    }
+
+    /// Runs the destructors, once, if the constructors have run.
+    ///
+    /// # Safety
+    /// The image's code runs.
+    pub(super) unsafe fn destruct(&self) {
+        let names = [DESTRUCTORS.of_the_jit, DESTRUCTORS.of_amd, DESTRUCTORS.of_nvidia];
+        let has_none = |contents: &Contents| {
+            !names.iter().any(|name| contents.kernels.contains_key(&*name.to_string_lossy()))
+        };
+        if self.constructed.get() != Some(&Ok(()))
+            || self.contents.as_ref().is_some_and(has_none)
+            || self.is_destructed.swap(true, Ordering::Relaxed)
+        {
+            return;
+        }
+        let ran = match self.gpu.enter() {
+            // Compressed code may well have had none to run.
+            Err(refusal) if refusal.code == SHUT_DOWN && self.contents.is_none() => return,
+            Err(refusal) => Err(refusal.into()),
+            // SAFETY: the caller's promise.
+            Ok(current) => unsafe { self.run(&current, &DESTRUCTORS) },
+        };
+        if let Err(why) = ran {
+            eprintln!("offramp: warning: a destructor on the device failed: {why}");
+        }
+    }
+
+    /// # Safety
+    /// The image's code runs.
+    unsafe fn run(&self, current: &Current, list: &List) -> Result<(), Failure> {
+        for name in [list.of_the_jit, list.of_amd, list.of_nvidia] {
+            let Some(kernel) = self.kernel(current, name)? else { continue };
+            let _array =
+                if name == list.of_nvidia { Some(self.make_array(current, list)?) } else { None };
+            let launch =
+                Launch { parameters: [][..].into(), shape: Shape::single(Convention::Words) };
+            let mut stream = current.take_stream()?;
+            // SAFETY: the caller's promise, and these kernels take no parameters.
+            let started = unsafe { kernel.launch(current, &launch, &mut stream) };
+            started.and(current.finish(stream))?;
+        }
+        Ok(())
+    }
+
+    /// Each function's global ends with its priority. Equals keep the order that the image has them in.
+    fn make_array(&self, current: &Current, List { array, .. }: &List) -> Result<Block, Failure> {
+        let contents = self.contents.as_ref().ok_or_else(|| {
+            Failure::new("its constructors cannot be listed, since its fat binary is compressed")
+        })?;
+        let prefix = format!("{array}_object_");
+        let mut objects: Vec<(u64, usize, usize)> = Vec::new();
+        for name in contents.variables.keys().filter(|name| name.starts_with(&prefix)) {
+            let priority = name.rsplit('_').next().and_then(|digits| digits.parse().ok());
+            let name = c_name(name.clone());
+            if let Some(((address, _), function)) =
+                self.variable(current, &name)?.zip(self.read(current, &name)?)
+            {
+                objects.push((
+                    priority.unwrap_or(u64::MAX),
+                    address,
+                    usize::from_le_bytes(function),
+                ));
+            }
+        }
+        objects.sort_unstable();
+        let functions: Vec<usize> = objects.iter().map(|&(.., function)| function).collect();
+        let block = current.block(size_of_val(&functions[..]), MemoryKind::Device)?;
+        // SAFETY: the block is as large.
+        unsafe { current.write(block.address, &functions) }?;
+        self.write(current, &c_name(format!("{array}_start")), &[block.address])?;
+        self.write(current, &c_name(format!("{array}_end")), &[block.address + block.size])?;
+        Ok(block)
+    }
+}

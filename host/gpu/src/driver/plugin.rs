@@ -1,0 +1,316 @@
+//! The plugin's table, for either vendor.
+
+use std::ffi::{CStr, CString};
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use offramp_jit::Jit;
+use offramp_plugin::table::{
+    Description, Direction, FORMAT_BITCODE, Foreign, Image, Launch, Load, MemoryKind, Queue, Role,
+    SymbolKind,
+};
+use offramp_plugin::{Failure, Plugin};
+
+use super::api::NO_DEVICE;
+use super::gpu::{Current, Driver, Gpu, lock};
+use super::kernel::Kernel;
+use super::module::Module;
+use super::stream::Stream;
+use super::{Answer, Connect, images};
+use crate::Settings;
+
+/// NVIDIA's driver defines this for LLVM's own device runtime, and no library on the host does.
+const OF_THE_DRIVER: &str = "__assertfail";
+
+/// The plugin for the vendor `V`.
+pub struct GpuPlugin<V>(PhantomData<V>);
+
+struct Started {
+    /// A driver is of no use in the child of a `fork`.
+    process: u32,
+    gpus: Vec<Result<Gpu, Failure>>,
+    jit: Result<Jit, String>,
+    /// In the order of loading.
+    modules: Mutex<Vec<Arc<Module>>>,
+}
+
+/// One for each vendor, since a Rust program links both plugins with one copy of this crate.
+static STARTED: [OnceLock<Started>; 2] = [const { OnceLock::new() }; 2];
+
+impl<V: Connect> GpuPlugin<V> {
+    #[inline]
+    fn started() -> Result<&'static Started, Failure> {
+        STARTED[V::VENDOR as usize].get().ok_or_else(|| Failure::new("the plugin has not started"))
+    }
+
+    #[inline]
+    fn gpu(index: i32) -> Result<&'static Gpu, Failure> {
+        let gpu = Self::started()?.gpus.get(index as usize);
+        gpu.ok_or_else(|| Failure::new("there is no such device"))?.as_ref().map_err(Failure::clone)
+    }
+
+    fn jit() -> Result<&'static Jit, Failure> {
+        Self::started()?.jit.as_ref().map_err(Failure::new)
+    }
+
+    /// Does `work` with the device current.
+    #[inline]
+    fn on<T>(index: i32, work: impl FnOnce(&Current) -> Answer<T>) -> Result<T, Failure> {
+        let gpu = Self::gpu(index)?;
+        gpu.enter().and_then(|current| work(&current)).map_err(|refusal| gpu.failure(refusal))
+    }
+
+    fn connect() -> Result<Started, Failure> {
+        let (api, backend) = V::connect()?;
+        let (traits, mut count) = (backend.traits(), 0);
+        // SAFETY: the flags must be 0, and the other call only writes the count.
+        let answer = unsafe { api.init(0).and_then(|()| api.device_count(&mut count)) };
+        if count <= 0 {
+            let setting =
+                |name: &&str| Some(format!("; {name} is `{}`", std::env::var_os(name)?.display()));
+            let settings: String = traits.hiding_variables.iter().filter_map(setting).collect();
+            return Err(Failure::new(match answer {
+                Ok(()) => format!("the driver has no devices{settings}"),
+                Err(why) if why.code == NO_DEVICE => {
+                    format!("the driver has no devices: {why}{settings}")
+                }
+                Err(why) => format!("the driver does not start: {why}{settings}"),
+            }));
+        }
+        let (settings, device_count) = (Settings::from_environment(), count as u32);
+        let driver = Box::leak(Box::new(Driver { api, backend, traits, settings, device_count }));
+        Ok(Started {
+            process: std::process::id(),
+            gpus: (0..count).map(|index| Ok(Gpu::new(driver, index)?)).collect(),
+            jit: Jit::for_plugin(),
+            modules: Mutex::default(),
+        })
+    }
+}
+
+/// # Safety
+/// `handle` must come from `load_image`, and not have been unloaded.
+unsafe fn module<'a>(handle: usize) -> &'a Module {
+    // SAFETY: the caller's promise.
+    unsafe { &*ptr::with_exposed_provenance::<Module>(handle) }
+}
+
+/// The queue's stream. It is given one if it is empty.
+///
+/// # Safety
+/// The queue must be empty or the current GPU's.
+#[inline]
+unsafe fn stream_of<'a>(current: &Current, queue: &'a mut Queue) -> Answer<&'a mut Stream> {
+    let stream = match queue.0 {
+        Some(stream) => stream,
+        None => *queue.0.insert(NonNull::from(Box::leak(current.take_stream()?)).cast()),
+    };
+    // SAFETY: the caller's promise, and the queue owns the stream until it is synchronized.
+    Ok(unsafe { stream.cast().as_mut() })
+}
+
+impl<V: Connect> Plugin for GpuPlugin<V> {
+    const COPIES_BETWEEN: bool = true;
+    const LINKS: bool = true;
+
+    fn recognizes(image: &Image<'_>) -> bool {
+        images::recognizes(V::VENDOR, image)
+    }
+
+    /// Threads that race here keep the first one's result. None waits, since this calls the loader.
+    fn start() -> Result<i32, Failure> {
+        let started = match Self::started() {
+            Ok(started) => started,
+            Err(_) => {
+                Self::connect().map(|made| STARTED[V::VENDOR as usize].get_or_init(|| made))?
+            }
+        };
+        if started.process != std::process::id() {
+            return Err(Failure::new("the driver cannot be used in the child of a fork"));
+        }
+        Ok(started.gpus.len() as i32)
+    }
+
+    fn describe(index: i32) -> Result<Description, Failure> {
+        Self::gpu(index).map(|gpu| gpu.description.clone())
+    }
+
+    fn rank(index: i32, image: &Image<'_>) -> Result<i32, Failure> {
+        let (gpu, bytes) = (Self::gpu(index)?, image.bytes.get());
+        match image.format {
+            FORMAT_BITCODE => images::rank_bitcode(gpu, V::VENDOR, Self::jit()?, bytes),
+            _ => images::rank_code(gpu, bytes),
+        }
+        .map_err(Failure::new)
+    }
+
+    fn open(index: i32) -> Result<(), Failure> {
+        Self::gpu(index).map(drop)
+    }
+
+    fn numbered(index: i32, number: i32) {
+        if let Ok(gpu) = Self::gpu(index) {
+            gpu.number.store(number as u32, Ordering::Relaxed);
+        }
+    }
+
+    /// Finished code has been linked, so it neither imports nor provides.
+    fn list_symbols(image: &Image<'_>, visit: &mut dyn FnMut(&CStr, Role)) -> Result<(), Failure> {
+        if image.format != FORMAT_BITCODE {
+            return Ok(());
+        }
+        let symbols = Self::jit()?.symbols(image.bytes.get()).map_err(Failure::new)?;
+        let defined = symbols.defined.into_iter().map(|name| (name, Role::Defined));
+        let role = |is_weak: bool| if is_weak { Role::WeakImport } else { Role::Imported };
+        let imported = symbols.imported.into_iter().filter(|(name, _)| name != OF_THE_DRIVER);
+        for (name, role) in defined.chain(imported.map(|(name, is_weak)| (name, role(is_weak)))) {
+            visit(&CString::new(name).map_err(Failure::new)?, role);
+        }
+        Ok(())
+    }
+
+    unsafe fn load_image(index: i32, load: &Load<'_>) -> Result<usize, Failure> {
+        let gpu = Self::gpu(index)?;
+        let prepared = match load.image.format {
+            FORMAT_BITCODE => images::compile(gpu, Self::jit()?, load),
+            _ => images::prepare(gpu, load.image.bytes.get()),
+        };
+        let module = Arc::new(Module::load(&gpu.enter()?, prepared.map_err(Failure::new)?, load)?);
+        let handle = Arc::as_ptr(&module).expose_provenance();
+        lock(&Self::started()?.modules).push(module);
+        Ok(handle)
+    }
+
+    unsafe fn link(_device: i32, handle: usize, providers: &[usize]) -> Result<(), Failure> {
+        // SAFETY: the runtime passes handles that it has not unloaded, and vouches for their code.
+        unsafe {
+            let providers: Vec<&Module> = providers.iter().map(|&handle| module(handle)).collect();
+            module(handle).link(&providers)
+        }
+    }
+
+    /// The images of a program that exits are never unloaded, so this is when their destructors run.
+    fn library_removed(library: u64) {
+        let started = Self::started().ok().filter(|started| started.process == std::process::id());
+        let Some(started) = started else { return };
+        let modules = lock(&started.modules);
+        let own: Vec<Arc<Module>> =
+            modules.iter().filter(|it| it.library == library).cloned().collect();
+        drop(modules);
+        // SAFETY: the runtime vouched for the code when it loaded it.
+        own.iter().for_each(|module| unsafe { module.destruct() });
+    }
+
+    unsafe fn unload_image(_device: i32, handle: usize) {
+        let Ok(started) = Self::started() else { return };
+        let is_it = |module: &mut Arc<Module>| Arc::as_ptr(module).addr() == handle;
+        let module = lock(&started.modules).extract_if(.., is_it).next();
+        // SAFETY: the runtime vouched for the code when it loaded it.
+        module.inspect(|module| unsafe { module.destruct() });
+    }
+
+    unsafe fn find_symbol(
+        _device: i32,
+        handle: usize,
+        name: &CStr,
+        kind: SymbolKind,
+    ) -> Result<usize, Failure> {
+        // SAFETY: the runtime passes a handle that it has not unloaded.
+        unsafe { module(handle) }
+            .find(name, kind)?
+            .ok_or_else(|| Failure::new("the image does not define it"))
+    }
+
+    fn allocate(index: i32, size: usize, kind: MemoryKind) -> Result<usize, Failure> {
+        let allocated = Self::on(index, |current| current.allocate(size, kind));
+        // The runtime asks again, and by then the streams' buffers are free too.
+        if allocated.as_ref().is_err_and(Failure::is_out_of_memory) {
+            let idle = std::mem::take(&mut *lock(&Self::gpu(index)?.idle));
+            drop(idle);
+        }
+        allocated
+    }
+
+    unsafe fn release(index: i32, address: usize, kind: MemoryKind) -> Result<(), Failure> {
+        let gpu = Self::gpu(index)?;
+        // SAFETY: the runtime gives back an address from `allocate`, once.
+        unsafe { gpu.release(address, kind) }.map_err(|refusal| gpu.failure(refusal))
+    }
+
+    unsafe fn copy(
+        index: i32,
+        direction: Direction,
+        to: usize,
+        from: usize,
+        size: usize,
+        queue: &mut Queue,
+    ) -> Result<(), Failure> {
+        if size == 0 {
+            return Ok(());
+        }
+        // SAFETY: the runtime vouches for the queue, and for both ranges until it synchronizes.
+        Self::on(index, |current| unsafe {
+            let stream = stream_of(current, queue)?;
+            match direction {
+                Direction::ToDevice => stream.upload(current, to, from, size),
+                Direction::ToHost => stream.download(current, to, from, size),
+                Direction::OnDevice => current.api.copy(to, from, size, stream.handle),
+            }
+        })
+    }
+
+    unsafe fn copy_between(
+        to: (i32, usize),
+        from: (i32, usize),
+        size: usize,
+    ) -> Result<(), Failure> {
+        let (source, place) = Self::on(from.0, |current| Ok((current.gpu, current.place)))?;
+        Self::on(to.0, |current| {
+            current.befriend(source, place);
+            let (to, from, backend) =
+                ([to.1, current.place], [from.1, place], &source.driver.backend);
+            // SAFETY: the runtime vouches for both ranges.
+            current.at_once(|stream| unsafe { backend.copy_peer(to, from, size, stream.handle) })
+        })
+    }
+
+    unsafe fn launch(
+        index: i32,
+        kernel: usize,
+        launch: &Launch<'_>,
+        queue: &mut Queue,
+    ) -> Result<(), Failure> {
+        let gpu = Self::gpu(index)?;
+        let current = gpu.enter().map_err(|refusal| gpu.failure(refusal))?;
+        // SAFETY: `find_symbol` made the handle from a kernel of an image that is still loaded, and
+        // the runtime vouches for the queue and the parameters.
+        unsafe {
+            let stream = stream_of(&current, queue).map_err(|refusal| gpu.failure(refusal))?;
+            (*ptr::with_exposed_provenance::<Kernel>(kernel)).launch(&current, launch, stream)
+        }
+    }
+
+    unsafe fn synchronize(index: i32, queue: Queue) -> Result<(), Failure> {
+        let (gpu, Some(stream)) = (Self::gpu(index)?, queue.0) else { return Ok(()) };
+        // SAFETY: `stream_of` made the queue from a box, and the runtime gives it back once.
+        let stream = unsafe { Box::from_raw(stream.cast::<Stream>().as_ptr()) };
+        gpu.enter().map_err(|refusal| gpu.failure(refusal))?.finish(stream)
+    }
+
+    unsafe fn interop(index: i32, queue: Option<&mut Queue>) -> Result<Foreign, Failure> {
+        Self::on(index, |current| {
+            let (runtime, vendor) = current.gpu.driver.traits.foreign;
+            let (device, context) = (current.gpu.device as isize, current.context);
+            let mut foreign = Foreign { runtime, vendor, device, context, stream: 0 };
+            if let Some(queue) = queue {
+                // SAFETY: the runtime vouches for the queue.
+                let stream = unsafe { stream_of(current, queue) }?;
+                stream.wait(current)?;
+                foreign.stream = stream.handle;
+            }
+            Ok(foreign)
+        })
+    }
+}

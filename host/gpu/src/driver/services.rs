@@ -1,0 +1,116 @@
+//! The memory that all of a GPU's images share: the heap, the console and a blank launch record.
+
+use std::ptr;
+use std::sync::atomic::Ordering;
+use std::sync::{Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
+
+use offramp_device_protocol::{Console, HeapHeader, LaunchEnvironment, Services};
+use offramp_plugin::table::MemoryKind;
+
+use super::Answer;
+use super::gpu::{Block, Current, lock};
+use crate::console;
+
+/// Leaves room for the driver's error in the text that crosses the plugin table.
+const MAX_LAST_WORDS: usize = 384;
+
+#[derive(Default)]
+pub(super) struct Lent {
+    heap: OnceLock<Block>,
+    /// In the host's memory, which can be read even after a fault has ruined the context.
+    console: OnceLock<Block>,
+    blank_launch: OnceLock<Block>,
+    /// Launches share this. Emptying the console takes it, since no kernel may run meanwhile.
+    printing: RwLock<()>,
+    /// Every stream on the GPU meets the fault, but only one finds the message in the console.
+    last_words: Mutex<Option<String>>,
+}
+
+/// Threads that race each make a block, and keep the first.
+fn once(slot: &OnceLock<Block>, make: impl FnOnce() -> Answer<Block>) -> Answer<&Block> {
+    match slot.get() {
+        Some(block) => Ok(block),
+        None => make().map(|made| slot.get_or_init(|| made)),
+    }
+}
+
+impl Current {
+    /// Device memory that starts with a zeroed `T`.
+    fn zeroed<T>(&self, size: usize) -> Answer<Block> {
+        let block = self.block(size, MemoryKind::Device)?;
+        // SAFETY: every caller's size covers its `T`.
+        unsafe { self.write(block.address, &vec![0u8; size_of::<T>()]) }.map(|()| block)
+    }
+
+    pub(super) fn services(&self) -> Answer<Services> {
+        let (lent, driver) = (&self.gpu.lent, self.gpu.driver);
+        let heap =
+            once(&lent.heap, || self.zeroed::<HeapHeader>(driver.settings.heap_size as usize))?;
+        let console = once(&lent.console, || {
+            let block = self.block(size_of::<Console>(), MemoryKind::Pinned)?;
+            // SAFETY: the block is new, and as large.
+            unsafe { ptr::with_exposed_provenance_mut::<Console>(block.address).write_bytes(0, 1) };
+            Ok(block)
+        })?;
+        // SAFETY: the block is never freed.
+        unsafe { driver.backend.watch(ptr::with_exposed_provenance(console.address)) };
+        Ok(Services {
+            heap: heap.address as u64,
+            heap_size: heap.size as u64,
+            console: console.address as u64,
+        })
+    }
+
+    /// The launch record of every kernel that does not reduce across teams.
+    #[inline]
+    pub(super) fn blank_launch(&self) -> Answer<usize> {
+        let make = || self.zeroed::<LaunchEnvironment>(size_of::<LaunchEnvironment>());
+        once(&self.gpu.lent.blank_launch, make).map(|block| block.address)
+    }
+
+    /// Prints what kernels have left in the console. Says whether one of them has failed.
+    #[inline]
+    pub(super) fn empty_console(&self) -> bool {
+        let lent = &self.gpu.lent;
+        let Some(console) = lent.console() else { return false };
+        // SAFETY: the driver is alive, so the console is, and these fields are atomic.
+        let is_empty = unsafe {
+            (*console).used.load(Ordering::Acquire) == 0
+                && (*console).failure_end.load(Ordering::Acquire) == 0
+        };
+        if is_empty {
+            return false;
+        }
+        let _alone = lent.printing.write().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: no launch can begin, and the wait ends those that have. If it fails, a fault has.
+        let words = unsafe {
+            let _ = self.api.wait_for_device();
+            let mut last_words = lock(&lent.last_words);
+            console::drain(&mut *console).map(|words| *last_words = Some(words))
+        };
+        words.is_some()
+    }
+}
+
+impl Lent {
+    fn console(&self) -> Option<*mut Console> {
+        self.console.get().map(|block| ptr::with_exposed_provenance_mut(block.address))
+    }
+
+    #[inline]
+    pub(super) fn permit_launch(&self) -> RwLockReadGuard<'_, ()> {
+        self.printing.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The message of the kernel that failed last.
+    pub(super) fn last_words(&self) -> Option<String> {
+        let kept = lock(&self.last_words);
+        // SAFETY: the driver has just reported a fault, so it is alive, and the lock keeps the console
+        // from being emptied.
+        let unread = self.console().and_then(|console| unsafe { console::failure(console) });
+        let mut words =
+            unread.map(|words| String::from_utf8_lossy(words).into()).or(kept.clone())?;
+        words.truncate(words.floor_char_boundary(MAX_LAST_WORDS));
+        Some(words)
+    }
+}

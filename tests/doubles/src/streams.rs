@@ -1,0 +1,182 @@
+//! Streams, whose work happens only when it is waited for.
+
+use std::time::{Duration, Instant};
+
+use offramp_plugin::table::{Convention, Shape};
+
+use crate::devices::{MAX_BLOCKS, MAX_THREADS};
+use crate::state::{Answer, LAUNCH_FAILED, State, begin, broken, is_set, require, setting, state};
+
+/// It only ends a hang.
+const OVERLAP_PATIENCE: Duration = Duration::from_secs(60);
+
+enum Work {
+    Copy { to: usize, from: usize, size: usize },
+    Kernel { module: usize, name: String, values: Vec<Vec<u8>>, shape: Shape },
+}
+
+pub struct Stream {
+    device: usize,
+    queued: Vec<Work>,
+}
+
+impl Stream {
+    fn has_kernel(&self) -> bool {
+        self.queued.iter().any(|work| matches!(work, Work::Kernel { .. }))
+    }
+}
+
+pub fn max_threads() -> u32 {
+    setting("DOUBLE_MAX_THREADS").unwrap_or(1024)
+}
+
+pub fn wait(call: &str, handle: usize) -> Answer {
+    let mut guard = begin(call)?;
+    let (outcome, start) = (guard.outcome(), Instant::now());
+    if let Some(wanted) = setting::<usize>("DOUBLE_OVERLAP")
+        && guard.stream(handle)?.has_kernel()
+    {
+        while !guard.has_overlapped
+            && guard.streams.values().filter(|it| it.has_kernel()).count() < wanted
+        {
+            drop(guard);
+            require(start.elapsed() < OVERLAP_PATIENCE, "the kernels overlap");
+            std::thread::sleep(Duration::from_millis(1));
+            guard = state();
+        }
+        guard.has_overlapped = true;
+    }
+    // The work of a wait that fails may not have been done.
+    if outcome.is_err() {
+        guard.stream(handle)?.queued.clear();
+    }
+    outcome.and_then(|()| guard.run(handle))
+}
+
+impl State {
+    pub fn create_stream(&mut self, flags: u32) -> Answer<usize> {
+        require(flags == 1, "a stream does not block on the default one");
+        let (device, handle) = (self.current()?, self.new_handle());
+        self.streams.insert(handle, Stream { device, queued: Vec::new() });
+        Ok(handle)
+    }
+
+    fn stream(&mut self, handle: usize) -> Answer<&mut Stream> {
+        let device = self.current()?;
+        let stream = self.streams.get_mut(&handle).unwrap_or_else(|| broken("a stream is live"));
+        require(stream.device == device, "a stream is used in its own context");
+        Ok(stream)
+    }
+
+    pub fn destroy_stream(&mut self, handle: usize) -> Answer {
+        self.run(handle)?;
+        self.streams.remove(&handle);
+        self.outcome()
+    }
+
+    pub fn has_queued_kernel_of(&self, handle: usize) -> bool {
+        let mut all = self.streams.values().flat_map(|stream| &stream.queued);
+        all.any(|work| matches!(work, Work::Kernel { module, .. } if *module == handle))
+    }
+
+    /// Each end is an address and its device, or none for the host.
+    pub fn queue_copy(
+        &mut self,
+        ends: [(usize, Option<usize>); 2],
+        size: usize,
+        stream: usize,
+    ) -> Answer {
+        for (address, device) in ends {
+            match device {
+                Some(device) => self.memory.check_device_range(address, size, device),
+                None => self.memory.check_host_range(address),
+            }
+        }
+        self.stream(stream)?.queued.push(Work::Copy { to: ends[0].0, from: ends[1].0, size });
+        Ok(())
+    }
+
+    /// # Safety
+    /// `parameters` must point at each of the function's values.
+    pub unsafe fn queue_kernel(
+        &mut self,
+        function: usize,
+        [teams, threads]: [[u32; 3]; 2],
+        group_memory: u32,
+        stream: usize,
+        parameters: *const *const u8,
+    ) -> Answer {
+        let is_within =
+            |asked: [u32; 3], most: [u32; 3]| (0..3).all(|i| (1..=most[i]).contains(&asked[i]));
+        require(
+            is_within(teams, MAX_BLOCKS) && is_within(threads, MAX_THREADS),
+            "a grid is within limits",
+        );
+        require(
+            threads.iter().product::<u32>() <= max_threads(),
+            "a block is within its kernel's limit",
+        );
+        let fits = (0..3).all(|axis| teams[axis].checked_mul(threads[axis]).is_some());
+        require(fits || !self.is_hip, "a grid has fewer than 2^32 threads on an axis");
+        let function = self.function(function)?;
+        require(
+            group_memory <= function.allowed_shared_bytes,
+            "dynamic shared memory has been allowed",
+        );
+        // SAFETY: the caller's promise.
+        let copy = |(index, &size): (usize, &usize)| unsafe {
+            std::slice::from_raw_parts(parameters.add(index).read(), size).to_vec()
+        };
+        let work = Work::Kernel {
+            module: function.module,
+            name: function.name.clone(),
+            values: function.parameter_sizes.iter().enumerate().map(copy).collect(),
+            shape: Shape { teams, threads, group_memory, ..Shape::single(Convention::Values) },
+        };
+        if is_set("DOUBLE_LOG") {
+            eprintln!("grid {teams:?} {threads:?} {group_memory}");
+        }
+        self.stream(stream)?.queued.push(work);
+        Ok(())
+    }
+
+    fn run(&mut self, handle: usize) -> Answer {
+        let stream = self.stream(handle)?;
+        let device = stream.device;
+        for work in std::mem::take(&mut stream.queued) {
+            let ran = match work {
+                Work::Copy { to, from, size } => {
+                    self.memory.copy(to, from, size);
+                    continue;
+                }
+                Work::Kernel { module, name, values, shape } => {
+                    self.modules[&module].run(&self.memory, &name, &values, shape)
+                }
+            };
+            let Err(why) = ran else { continue };
+            require(why.to_string().contains("trap"), &format!("the twin runs, but {why}"));
+            if is_set("DOUBLE_ABORTS") {
+                std::process::abort();
+            }
+            self.devices[device].has_faulted = true;
+            return Err(LAUNCH_FAILED);
+        }
+        Ok(())
+    }
+
+    pub fn run_all(&mut self) -> Answer {
+        let device = self.current()?;
+        let own = self.streams.iter().filter(|(_, stream)| stream.device == device);
+        own.map(|(&handle, _)| handle)
+            .collect::<Vec<usize>>()
+            .into_iter()
+            .try_for_each(|it| self.run(it))
+    }
+
+    /// Freeing waits for the device.
+    pub fn free(&mut self, address: usize, is_pinned: bool) -> Answer {
+        self.run_all()?;
+        self.memory.free(address, is_pinned);
+        self.outcome()
+    }
+}

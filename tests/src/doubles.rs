@@ -1,0 +1,101 @@
+//! Running programs on the `cuda` and `amdgpu` plugins, with doubles in place of the drivers.
+//!
+//! `doubles/src/lib.rs` lists the variables that change how a double behaves. As on a real GPU, a
+//! kernel's fault ruins its device for the rest of the process.
+
+use std::ffi::OsString;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use offramp_gpu::code::{Kind, code_object};
+use offramp_jit::kept;
+use xtask::dist::Profile;
+use xtask::shell::target;
+
+use crate::Run;
+
+const FILE: &str = "libofframp_doubles.so";
+
+/// A driver's double. Each has four devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Double {
+    Cuda,
+    Hip,
+}
+
+impl Double {
+    pub const BOTH: [Self; 2] = [Self::Cuda, Self::Hip];
+
+    /// The first of the two for CUDA, and the second for HIP.
+    pub fn pick<T>(self, cuda: T, hip: T) -> T {
+        if self == Self::Cuda { cuda } else { hip }
+    }
+
+    /// The plugin that drives it.
+    pub fn plugin(self) -> &'static str {
+        self.pick("cuda", "amdgpu")
+    }
+
+    /// What its devices are, unless `DOUBLE_DEVICES` says otherwise.
+    pub fn arch(self) -> &'static str {
+        self.pick("sm_80", "gfx90a")
+    }
+
+    /// The name that its plugin opens it by.
+    pub fn soname(self) -> &'static str {
+        self.pick("libcuda.so.1", "libamdhip64.so.7")
+    }
+
+    /// A folder with nothing but the double.
+    pub fn folder(self) -> Result<PathBuf> {
+        let program = env::current_exe()?;
+        let built = [program.with_file_name(FILE), program.with_file_name("deps").join(FILE)];
+        let built =
+            built.into_iter().find(|file| file.exists()).context("the doubles are not built")?;
+        let folder = built.with_file_name(format!("double-{}", self.plugin()));
+        fs::create_dir_all(&folder)?;
+        let link = folder.join(self.soname());
+        // Several tests may get here at once.
+        ensure!(symlink(&built, &link).is_ok() || link.exists(), "cannot make {}", link.display());
+        Ok(folder)
+    }
+
+    /// The variables with which any program, in C or in Rust, has this double's devices and no
+    /// others. Bitcode images need nothing more; finished code needs [`Double::add_twin`].
+    pub fn environment(self) -> Result<Vec<(&'static str, OsString)>> {
+        let lib = Profile::Release.lib();
+        Ok(vec![
+            ("OFFRAMP_DEVICES", self.plugin().into()),
+            ("LD_LIBRARY_PATH", env::join_paths([&self.folder()?, &lib])?),
+            ("DOUBLE_SIMULATOR", lib.join("offramp/libofframp_plugin_sim.so").into()),
+            (kept::VARIABLE, target("test-twins").into()),
+            ("OFFRAMP_CACHE_DIR", target("test-cache").into()),
+        ])
+    }
+
+    /// Has the doubles run `bitcode` when they are given `code`, which has the same source.
+    pub fn add_twin(code: &[u8], bitcode: &[u8]) -> Result<()> {
+        let given = match Kind::of(code) {
+            Some(Kind::CodeObject) => {
+                code_object::without_automatic_kernels(code).map_err(anyhow::Error::msg)?
+            }
+            Some(Kind::Ptx) => code.split(|&byte| byte == 0).next().unwrap_or_default().into(),
+            _ => code.into(),
+        };
+        Ok(kept::store(&target("test-twins"), &given, &[bitcode])?)
+    }
+}
+
+impl Run {
+    /// An OpenMP program on a double alone.
+    pub fn on_double(double: Double, program: &Path) -> Result<Self> {
+        Self::on(Profile::Release, program)?.with_double(double)
+    }
+
+    /// Adds [`Double::environment`].
+    pub fn with_double(self, double: Double) -> Result<Self> {
+        Ok(double.environment()?.into_iter().fold(self, |run, (name, value)| run.env(name, value)))
+    }
+}
