@@ -1,16 +1,18 @@
 ; What Rust cannot express for AMD: address spaces and fence scopes.
 
 ; The hidden kernel arguments start with three block counts, and then three block sizes.
-define i32 @__offramp_blocks() alwaysinline {
+define i32 @__offramp_blocks(i64 %axis) alwaysinline {
   %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
-  %count = load i32, ptr addrspace(4) %hidden, align 4, !invariant.load !{}
+  %field = getelementptr inbounds i32, ptr addrspace(4) %hidden, i64 %axis
+  %count = load i32, ptr addrspace(4) %field, align 4, !invariant.load !{}
   ret i32 %count
 }
 
-define i32 @__offramp_threads() alwaysinline {
+define i32 @__offramp_threads(i64 %axis) alwaysinline {
   %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
-  %field = getelementptr inbounds i8, ptr addrspace(4) %hidden, i64 12
-  %size = load i16, ptr addrspace(4) %field, align 4, !invariant.load !{}, !range !{i16 1, i16 1025}
+  %sizes = getelementptr inbounds i8, ptr addrspace(4) %hidden, i64 12
+  %field = getelementptr inbounds i16, ptr addrspace(4) %sizes, i64 %axis
+  %size = load i16, ptr addrspace(4) %field, align 2, !invariant.load !{}, !range !{i16 1, i16 1025}
   %wide = zext i16 %size to i32
   ret i32 %wide
 }

@@ -5,11 +5,13 @@
 mod doubles;
 mod gpu;
 mod program;
+mod repository;
 mod run;
 mod source;
 
 pub use doubles::Double;
 pub use gpu::{extract_image, offramp};
 pub use program::{Program, programs_folder};
+pub use repository::repository_url;
 pub use run::{Outcome, Run};
 pub use source::place_of;

@@ -17,8 +17,9 @@ pub fn run(filter: Option<&str>) -> Result<()> {
         shell::run(with_loom("clippy").args(["--", "--deny", "warnings"]))?;
         device::build()?;
         for vendor in device::VENDORS {
-            shell::run(vendor.cargo("clippy").args([
-                "--package=offramp-device",
+            shell::run(vendor.cargo("clippy")?.args([
+                "--package=offramp-device*",
+                "--package=offramp-kernel",
                 "--",
                 "--deny",
                 "warnings",

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use offramp_jit::toolkits;
 
 use crate::compilers::{Clang, LLVM};
@@ -38,31 +38,6 @@ pub fn for_programs() -> Result<()> {
 /// LLVM's tools for bitcode.
 pub fn for_device() -> Result<()> {
     install(&[("llvm-22", "/usr/lib/llvm-22/bin/opt")])
-}
-
-/// The sources of Rust's standard library: the toolchain's, from rustup if need be, or conda-forge's.
-pub fn rust_source() -> Result<PathBuf> {
-    const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let rustc =
-        |option: &str| shell::output(Command::new("rustc").current_dir(shell::root()).arg(option));
-    let own = Path::new(rustc("--print=sysroot")?.trim()).join(LIBRARY);
-    let version =
-        rustc("--version")?.split(' ').nth(1).context("rustc gave no version")?.to_owned();
-    let home = target(&format!("tools/rust-src-{version}"));
-    if !own.exists() && !home.exists() {
-        println!("installing rust-src");
-        // If rustup is missing or cannot get it, conda-forge is tried next.
-        let _ = shell::output(Command::new("rustup").current_dir(shell::root()).args([
-            "component",
-            "add",
-            "rust-src",
-        ]));
-    }
-    if own.exists() {
-        return Ok(own);
-    }
-    once(&home, |home| fetch_conda(home, &["--no-deps", &format!("rust-src={version}")]))?;
-    Ok(home.join(LIBRARY))
 }
 
 /// The machine's CUDA toolkit, or else the few parts of one that building needs, under `target/`.
@@ -195,22 +170,6 @@ fn fetch_clang_23(home: &Path) -> Result<()> {
 }
 
 fn fetch_conda(home: &Path, packages: &[&str]) -> Result<()> {
-    let manager =
-        ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
-            format!(
-                "{} needs conda-forge: put micromamba on the PATH, and try again",
-                packages.last().copied().unwrap_or_default()
-            )
-        })?;
     fs::remove_dir(home)?;
-    let mut command = Command::new(manager);
-    command.args([
-        "create",
-        "--yes",
-        "--override-channels",
-        "--channel",
-        "conda-forge",
-        "--prefix",
-    ]);
-    shell::output(command.arg(home).args(packages)).map(drop)
+    offramp_build::internal::conda_create(home, packages).map_err(anyhow::Error::from_boxed)
 }

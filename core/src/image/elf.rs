@@ -64,6 +64,8 @@ pub struct Definition<'a> {
     pub offset: usize,
     /// Whether only its own source file may use it.
     pub is_static: bool,
+    /// Whether it is code.
+    pub is_function: bool,
 }
 
 /// An ELF image whose segments and sections all lie inside it.
@@ -168,7 +170,8 @@ impl<'a> Elf<'a> {
                     let is_static = is_in_file
                         && symbol.is_local()
                         && symbol.st_visibility() == elf::STV_DEFAULT;
-                    definitions.push(Definition { name, offset, is_static });
+                    let is_function = symbol.st_type() == elf::STT_FUNC;
+                    definitions.push(Definition { name, offset, is_static, is_function });
                 }
             }
         }

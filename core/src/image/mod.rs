@@ -23,6 +23,8 @@ pub enum Format {
     Ptx = 5,
     /// SPIR-V.
     SpirV = 6,
+    /// The addresses of a Rust program's own kernels. No bytes are ever taken for this.
+    Native = 256,
 }
 
 impl Format {
@@ -72,6 +74,12 @@ impl Image {
         let format = Format::of(bytes);
         let defect = if format == Format::Elf { elf::Elf::parse(bytes).err() } else { None };
         Self { bytes: bytes.into(), format, triple: String::new(), arch: String::new(), defect }
+    }
+
+    /// The host's own code for a library's entries, in their order.
+    pub fn native(addresses: impl Iterator<Item = usize>) -> Self {
+        let bytes: Vec<u8> = addresses.flat_map(usize::to_ne_bytes).collect();
+        Self { bytes, format: Format::Native, ..Self::bare(&[]) }
     }
 
     /// The images in `bytes`: a container's, or the one bare image. A damaged container yields one
@@ -137,6 +145,7 @@ impl fmt::Display for Image {
             (Format::Fatbinary, _) => f.write_str("NVIDIA fat binary"),
             (Format::Ptx, _) => f.write_str("PTX"),
             (Format::SpirV, _) => f.write_str("SPIR-V"),
+            (Format::Native, _) => f.write_str("the program's own code"),
             (Format::Unknown, _) => f.write_str("unknown format"),
         }?;
         for detail in [&self.triple, &self.arch].into_iter().filter(|detail| !detail.is_empty()) {

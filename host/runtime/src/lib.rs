@@ -9,6 +9,7 @@ mod batch;
 mod config;
 mod construct;
 mod device;
+mod direct;
 mod error;
 mod event;
 mod fork;

@@ -170,7 +170,11 @@ impl Runtime {
         })
     }
 
-    fn loaded(&self, device: &Device, id: LibraryId) -> Result<(Arc<Library>, Arc<Translation>)> {
+    pub(crate) fn loaded(
+        &self,
+        device: &Device,
+        id: LibraryId,
+    ) -> Result<(Arc<Library>, Arc<Translation>)> {
         let state = self.state.lock();
         let both = state.registry.library(id).zip(state.registry.translation(id, device.number));
         both.map(|(library, translation)| (library.clone(), translation.clone()))
@@ -178,7 +182,7 @@ impl Runtime {
     }
 
     /// Makes the library ready on the device, and first those that it imports from.
-    fn load(&self, device: &Device, id: LibraryId) -> Result<()> {
+    pub(crate) fn load(&self, device: &Device, id: LibraryId) -> Result<()> {
         let (group, has_cycle) = self.pending_group(device, id)?;
         for pending in &group {
             self.load_image(device, pending, &group)?;

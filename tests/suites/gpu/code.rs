@@ -27,7 +27,7 @@ fn barriers(rustc: &Command, left_out: &[&str]) -> Result<[usize; 2]> {
 #[test]
 fn the_projects_flags_keep_rust_from_copying_a_barrier() -> Result<()> {
     for vendor in VENDORS {
-        let (rustc, triple) = (vendor.rustc(), vendor.triple);
+        let (rustc, triple) = (vendor.rustc()?, vendor.triple);
         assert_eq!(barriers(&rustc, &[])?, [1, 1], "for {triple}");
         assert_eq!(barriers(&rustc, &["JumpThreading", "convergent"])?, [2, 2], "for {triple}");
         for flag in ["JumpThreading", "convergent"] {

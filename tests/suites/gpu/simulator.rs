@@ -63,7 +63,7 @@ fn an_intrinsic_that_it_lacks_is_named() -> Result<()> {
 
 /// The bitcode of `panic/prime.rs`, with `offramp_device` and `core` linked in.
 fn panicking_bitcode(vendor: Vendor) -> Result<PathBuf> {
-    let mut cargo = vendor.cargo("build");
+    let mut cargo = vendor.cargo("build")?;
     let messages =
         shell::output(cargo.args(["--package=offramp-device", "--message-format=json"]))?;
     let library = messages
@@ -76,7 +76,7 @@ fn panicking_bitcode(vendor: Vendor) -> Result<PathBuf> {
     let stamp = fs::read_to_string(vendor.archive().with_extension("stamp"))?;
     let folder = target(&format!("device/panic-{}-{stamp}", vendor.triple));
     fs::create_dir_all(&folder)?;
-    let template = vendor.rustc();
+    let template = vendor.rustc()?;
     let mut rustc = with_arguments(&template, |word| word != "--crate-type=rlib");
     rustc.args([
         "--crate-type=staticlib",

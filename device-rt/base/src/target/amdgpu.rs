@@ -16,6 +16,14 @@ unsafe extern "unadjusted" {
     /// The steady clock.
     #[link_name = "llvm.readsteadycounter"]
     pub safe fn ticks() -> u64;
+    #[link_name = "llvm.amdgcn.workitem.id.y"]
+    safe fn thread_y() -> u32;
+    #[link_name = "llvm.amdgcn.workitem.id.z"]
+    safe fn thread_z() -> u32;
+    #[link_name = "llvm.amdgcn.workgroup.id.y"]
+    safe fn block_y() -> u32;
+    #[link_name = "llvm.amdgcn.workgroup.id.z"]
+    safe fn block_z() -> u32;
     #[link_name = "llvm.amdgcn.s.barrier"]
     fn barrier();
     #[link_name = "llvm.amdgcn.wave.barrier"]
@@ -32,12 +40,10 @@ unsafe extern "unadjusted" {
 
 // Rust cannot name address spaces or scopes, so these are in `glue/amdgpu.ll`.
 unsafe extern "C" {
-    /// The number of threads in a block.
     #[link_name = "__offramp_threads"]
-    pub safe fn threads() -> u32;
-    /// The number of blocks.
+    safe fn threads_on(axis: u64) -> u32;
     #[link_name = "__offramp_blocks"]
-    pub safe fn blocks() -> u32;
+    safe fn blocks_on(axis: u64) -> u32;
     /// The number of threads in a warp. The intrinsic would be folded for the build's own GPU.
     #[link_name = "__offramp_warp_size"]
     pub safe fn warp_size() -> u32;
@@ -47,6 +53,42 @@ unsafe extern "C" {
     /// Orders this thread's accesses as the whole device sees them.
     #[link_name = "__offramp_fence_device"]
     pub safe fn fence_device();
+}
+
+/// The number of threads in a block.
+#[inline(always)]
+pub fn threads() -> u32 {
+    threads_on(0)
+}
+
+/// The number of blocks.
+#[inline(always)]
+pub fn blocks() -> u32 {
+    blocks_on(0)
+}
+
+/// This thread's place in its block, on each axis.
+#[inline(always)]
+pub fn thread_xyz() -> [u32; 3] {
+    [thread(), thread_y(), thread_z()]
+}
+
+/// The block's size on each axis.
+#[inline(always)]
+pub fn threads_xyz() -> [u32; 3] {
+    [threads_on(0), threads_on(1), threads_on(2)]
+}
+
+/// This block's place in the grid, on each axis.
+#[inline(always)]
+pub fn block_xyz() -> [u32; 3] {
+    [block(), block_y(), block_z()]
+}
+
+/// The grid's size on each axis.
+#[inline(always)]
+pub fn blocks_xyz() -> [u32; 3] {
+    [blocks_on(0), blocks_on(1), blocks_on(2)]
 }
 
 /// Waits for the block, and makes its accesses visible.
@@ -97,6 +139,16 @@ pub unsafe fn shuffle_down(_lanes: u64, value: u32, distance: u32) -> u32 {
     let lane = thread().wrapping_add(distance) & warp_size().wrapping_sub(1);
     // SAFETY: the caller's promise.
     unsafe { read_lane(lane * 4, value) }
+}
+
+/// The `value` of `lane`, which is unspecified if that takes no part.
+///
+/// # Safety
+/// As for [`sync_warp`].
+#[inline(always)]
+pub unsafe fn shuffle(_lanes: u64, value: u32, lane: u32) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe { read_lane(lane.wrapping_mul(4), value) }
 }
 
 /// Lets other warps run for a moment.

@@ -28,6 +28,22 @@ unsafe extern "unadjusted" {
     /// Orders this thread's accesses as the whole device sees them.
     #[link_name = "llvm.nvvm.membar.gl"]
     pub safe fn fence_device();
+    #[link_name = "llvm.nvvm.read.ptx.sreg.tid.y"]
+    safe fn thread_y() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.tid.z"]
+    safe fn thread_z() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ntid.y"]
+    safe fn threads_y() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ntid.z"]
+    safe fn threads_z() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ctaid.y"]
+    safe fn block_y() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.ctaid.z"]
+    safe fn block_z() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.nctaid.y"]
+    safe fn blocks_y() -> u32;
+    #[link_name = "llvm.nvvm.read.ptx.sreg.nctaid.z"]
+    safe fn blocks_z() -> u32;
     #[link_name = "llvm.nvvm.barrier.cta.sync.aligned.all"]
     fn aligned_barrier(id: u32);
     #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
@@ -37,11 +53,37 @@ unsafe extern "unadjusted" {
     #[link_name = "llvm.nvvm.bar.warp.sync"]
     fn warp_barrier(lanes: u32);
     #[link_name = "llvm.nvvm.shfl.sync.down.i32"]
-    fn shuffle(lanes: u32, value: u32, distance: u32, last_lane: u32) -> u32;
+    fn read_above(lanes: u32, value: u32, distance: u32, last_lane: u32) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
+    fn read_lane(lanes: u32, value: u32, lane: u32, last_lane: u32) -> u32;
     #[link_name = "llvm.nvvm.nanosleep"]
     safe fn sleep(nanoseconds: u32);
     #[link_name = "llvm.trap"]
     safe fn llvm_trap() -> !;
+}
+
+/// This thread's place in its block, on each axis.
+#[inline(always)]
+pub fn thread_xyz() -> [u32; 3] {
+    [thread(), thread_y(), thread_z()]
+}
+
+/// The block's size on each axis.
+#[inline(always)]
+pub fn threads_xyz() -> [u32; 3] {
+    [threads(), threads_y(), threads_z()]
+}
+
+/// This block's place in the grid, on each axis.
+#[inline(always)]
+pub fn block_xyz() -> [u32; 3] {
+    [block(), block_y(), block_z()]
+}
+
+/// The grid's size on each axis.
+#[inline(always)]
+pub fn blocks_xyz() -> [u32; 3] {
+    [blocks(), blocks_y(), blocks_z()]
 }
 
 /// The number of threads in a warp.
@@ -93,7 +135,17 @@ pub unsafe fn sync_warp(lanes: u64) {
 #[inline(always)]
 pub unsafe fn shuffle_down(lanes: u64, value: u32, distance: u32) -> u32 {
     // SAFETY: the caller's promise.
-    unsafe { shuffle(lanes as u32, value, distance, warp_size() - 1) }
+    unsafe { read_above(lanes as u32, value, distance, warp_size() - 1) }
+}
+
+/// The `value` of `lane`, which is unspecified if that takes no part.
+///
+/// # Safety
+/// As for [`sync_warp`].
+#[inline(always)]
+pub unsafe fn shuffle(lanes: u64, value: u32, lane: u32) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe { read_lane(lanes as u32, value, lane, warp_size() - 1) }
 }
 
 /// Lets other warps run for a moment.

@@ -2,7 +2,12 @@
 
 use std::arch::asm;
 
+use offramp_plugin::Failure;
+use offramp_plugin::table::{Shape, Values};
+
 const REGISTER_WORDS: usize = 6;
+const REGISTER_FLOATS: usize = 8;
+const STACK_WORDS: usize = 64;
 
 /// Calls `function` with `leading` and then `rest`, each as one integer-class word.
 ///
@@ -49,6 +54,56 @@ pub(crate) unsafe fn with_words<const N: usize>(
             clobber_abi("C"),
         );
     }
+}
+
+/// Calls a C function once, with integers, pointers and floats.
+///
+/// # Safety
+/// `function` must take those values, and not unwind.
+#[cold]
+pub(crate) unsafe fn with_values(
+    function: usize,
+    values: Values<'_>,
+    shape: &Shape,
+) -> Result<(), Failure> {
+    /// Too large for registers, so it lies where the parameters that overflow them would.
+    #[repr(C)]
+    struct Stacked([u64; STACK_WORDS]);
+    #[rustfmt::skip]
+    type Widest = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, f64, f64, f64, f64, f64, f64, f64, f64, Stacked);
+
+    if shape.teams.iter().chain(&shape.threads).any(|&count| count > 1) {
+        return Err(Failure::new("it is a plain function, so its grid must have one thread"));
+    }
+    let (mut words, mut floats) = ([0; REGISTER_WORDS], [0; REGISTER_FLOATS]);
+    let mut stacked = Stacked([0; STACK_WORDS]);
+    let (mut word_slots, mut float_slots, mut stack_slots) =
+        (words.iter_mut(), floats.iter_mut(), stacked.0.iter_mut());
+    for (index, (&address, size)) in values.addresses.iter().zip(values.sizes()).enumerate() {
+        if size > size_of::<u64>() {
+            return Err(Failure::new(
+                "it is a plain function, so it takes only numbers and pointers",
+            ));
+        }
+        let register = if values.is_float(index) { float_slots.next() } else { word_slots.next() };
+        let slot: &mut u64 = register
+            .or_else(|| stack_slots.next())
+            .ok_or_else(|| Failure::new("it has too many arguments"))?;
+        // SAFETY: the value has that many bytes, and they fit.
+        unsafe {
+            std::ptr::from_mut(slot)
+                .cast::<u8>()
+                .copy_from(std::ptr::with_exposed_provenance(address), size)
+        };
+    }
+    let ([a, b, c, d, e, f], [g, h, i, j, k, l, m, n]) = (words, floats.map(f64::from_bits));
+    // SAFETY: the caller's promise. By the System V convention, a function ignores what it does not take.
+    unsafe {
+        std::mem::transmute::<usize, Widest>(function)(
+            a, b, c, d, e, f, g, h, i, j, k, l, m, n, stacked,
+        )
+    };
+    Ok(())
 }
 
 #[cfg(test)]

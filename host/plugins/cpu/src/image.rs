@@ -6,18 +6,19 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{self, NonNull};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use hashbrown::HashMap;
 use offramp_core::image::elf::Elf;
+use offramp_device_protocol::native::{ENTRY_PREFIX, Entry};
 use offramp_plugin::Failure;
 use offramp_plugin::process::{MemoryFile, SharedObject};
 use offramp_plugin::table::{Binding, Load, SymbolKind};
 use rustix::mm::{MprotectFlags, mprotect};
 
 use crate::indirect::Target;
-use crate::run::{Kernel, Needs};
-use crate::{libomp, rewrite, shared};
+use crate::run::{Function, Kernel, Needs};
+use crate::{grid, libomp, rewrite, shared};
 
 const PAGE: usize = 4096;
 
@@ -58,6 +59,8 @@ pub(crate) struct LoadedImage {
     /// Keyed by names inside `original`.
     offsets: HashMap<&'static [u8], usize>,
     kernels: HashMap<&'static [u8], Kernel>,
+    /// Every function as a kernel, once one that the library does not list has been asked for.
+    unlisted: OnceLock<HashMap<&'static [u8], Kernel>>,
     indirect_targets: Vec<(usize, Target)>,
     copy: Arc<PrivateCopy>,
 }
@@ -81,7 +84,15 @@ impl LoadedImage {
         // SAFETY: the caller vouches for the image's constructors.
         let object = unsafe { copy.file.load() }?;
         let (kernels, indirect_targets) = (HashMap::new(), Vec::new());
-        let mut image = Self { object, original, offsets, kernels, indirect_targets, copy };
+        let mut image = Self {
+            object,
+            original,
+            offsets,
+            kernels,
+            unlisted: OnceLock::new(),
+            indirect_targets,
+            copy,
+        };
         image.index_entries(load, needs);
         Ok(image)
     }
@@ -93,7 +104,7 @@ impl LoadedImage {
             let address = self.object.base + offset;
             match entry.kind {
                 SymbolKind::Kernel => {
-                    self.kernels.insert(name, Kernel { entry: address, needs });
+                    self.kernels.insert(name, Kernel::Function(Function { entry: address, needs }));
                 }
                 SymbolKind::Indirect => {
                     // SAFETY: an indirect entry's symbol holds a pointer.
@@ -115,7 +126,27 @@ impl LoadedImage {
     }
 
     pub(crate) fn kernel(&self, name: &CStr) -> Option<&Kernel> {
-        self.kernels.get(name.to_bytes())
+        let unlisted = || self.unlisted.get_or_init(|| self.functions()).get(name.to_bytes());
+        self.kernels.get(name.to_bytes()).or_else(unlisted)
+    }
+
+    fn functions(&self) -> HashMap<&'static [u8], Kernel> {
+        // SAFETY: the runtime keeps the bytes alive until the image is unloaded.
+        let elf = Elf::parse(unsafe { self.original.as_ref() });
+        let mut kernels: HashMap<&'static [u8], Kernel> = HashMap::new();
+        let definitions = elf.and_then(|elf| elf.definitions()).unwrap_or_default();
+        for symbol in definitions.into_iter().filter(|symbol| symbol.is_function) {
+            let entry = self.object.base + symbol.offset;
+            if let Some(name) = symbol.name.strip_prefix(ENTRY_PREFIX.as_bytes()) {
+                // SAFETY: a function with this prefix has this signature.
+                let entry = unsafe { std::mem::transmute::<usize, Entry>(entry) };
+                kernels.insert(name, Kernel::Blocks(grid::Kernel { entry, unwinds: false }));
+            } else {
+                let function = Kernel::Function(Function { entry, needs: Needs::default() });
+                kernels.entry(symbol.name).or_insert(function);
+            }
+        }
+        kernels
     }
 
     /// Points an import at its provider, for images that import from each other.

@@ -3,10 +3,12 @@
 mod builtins;
 mod call;
 mod fortran;
+mod grid;
 mod image;
 mod indirect;
 mod libomp;
 mod memory;
+mod native;
 mod rewrite;
 mod run;
 mod shared;
@@ -23,6 +25,7 @@ use offramp_plugin::table::{
 use offramp_plugin::{Failure, Plugin, export_plugin};
 
 use crate::image::LoadedImage;
+use crate::native::NativeImage;
 
 #[cfg(not(target_arch = "x86_64"))]
 compile_error!("the CPU plugin calls kernels by the x86-64 convention");
@@ -34,6 +37,12 @@ const DEVICE_COUNT_VARIABLE: &str = "OFFRAMP_CPU_DEVICES";
 
 struct Cpu;
 
+/// What an image's handle points at.
+enum Loaded {
+    Shared(Box<LoadedImage>),
+    Native(NativeImage),
+}
+
 export_plugin!(offramp_plugin_cpu, Cpu);
 
 impl Plugin for Cpu {
@@ -41,7 +50,9 @@ impl Plugin for Cpu {
     const COPIES_BETWEEN: bool = true;
 
     fn recognizes(image: &Image<'_>) -> bool {
-        image.format == table::FORMAT_ELF && image.machine == u32::from(object::elf::EM_X86_64)
+        image.format == table::FORMAT_NATIVE
+            || image.format == table::FORMAT_ELF
+                && image.machine == u32::from(object::elf::EM_X86_64)
     }
 
     fn start() -> Result<i32, Failure> {
@@ -56,6 +67,9 @@ impl Plugin for Cpu {
     }
 
     fn rank(_device: i32, image: &Image<'_>) -> Result<i32, Failure> {
+        if image.format == table::FORMAT_NATIVE {
+            return Ok(1);
+        }
         let elf = Elf::parse(image.bytes.get()).map_err(Failure::new)?;
         let is_dynamic = |segment: &object::elf::ProgramHeader64<_>| {
             segment.p_type.get(ENDIAN) == object::elf::PT_DYNAMIC
@@ -78,13 +92,18 @@ impl Plugin for Cpu {
 
     unsafe fn load_image(device: i32, load: &Load<'_>) -> Result<usize, Failure> {
         // SAFETY: the runtime vouches for the image's code and for the bindings.
-        let image = unsafe { LoadedImage::load(device as usize, load) }?;
+        let image = unsafe {
+            match load.image.format {
+                table::FORMAT_NATIVE => Loaded::Native(NativeImage::new(load)),
+                _ => Loaded::Shared(LoadedImage::load(device as usize, load)?.into()),
+            }
+        };
         Ok(Box::into_raw(Box::new(image)).expose_provenance())
     }
 
     unsafe fn unload_image(_device: i32, handle: usize) {
         // SAFETY: `load_image` made the handle from a box, and the runtime gives it back once.
-        drop(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<LoadedImage>(handle)) });
+        drop(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<Loaded>(handle)) });
     }
 
     unsafe fn find_symbol(
@@ -95,16 +114,24 @@ impl Plugin for Cpu {
     ) -> Result<usize, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
         let image = unsafe { loaded(handle) };
-        let found = match kind {
-            SymbolKind::Kernel => image.kernel(name).map(|kernel| ptr::from_ref(kernel) as usize),
-            SymbolKind::Variable | SymbolKind::Indirect => image.address_of(name),
+        let handle = |kernel: &run::Kernel| ptr::from_ref(kernel).expose_provenance();
+        let found = match (image, kind) {
+            (Loaded::Shared(image), SymbolKind::Kernel) => image.kernel(name).map(handle),
+            (Loaded::Shared(image), _) => image.address_of(name),
+            (Loaded::Native(image), SymbolKind::Kernel) => image.kernel(name).map(handle),
+            (Loaded::Native(_), _) => None,
         };
         found.ok_or_else(|| Failure::new("the image does not define it"))
     }
 
     unsafe fn bind(_device: i32, handle: usize, binding: &Binding<'_>) -> Result<(), Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded, and vouches for the address.
-        unsafe { loaded(handle).bind(binding) }
+        unsafe {
+            match loaded(handle) {
+                Loaded::Shared(image) => image.bind(binding),
+                Loaded::Native(_) => Err(Failure::new("the program's own code imports nothing")),
+            }
+        }
     }
 
     #[inline]
@@ -157,9 +184,9 @@ impl Plugin for Cpu {
 
 /// # Safety
 /// `handle` must come from `load_image`, and not have been unloaded.
-unsafe fn loaded<'a>(handle: usize) -> &'a LoadedImage {
+unsafe fn loaded<'a>(handle: usize) -> &'a Loaded {
     // SAFETY: the caller's promise.
-    unsafe { &*ptr::with_exposed_provenance::<LoadedImage>(handle) }
+    unsafe { &*ptr::with_exposed_provenance::<Loaded>(handle) }
 }
 
 fn device_count() -> usize {

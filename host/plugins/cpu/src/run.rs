@@ -5,7 +5,7 @@ use offramp_plugin::table::{Convention, Launch, Shape};
 use smallvec::SmallVec;
 
 use crate::libomp::Libomp;
-use crate::{call, fortran, workers};
+use crate::{call, fortran, grid, workers};
 
 /// What an image's imports say about how its kernels must be run.
 #[derive(Clone, Copy, Default)]
@@ -20,9 +20,10 @@ pub(crate) struct Needs {
     pub(crate) is_gpu_style: bool,
 }
 
-pub(crate) struct Kernel {
-    pub(crate) entry: usize,
-    pub(crate) needs: Needs,
+pub(crate) enum Kernel {
+    /// An OpenMP region or a plain C function, which is called once.
+    Function(Function),
+    Blocks(grid::Kernel),
 }
 
 impl Kernel {
@@ -30,6 +31,30 @@ impl Kernel {
     /// The kernel's image must be loaded, and the parameters must be those that it takes.
     #[inline]
     pub(crate) unsafe fn run(&self, launch: &Launch<'_>) -> Result<(), Failure> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self, launch.values()) {
+                (Self::Function(function), None) => function.run(launch),
+                (Self::Function(function), Some(values)) => {
+                    call::with_values(function.entry, values, &launch.shape)
+                }
+                (Self::Blocks(kernel), Some(values)) => kernel.run(values.addresses, &launch.shape),
+                (Self::Blocks(_), None) => Err(Failure::new("it is not an OpenMP region")),
+            }
+        }
+    }
+}
+
+pub(crate) struct Function {
+    pub(crate) entry: usize,
+    pub(crate) needs: Needs,
+}
+
+impl Function {
+    /// # Safety
+    /// As for [`Kernel::run`].
+    #[inline]
+    unsafe fn run(&self, launch: &Launch<'_>) -> Result<(), Failure> {
         // SAFETY: the caller's promise. A kernel may run on any thread, and does not unwind.
         unsafe {
             match self.needs.libomp {

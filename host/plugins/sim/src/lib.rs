@@ -12,7 +12,7 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use offramp_gpu::Settings;
-use offramp_jit::Jit;
+use offramp_jit::{Jit, Vendor};
 use offramp_plugin::table::{
     self, Description, Direction, Image, Launch, Load, MemoryKind, Queue, Role, SymbolKind,
 };
@@ -24,9 +24,13 @@ use crate::module::{Kernel, Module};
 /// As many as the CPU plugin offers, so that programs for several devices can be tried.
 const DEVICE_COUNT: usize = 4;
 
+const VENDOR: &str = "OFFRAMP_SIM_VENDOR";
+
 struct Simulator {
     jit: Jit,
     settings: Settings,
+    /// Whose code it runs, if not both vendors'.
+    vendor: Option<Vendor>,
     devices: [OnceLock<Device>; DEVICE_COUNT],
 }
 
@@ -34,6 +38,18 @@ static SIMULATOR: OnceLock<Simulator> = OnceLock::new();
 
 fn simulator() -> Result<&'static Simulator, Failure> {
     SIMULATOR.get().ok_or_else(|| Failure::new("the plugin has not started"))
+}
+
+fn chosen_vendor() -> Result<Option<Vendor>, Failure> {
+    let text = std::env::var_os(VENDOR).unwrap_or_default();
+    match text.to_string_lossy().trim().to_lowercase().as_str() {
+        "" => Ok(None),
+        "nvidia" => Ok(Some(Vendor::Nvidia)),
+        "amd" => Ok(Some(Vendor::Amd)),
+        _ => {
+            Err(Failure::new(format_args!("{VENDOR}={} is not `nvidia` or `amd`", text.display())))
+        }
+    }
 }
 
 fn device(index: i32) -> Result<&'static Device, Failure> {
@@ -64,19 +80,34 @@ impl Plugin for Simulator {
             // SAFETY: both are the system's own.
             unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
         }
-        let made =
-            Self { jit, settings: Settings::from_environment(), devices: Default::default() };
+        let made = Self {
+            jit,
+            settings: Settings::from_environment(),
+            vendor: chosen_vendor()?,
+            devices: Default::default(),
+        };
         SIMULATOR.get_or_init(|| made);
         Ok(DEVICE_COUNT as i32)
     }
 
     fn describe(_device: i32) -> Result<Description, Failure> {
         let flags = table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY;
-        Ok(Description::new("Simulated NVIDIA or AMD GPU", "bitcode", 0, flags))
+        let name = match simulator()?.vendor {
+            None => "Simulated NVIDIA or AMD GPU",
+            Some(Vendor::Nvidia) => "Simulated NVIDIA GPU",
+            Some(Vendor::Amd) => "Simulated AMD GPU",
+        };
+        Ok(Description::new(name, "bitcode", 0, flags))
     }
 
     fn rank(_device: i32, image: &Image<'_>) -> Result<i32, Failure> {
-        simulator()?.jit.symbols(image.bytes.get()).map(|_| 1).map_err(Failure::new)
+        let simulator = simulator()?;
+        let vendor = simulator.jit.symbols(image.bytes.get()).map_err(Failure::new)?.vendor;
+        if simulator.vendor.is_some_and(|chosen| chosen != vendor) {
+            let triple = vendor.triple();
+            return Err(Failure::new(format_args!("it is for {triple}, which {VENDOR} rules out")));
+        }
+        Ok(1)
     }
 
     fn open(index: i32) -> Result<(), Failure> {

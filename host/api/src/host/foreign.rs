@@ -1,0 +1,204 @@
+//! Device code from other compilers, launched by name.
+
+use std::any::TypeId;
+use std::ffi::CString;
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytemuck::Pod;
+use offramp_core::HostAddr;
+use offramp_core::image::{Format, Image, container};
+use offramp_core::registry::{Identity, Library, LibraryId};
+use offramp_plugin::table::VALUE_IS_FLOAT;
+
+use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
+
+/// Device code from another compiler. It is unloaded when it and all its kernels have been dropped.
+///
+/// ```no_run
+/// use offramp::{Argument, Grid, Runtime};
+///
+/// // SAFETY: the file is ours, and `scale` takes a float and a pointer to one for each thread.
+/// unsafe {
+///     let module = Runtime::new().load_file("scale.ptx")?;
+///     let device = module.best_device()?;
+///     let mut values = device.upload(&[1.0_f32; 256])?;
+///     let arguments = [Argument::value(2.0_f32), Argument::slice_mut(&mut values)];
+///     module.kernel(&device, "scale")?.launch(Grid::new(1, 256), &arguments)?;
+/// }
+/// # Ok::<(), offramp::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Module(Arc<Registration>);
+
+#[derive(Debug)]
+struct Registration {
+    runtime: Runtime,
+    id: LibraryId,
+    identity: Identity,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.runtime.0.engine.unregister(self.identity);
+    }
+}
+
+/// A kernel of a [`Module`], loaded on one device.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    name: String,
+    device: Device,
+    handle: usize,
+    _module: Module,
+}
+
+/// One argument of a foreign [`Kernel`].
+pub struct Argument<'a> {
+    bytes: Vec<u8>,
+    is_float: bool,
+    /// Whose memory it points into.
+    device: Option<usize>,
+    borrows: PhantomData<&'a mut ()>,
+}
+
+impl Runtime {
+    /// Registers a cubin, a fat binary, PTX, an AMD code object, bitcode, an x86-64 shared object, or
+    /// offload containers with any of those.
+    ///
+    /// # Safety
+    /// The code's constructors run when a kernel is first asked for, and a shared object is loaded into
+    /// this process.
+    pub unsafe fn load(&self, bytes: &[u8]) -> Result<Module> {
+        // SAFETY: the caller's promise.
+        unsafe { self.load_as("the module".into(), bytes) }
+    }
+
+    /// [`Runtime::load`] with the contents of a file.
+    ///
+    /// # Safety
+    /// As for [`Runtime::load`].
+    pub unsafe fn load_file(&self, path: impl AsRef<Path>) -> Result<Module> {
+        let path = path.as_ref();
+        let bytes =
+            std::fs::read(path).map_err(|source| Error::File { path: path.into(), source })?;
+        // SAFETY: the caller's promise.
+        unsafe { self.load_as(path.display().to_string(), &bytes) }
+    }
+
+    /// # Safety
+    /// As for [`Runtime::load`].
+    unsafe fn load_as(&self, name: String, bytes: &[u8]) -> Result<Module> {
+        static SERIAL: AtomicUsize = AtomicUsize::new(0);
+        let images: Vec<Image> = match container::split(bytes) {
+            containers if containers.is_empty() => Image::unpack(bytes),
+            containers => containers.into_iter().flat_map(Image::unpack).collect(),
+        };
+        if let Some(why) = images.iter().find_map(Image::defect) {
+            return Err(Error::Image(format!("{name} is damaged: {why}")));
+        }
+        if images.iter().all(|image| image.format() == Format::Unknown) {
+            return Err(Error::Image(format!(
+                "{name} is not device code in any format that Offramp knows"
+            )));
+        }
+        // No table of entries is at address zero.
+        let identity = Identity {
+            entries: HostAddr(0),
+            image: HostAddr(SERIAL.fetch_add(1, Ordering::Relaxed)),
+        };
+        let library = Library {
+            name,
+            identity,
+            object: None,
+            images,
+            entries: Vec::new(),
+            requirements: None,
+        };
+        // SAFETY: the caller's promise.
+        let id = unsafe { self.0.engine.register(library) }.map_err(Error::of)?;
+        Ok(Module(Arc::new(Registration { runtime: self.clone(), id, identity })))
+    }
+}
+
+impl Module {
+    /// The first device that can run the code. GPUs go first.
+    pub fn best_device(&self) -> Result<Device> {
+        self.0.runtime.best_for(&[self.0.id])
+    }
+
+    /// Loads the code on the device unless it is there, and finds the kernel with this symbol.
+    pub fn kernel(&self, device: &Device, name: &str) -> Result<Kernel> {
+        let Registration { runtime, id, .. } = &*self.0;
+        if !Arc::ptr_eq(&runtime.0, &device.runtime.0) {
+            return Err(Error::InvalidArgument(format!(
+                "{device:?} is of another runtime than the module"
+            )));
+        }
+        let symbol = CString::new(name)
+            .map_err(|_| Error::InvalidArgument(format!("{name:?} is not a symbol")))?;
+        let handle =
+            runtime.0.engine.find_named(device.engine(), *id, &symbol).map_err(Error::of)?;
+        Ok(Kernel { name: name.into(), device: device.clone(), handle, _module: self.clone() })
+    }
+}
+
+impl Kernel {
+    /// Runs the kernel once for each thread of the grid, and waits for them all. A plain function in a
+    /// shared object takes a grid of one thread, and only numbers and pointers.
+    ///
+    /// # Safety
+    /// Offramp checks the arguments' sizes where the code records them, and nothing else. The kernel must
+    /// take these types, stay inside the slices, write only to mutable ones, and not race.
+    pub unsafe fn launch(&self, grid: Grid, arguments: &[Argument<'_>]) -> Result<()> {
+        if arguments
+            .iter()
+            .filter_map(|it| it.device)
+            .any(|device| device != self.device.identity())
+        {
+            return Err(self.device.not_its_own(&self.name));
+        }
+        let Some(shape) = grid.shape()? else { return Ok(()) };
+        let addresses = arguments.iter().map(|it| it.bytes.as_ptr().expose_provenance());
+        let sizes = arguments
+            .iter()
+            .map(|it| it.bytes.len() | if it.is_float { VALUE_IS_FLOAT } else { 0 });
+        // SAFETY: the caller's promise; the module keeps the kernel loaded.
+        unsafe {
+            self.device.run(self.handle, &addresses.chain(sizes).collect::<Vec<usize>>(), shape)
+        }
+    }
+}
+
+impl<'a> Argument<'a> {
+    /// A number, or a struct that the kernel takes by value.
+    pub fn value<T: Pod>(value: T) -> Self {
+        let is_float = [TypeId::of::<f32>(), TypeId::of::<f64>()].contains(&TypeId::of::<T>());
+        Self {
+            bytes: bytemuck::bytes_of(&value).into(),
+            is_float,
+            device: None,
+            borrows: PhantomData,
+        }
+    }
+
+    /// A pointer to elements that the kernel only reads.
+    pub fn slice<T: Pod>(slice: impl Into<Slice<'a, T>>) -> Self {
+        let slice = slice.into();
+        Self { device: Some(slice.device.identity()), ..Self::value(slice.address.0) }
+    }
+
+    /// A pointer to elements that the kernel may change.
+    pub fn slice_mut<T: Pod>(slice: impl Into<SliceMut<'a, T>>) -> Self {
+        Self::slice(slice.into().elements)
+    }
+}
+
+impl fmt::Debug for Argument<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Argument").field(&self.bytes).finish()
+    }
+}

@@ -1,0 +1,141 @@
+//! A build script's work: building its package's library for each vendor, and linking the images in.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::command::{Result, named_by, output};
+use crate::toolchain::{FOLDER, Toolchain, VENDORS, Vendor};
+use crate::{entries, ir};
+
+fn variable(name: &str) -> Result<String> {
+    Ok(env::var(name).map_err(|why| format!("{name}, which cargo gives a build script: {why}"))?)
+}
+
+pub fn embed_images() -> Result<()> {
+    println!("cargo::rerun-if-env-changed=OFFRAMP_LLVM");
+    let target = variable("TARGET")?;
+    // The builds below run this script too.
+    if VENDORS.iter().any(|vendor| vendor.triple == target) {
+        return Ok(());
+    }
+    let out = PathBuf::from(variable("OUT_DIR")?);
+    let prepared = Toolchain::new(shared_folder(&out)).and_then(|it| it.prepare().map(|_| it));
+    let toolchain = match prepared {
+        Ok(toolchain) => toolchain,
+        Err(why) => {
+            let why = format!("no GPU images were built: {why}").replace('\n', " ");
+            println!("cargo::warning={why}\ncargo::rustc-env=OFFRAMP_NO_GPU_IMAGES={why}");
+            // A file that never exists makes every build try again.
+            println!("cargo::rerun-if-changed={}", out.join("never").display());
+            return Ok(());
+        }
+    };
+    let (manifest, features) = (variable("CARGO_MANIFEST_PATH")?, variable("CARGO_CFG_FEATURE")?);
+    let mut hasher = DefaultHasher::new();
+    (&manifest, &features).hash(&mut hasher);
+    let package =
+        Package { manifest, features, key: format!("offramp_images_{:016x}", hasher.finish()) };
+    let (mut library, mut images) = (String::new(), String::new());
+    for vendor in VENDORS {
+        let rust = package.compile(&toolchain, vendor)?;
+        library = library_name(&rust).ok_or("rustc did not name the library")?.into();
+        watch_sources(&toolchain.built(vendor).join(format!("lib{library}.d")))?;
+        finish_image(&toolchain, vendor, &out, &rust)?;
+        images += &format!("--image=file={0}.bc,triple={0},producer=rust ", vendor.triple);
+    }
+    package.watch_manifests();
+    toolchain.llvm(&out, "llvm-offload-binary", &format!("{images}-o images"))?;
+    link_in(&toolchain, &out, &target, &package.key)?;
+    println!("cargo::rustc-env=OFFRAMP_GPU_IMAGES={library} {}", package.key);
+    Ok(())
+}
+
+/// A folder in cargo's target folder, so that all packages and profiles share one `core`.
+fn shared_folder(out: &Path) -> PathBuf {
+    let is_usual = out.ancestors().nth(2).is_some_and(|folder| folder.ends_with("build"));
+    out.ancestors().nth(4).filter(|_| is_usual).unwrap_or(out).join(FOLDER)
+}
+
+struct Package {
+    manifest: String,
+    features: String,
+    /// A name that no other package in the program has.
+    key: String,
+}
+
+impl Package {
+    /// The library and all that it uses, as LLVM text.
+    fn compile(&self, toolchain: &Toolchain, vendor: Vendor) -> Result<String> {
+        // Beside cargo's own output, since cargo will not write it again while that is fresh.
+        let text = toolchain.built(vendor).join(&self.key).with_extension("ll");
+        let mut cargo = toolchain.cargo(vendor, "rustc");
+        cargo.args(["--quiet", "--lib", "--crate-type=staticlib", "--no-default-features"]);
+        cargo.args(["--manifest-path", &self.manifest, "--features", &self.features, "--"]);
+        output(cargo.arg(format!("--emit=llvm-ir={}", text.display()))).map_err(|why| {
+            format!(
+                "the library does not build for {}. It must be #![no_std], and what only the host \
+                 depends on goes under [target.'cfg(unix)'.dependencies].\n{why}",
+                vendor.triple
+            )
+        })?;
+        Ok(fs::read_to_string(text)?)
+    }
+
+    fn watch_manifests(&self) {
+        let folders = Path::new(&self.manifest).ancestors().skip(1);
+        let files = folders.flat_map(|it| [it.join("Cargo.toml"), it.join("Cargo.lock")]);
+        files
+            .filter(|file| file.is_file())
+            .for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
+    }
+}
+
+fn library_name(rust: &str) -> Option<&str> {
+    rust.lines().find_map(|line| line.strip_prefix("source_filename = \""))?.split('.').next()
+}
+
+/// Has the script run again when any file in this Makefile rule changes.
+fn watch_sources(rule: &Path) -> Result<()> {
+    let rule = fs::read_to_string(rule)?.replace("\\ ", "\0");
+    for file in rule.split_whitespace().skip(1) {
+        println!("cargo::rerun-if-changed={}", file.replace('\0', " "));
+    }
+    Ok(())
+}
+
+/// Writes bitcode that has the kernels, and only what they use.
+fn finish_image(toolchain: &Toolchain, vendor: Vendor, out: &Path, rust: &str) -> Result<()> {
+    let (kernels, glue) = entries::glue(vendor, rust)?;
+    let linked = ir::link(toolchain, vendor, out, rust, &glue)?;
+    let exposed: Vec<String> = linked.lines().map(ir::expose_environment).collect();
+    fs::write(out.join("exposed.ll"), exposed.join("\n"))?;
+    fs::write(out.join("exports"), kernels.join("\n") + "\n__offramp_services\n")?;
+    let options = "exposed.ll -passes=internalize,globaldce -internalize-public-api-file=exports";
+    toolchain.llvm(out, "opt", &format!("{options} -o {}.bc", vendor.triple)).map(drop)
+}
+
+/// Links the file `images` into the library, in the section where clang puts a program's images.
+fn link_in(toolchain: &Toolchain, out: &Path, target: &str, symbol: &str) -> Result<()> {
+    let size = out.join("images").metadata()?.len();
+    let source = format!(
+        r#"#![no_std]
+        #[repr(C, align(8))] pub struct Bytes([u8; {size}]);
+        #[repr(C)] pub struct Images(&'static Bytes, usize);
+        #[unsafe(link_section = ".llvm.offloading")] static BYTES: Bytes = Bytes(*include_bytes!("images"));
+        #[unsafe(no_mangle)] pub static {symbol}: Images = Images(&BYTES, {size});"#
+    );
+    fs::write(out.join("images.rs"), source)?;
+    let mut rustc = named_by("RUSTC", "rustc");
+    rustc.args(["--edition=2024", "--crate-type=lib", "--crate-name", symbol, "--target", target]);
+    rustc
+        .args(["--cap-lints=allow", "-Ccodegen-units=1", "--emit=obj", "-o"])
+        .arg(out.join("images.o"));
+    output(rustc.arg(out.join("images.rs")))?;
+    toolchain.llvm(out, "llvm-ar", &format!("rcs lib{symbol}.a images.o"))?;
+    println!(
+        "cargo::rustc-link-search=native={}\ncargo::rustc-link-lib=static={symbol}",
+        out.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Running a kernel that has a block function, with its blocks spread over the cores.
+
+mod block;
+mod panics;
+mod pool;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use offramp_device_protocol::native::Entry;
+use offramp_plugin::Failure;
+use offramp_plugin::table::Shape;
+
+pub(crate) use panics::install_hook;
+
+use self::block::Runner;
+
+const MAX_THREADS: u32 = 1024;
+
+/// Each core takes about this many runs of blocks, so that uneven work evens out.
+const RUNS_FOR_EACH_CORE: u64 = 32;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Kernel {
+    pub(crate) entry: Entry,
+    /// Whether it is Rust, which may panic and has destructors to run.
+    pub(crate) unwinds: bool,
+}
+
+/// One launch, as all its blocks see it.
+struct Run<'a> {
+    kernel: Kernel,
+    values: &'a [usize],
+    blocks: [u32; 3],
+    threads: [u32; 3],
+    thread_count: u32,
+    shared_bytes: usize,
+}
+
+impl Kernel {
+    /// # Safety
+    /// `values` must have the addresses of the values that the kernel takes.
+    pub(crate) unsafe fn run(self, values: &[usize], shape: &Shape) -> Result<(), Failure> {
+        let (blocks, threads) =
+            (shape.teams.map(|it| it.max(1)), shape.threads.map(|it| it.max(1)));
+        let thread_count = threads.into_iter().fold(1, u32::saturating_mul);
+        if thread_count > MAX_THREADS {
+            return Err(Failure::new(format_args!(
+                "a block of {threads:?} threads has more than {MAX_THREADS}"
+            )));
+        }
+        let shared_bytes = shape.group_memory as usize;
+        let run = Run { kernel: self, values, blocks, threads, thread_count, shared_bytes };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if blocks == [1; 3] { Runner::new(&run)?.run_block([0; 3]) } else { run.spread() }
+        }
+    }
+}
+
+impl Run<'_> {
+    /// # Safety
+    /// As for [`Kernel::run`].
+    unsafe fn spread(&self) -> Result<(), Failure> {
+        let [width, height, depth] = self.blocks.map(u64::from);
+        let (count, pool) = ((width * height).saturating_mul(depth), pool::get()?);
+        let step = (count / (pool.cores() as u64 * RUNS_FOR_EACH_CORE)).max(1);
+        let (next, failure) = (AtomicU64::new(0), OnceLock::<Failure>::new());
+        let take_blocks = || {
+            let mut runner = Runner::new(self)?;
+            loop {
+                let first = next.fetch_add(step, Ordering::Relaxed);
+                let mut index = [first % width, first / width % height, first / width / height]
+                    .map(|it| it as u32);
+                for number in first..first + step {
+                    if number >= count || failure.get().is_some() {
+                        return Ok(());
+                    }
+                    // SAFETY: the caller's promise.
+                    unsafe { runner.run_block(index) }?;
+                    index = match index {
+                        [x, y, z] if x + 1 < self.blocks[0] => [x + 1, y, z],
+                        [_, y, z] if y + 1 < self.blocks[1] => [0, y + 1, z],
+                        [_, _, z] => [0, 0, z + 1],
+                    };
+                }
+            }
+        };
+        pool.run_on(count, &|| {
+            if let Err(why) = take_blocks() {
+                failure.get_or_init(|| why);
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,32 @@
+//! The kernels that are part of a Rust program's own code. There is nothing to load.
+
+use std::ffi::{CStr, CString};
+
+use hashbrown::HashMap;
+use offramp_device_protocol::native::Entry;
+use offramp_plugin::table::Load;
+
+use crate::grid;
+use crate::run::Kernel;
+
+pub(crate) struct NativeImage(HashMap<CString, Kernel>);
+
+impl NativeImage {
+    /// # Safety
+    /// The image must have the address of a block function for each entry.
+    pub(crate) unsafe fn new(load: &Load<'_>) -> Self {
+        grid::install_hook();
+        let (addresses, _) = load.image.bytes.get().as_chunks();
+        let kernels = load.entries.get().iter().zip(addresses).map(|(listed, &address)| {
+            // SAFETY: the caller's promise.
+            let entry =
+                unsafe { std::mem::transmute::<usize, Entry>(usize::from_ne_bytes(address)) };
+            (listed.name.get().into(), Kernel::Blocks(grid::Kernel { entry, unwinds: true }))
+        });
+        Self(kernels.collect())
+    }
+
+    pub(crate) fn kernel(&self, name: &CStr) -> Option<&Kernel> {
+        self.0.get(name)
+    }
+}

@@ -1,0 +1,3 @@
+fn main() {
+    offramp_build::gpu_images();
+}
