@@ -11,8 +11,8 @@ use xtask::dist::Profile;
 /// Long enough for any test on a slow machine. It only ends a hang.
 const TIME_LIMIT: &str = "120";
 
-const SETTING_PREFIXES: [&str; 7] =
-    ["DOUBLE_", "OMP_", "KMP_", "LIBOMP", "OFFRAMP_", "LD_PRELOAD", "LD_LIBRARY_PATH"];
+const SETTING_PREFIXES: [&str; 8] =
+    ["DOUBLE_", "OMP_", "KMP_", "LIBOMP", "OFFRAMP_", "LD_PRELOAD", "LD_LIBRARY_PATH", "SLURM_"];
 
 pub struct Run(Command);
 

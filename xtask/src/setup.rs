@@ -26,6 +26,8 @@ const FOR_PROGRAMS: &Packages = &[
 const FOR_TESTS: &Packages = &[
     ("flang-22", "/usr/lib/llvm-22/bin/flang"),
     ("libflang-22-dev", "/usr/share/doc/libflang-22-dev"),
+    ("openmpi-bin", "/usr/bin/mpirun.openmpi"),
+    ("libopenmpi-dev", "/usr/lib/x86_64-linux-gnu/openmpi/include/mpi.h"),
     ("g++", "/usr/bin/g++"),
     ("gdb", "/usr/bin/gdb"),
 ];

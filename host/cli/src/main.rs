@@ -28,6 +28,8 @@ enum Command {
     Run {
         #[command(flatten)]
         selection: Selection,
+        #[command(flatten)]
+        tools: run::Tools,
         /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         command: Vec<OsString>,
@@ -65,8 +67,8 @@ fn print(text: &str) -> anyhow::Result<ExitCode> {
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
     let outcome = Installation::find().and_then(|installation| match command {
-        Command::Run { selection, command } => {
-            run::run(&installation, &selection.plugins, &command)
+        Command::Run { selection, tools, command } => {
+            run::run(&installation, &selection.plugins, &tools, &command)
         }
         Command::Devices { selection, json } => {
             devices::list(&installation, &selection.plugins, json)

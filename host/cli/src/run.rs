@@ -4,17 +4,50 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 
 use crate::installation::Installation;
+
+/// Each sets a variable that the drop-in library reads.
+#[derive(Args)]
+pub struct Tools {
+    /// At exit, print the time, calls and bytes of each kernel and variable, and any waste
+    #[arg(long)]
+    profile: bool,
+    /// Write every construct, copy and kernel to FILE, as a Chrome trace that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Under mpirun or srun, give each rank on a node its own default device
+    #[arg(long)]
+    bind_rank: bool,
+}
+
+impl Tools {
+    fn apply(&self, command: &mut Command) -> Result<()> {
+        let switches = [("OFFRAMP_PROFILE", self.profile), ("OFFRAMP_BIND_RANK", self.bind_rank)];
+        command.envs(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| (name, "1")));
+        if let Some(file) = &self.trace {
+            // Found out now, and not after a long run.
+            let refusal = format!("cannot write the trace {}", file.display());
+            let file = path::absolute(file).context(refusal.clone())?;
+            ensure!(!file.is_dir(), "{refusal}: it is a folder");
+            let folder = file.parent().unwrap_or(&file);
+            ensure!(folder.is_dir(), "{refusal}: there is no folder {}", folder.display());
+            command.env("LIBOMPTARGET_PROFILE", file);
+        }
+        Ok(())
+    }
+}
 
 /// Becomes the program, so that its exit status and signals are the caller's to see.
 pub fn run(
     installation: &Installation,
     plugins: &[String],
+    tools: &Tools,
     words: &[OsString],
 ) -> Result<ExitCode> {
     let (program, arguments) = words.split_first().context("no program is named")?;
@@ -24,6 +57,7 @@ pub fn run(
         installation.config(plugins)?;
         command.env("OFFRAMP_DEVICES", plugins.join(","));
     }
+    tools.apply(&mut command)?;
     let error = command.exec();
     eprintln!("offramp: error: cannot run {}: {error}", program.display());
     // As a shell reports these two cases.

@@ -37,6 +37,8 @@ pub(crate) struct Site {
     /// A construct's location string, for [`Source::at`](crate::source::Source::at), or null.
     pub(crate) location: HostAddr,
     pub(crate) caller: Caller,
+    /// The key of a `target` region's kernel, or null.
+    pub(crate) kernel: HostAddr,
 }
 
 /// `target data` arrives as an `Enter` and an `Exit`.

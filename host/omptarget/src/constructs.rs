@@ -5,7 +5,7 @@
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
-use offramp::internal::{Device, Result, Runtime, Workspace};
+use offramp::internal::{Detail, Device, Result, Runtime, Workspace};
 use offramp_core::HostAddr;
 use offramp_core::mapping::MapType;
 use offramp_plugin::table::{Convention, Shape};
@@ -14,7 +14,8 @@ use crate::abi::{Clauses, FAILURE, Ident, KernelArguments, KernelArguments2, Map
 use crate::calls::{Caller, ConstructKind, Outcome, Request, Site};
 use crate::global::{self, Global};
 use crate::stop::{stop, stop_with};
-use crate::{clauses, devices, watchers, workspace};
+use crate::watchers::{self, Begun};
+use crate::{clauses, devices, profile, workspace};
 
 /// The team count of a region that is not a `teams` construct.
 const NO_TEAMS: i32 = -1;
@@ -35,9 +36,26 @@ impl Construct<'_> {
         self.ident.map(|ident| HostAddr::of(ident)).unwrap_or_default()
     }
 
-    fn site(&self) -> Site {
+    /// Tells the watchers of the construct, unless they only count it.
+    #[inline(never)]
+    fn begin(
+        &self,
+        kind: ConstructKind,
+        (origin, trip_count): (HostAddr, u64),
+        device: &'static Device,
+        workspace: &mut Workspace,
+    ) -> Option<Begun> {
         let location = self.ident.map(|ident| HostAddr::of(ident.source)).unwrap_or_default();
-        Site { location, caller: self.caller }
+        let mut site = Site { location, caller: self.caller, kernel: HostAddr(0) };
+        if kind == ConstructKind::Target {
+            site.kernel = origin;
+            workspace.detail = profile::detail_for(origin, device.number(), trip_count);
+            if workspace.detail == Detail::Changes {
+                watchers::pass(site);
+                return None;
+            }
+        }
+        Some(watchers::begin(site, &Request::Construct { kind, device, items: &workspace.items }))
     }
 
     /// Runs `work` on the construct's device and items, unless it is for the host.
@@ -45,7 +63,7 @@ impl Construct<'_> {
     unsafe fn run(
         &self,
         kind: ConstructKind,
-        origin: HostAddr,
+        (origin, trip_count): (HostAddr, u64),
         work: impl FnOnce(&Runtime, &Device, &mut Workspace) -> Result<()>,
     ) -> i32 {
         let global: &Global = global::get();
@@ -60,10 +78,8 @@ impl Construct<'_> {
                     workspace.items.iter_mut().filter(|item| item.kind.has(MapType::ATTACH));
                 attachments.for_each(|item| item.kind = item.kind | MapType::ALWAYS);
             }
-            let begun = watchers::is_on().then(|| {
-                let request = Request::Construct { kind, device, items: &workspace.items };
-                watchers::begin(self.site(), &request)
-            });
+            let begin = || self.begin(kind, (origin, trip_count), device, workspace);
+            let begun: Option<Begun> = watchers::is_on().then(begin).flatten();
             if let Err(error) = work(&global.runtime, device, workspace) {
                 stop(self.ident, &error);
             }
@@ -79,10 +95,14 @@ impl Construct<'_> {
     unsafe fn launch(&self, key: HostAddr, shape: Shape) -> i32 {
         // SAFETY: the caller's promise.
         unsafe {
-            self.run(ConstructKind::Target, key, |runtime, device, workspace| {
-                workspace.is_nowait = self.caller.is_nowait();
-                runtime.run_kernel(device, key, shape, workspace)
-            })
+            self.run(
+                ConstructKind::Target,
+                (key, shape.trip_count),
+                |runtime, device, workspace| {
+                    workspace.is_nowait = self.caller.is_nowait();
+                    runtime.run_kernel(device, key, shape, workspace)
+                },
+            )
         }
     }
 
@@ -90,7 +110,7 @@ impl Construct<'_> {
     unsafe fn enter(&self) {
         // SAFETY: the caller's promise. The compiler reads each returned address from its base.
         unsafe {
-            self.run(ConstructKind::Enter, self.origin(), |runtime, device, workspace| {
+            self.run(ConstructKind::Enter, (self.origin(), 0), |runtime, device, workspace| {
                 runtime.enter_data(device, workspace)?;
                 let returning = (0..self.count)
                     .filter(|&i| MapType(*self.clauses.kinds.add(i)).has(MapType::RETURN));
@@ -106,7 +126,7 @@ impl Construct<'_> {
     unsafe fn exit(&self) {
         // SAFETY: the caller's promise.
         unsafe {
-            self.run(ConstructKind::Exit, self.origin(), |runtime, device, workspace| {
+            self.run(ConstructKind::Exit, (self.origin(), 0), |runtime, device, workspace| {
                 runtime.exit_data(device, workspace)
             })
         };
@@ -116,7 +136,7 @@ impl Construct<'_> {
     unsafe fn update(&self) {
         // SAFETY: the caller's promise.
         unsafe {
-            self.run(ConstructKind::Update, self.origin(), |runtime, device, workspace| {
+            self.run(ConstructKind::Update, (self.origin(), 0), |runtime, device, workspace| {
                 runtime.update_data(device, workspace)
             })
         };

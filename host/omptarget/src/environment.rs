@@ -1,6 +1,9 @@
 //! The environment variables that the drop-in library reads. A bad value gets a warning.
 
 use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use crate::log;
 
@@ -18,6 +21,9 @@ pub(crate) struct Environment {
     pub(crate) info: u32,
     pub(crate) is_debugging: bool,
     pub(crate) always_attaches: bool,
+    pub(crate) is_profiling: bool,
+    pub(crate) trace: Option<PathBuf>,
+    pub(crate) binds_rank: bool,
 }
 
 impl Environment {
@@ -30,6 +36,9 @@ impl Environment {
             policy: variable("OMP_TARGET_OFFLOAD", policies, policy),
             info: variable("LIBOMPTARGET_INFO", "a decimal or hex mask, or `all`", mask),
             is_debugging: variable("LIBOMPTARGET_DEBUG", "a boolean or a level", level),
+            is_profiling: variable("OFFRAMP_PROFILE", "a boolean", boolean),
+            trace: path("LIBOMPTARGET_PROFILE"),
+            binds_rank: variable("OFFRAMP_BIND_RANK", "a boolean", boolean),
             always_attaches: variable(
                 "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS",
                 "a boolean",
@@ -49,6 +58,12 @@ fn variable<T: Default>(name: &str, expected: &str, parse: impl Fn(&str) -> Opti
         log::warn(format_args!("{name}={} is ignored: it is not {expected}", value.display()));
         T::default()
     })
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    let value = env::var_os(name)?;
+    let trimmed = value.as_bytes().trim_ascii();
+    (!trimmed.is_empty()).then(|| OsStr::from_bytes(trimmed).into())
 }
 
 fn policy(text: &str) -> Option<Policy> {

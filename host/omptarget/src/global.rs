@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use offramp::internal::{Config, ForkGuard, Runtime};
 
 use crate::environment::{Environment, Policy};
-use crate::{libomp, log, scan, watchers};
+use crate::{libomp, log, profile, scan, trace, watchers};
 
 pub(crate) struct Global {
     pub(crate) runtime: Runtime,
@@ -57,6 +57,11 @@ fn create() -> &'static Global {
             Config::from_environment(own_path.and_then(folder_of))
         }
     };
+    // These go last, so that their times hold no other watcher's work.
+    environment.trace.iter().for_each(|path| trace::start(path));
+    if environment.is_profiling {
+        profile::start();
+    }
     let runtime = Runtime::new(&Config {
         observer: Some(&watchers::Everyone),
         finder: Some(scan::find),

@@ -5,9 +5,11 @@
 
 mod abi;
 mod allocation;
+mod binding;
 #[allow(dead_code, reason = "not every field has a watcher that reads it")]
 mod calls;
 mod clauses;
+mod clock;
 mod constructs;
 mod copies;
 mod deferred;
@@ -18,13 +20,19 @@ mod global;
 mod interop;
 mod libomp;
 mod log;
+mod names;
+mod ompt;
+mod per_process;
 mod presence;
+mod profile;
 mod rank;
 mod registration;
 mod scan;
 mod source;
 mod stop;
 mod strided;
+mod trace;
+mod transfer;
 mod unsupported;
 mod watchers;
 mod workspace;

@@ -1,10 +1,13 @@
 //! The host's OpenMP library. It is looked up at run time, since a program may have any version of
 //! it, or none.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::transmute_copy;
 use std::ptr;
 use std::sync::OnceLock;
+
+use offramp::internal::LoadedObject;
+use offramp_core::HostAddr;
 
 use crate::abi::Ident;
 
@@ -26,6 +29,10 @@ type Dependences = *const Dependence;
 
 pub(crate) struct Libomp {
     default_device: extern "C" fn() -> i32,
+    set_default_device: extern "C" fn(i32),
+    set_defaults: Option<unsafe extern "C" fn(*const c_char)>,
+    pub(crate) wall_time: extern "C" fn() -> f64,
+    pub(crate) connect_tool: Option<unsafe extern "C" fn(*mut c_void)>,
     pub(crate) thread_number: unsafe extern "C" fn(*const Ident) -> i32,
     pub(crate) allocate_task:
         unsafe extern "C" fn(*const Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut Task,
@@ -54,16 +61,31 @@ pub(crate) fn default_device() -> i32 {
     get().map_or(0, |libomp| (libomp.default_device)())
 }
 
+/// For this thread, and for the threads that the program starts later.
+pub(crate) fn set_default_device(number: i32) {
+    let Some(libomp) = get() else { return };
+    let setting = CString::new(format!("OMP_DEFAULT_DEVICE={number}")).unwrap_or_default();
+    if let Some(set_defaults) = libomp.set_defaults {
+        // SAFETY: libomp copies the string.
+        unsafe { set_defaults(setting.as_ptr()) };
+    }
+    (libomp.set_default_device)(number);
+}
+
 /// Looks for the library, unless it has been found. This takes the loader lock.
 pub(crate) fn find() {
     if get().is_some() {
         return;
     }
-    // By name first: that finds it even in an `RTLD_LOCAL` module, and keeps it from being unloaded.
+    // Opening it keeps it from being unloaded, and by name it is found even in an `RTLD_LOCAL` module.
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
     // SAFETY: with RTLD_NOLOAD nothing new is loaded. A null handle is the default scope.
     let found = unsafe {
-        let mut names = [c"libomp.so.5", c"libomp.so", c"libiomp5.so"].into_iter();
+        // A preloaded library may stand before the one that the program names.
+        let bound = libc::dlsym(libc::RTLD_DEFAULT, c"__kmpc_global_thread_num".as_ptr());
+        let holder = LoadedObject::holding(HostAddr::of(bound)).map(|object| object.name);
+        let usual = [c"libomp.so.5", c"libomp.so", c"libiomp5.so"];
+        let mut names = holder.as_deref().into_iter().chain(usual);
         let handle = names.find_map(|name| ptr::NonNull::new(libc::dlopen(name.as_ptr(), flags)));
         let found = functions_in(handle.map_or(libc::RTLD_DEFAULT, ptr::NonNull::as_ptr));
         // A failure must not show in the program's own next `dlerror`.
@@ -90,6 +112,10 @@ unsafe fn functions_in(handle: *mut c_void) -> Option<Libomp> {
     unsafe {
         Some(Libomp {
             default_device: function(handle, c"omp_get_default_device")?,
+            set_default_device: function(handle, c"omp_set_default_device")?,
+            set_defaults: function(handle, c"kmp_set_defaults"),
+            wall_time: function(handle, c"omp_get_wtime")?,
+            connect_tool: function(handle, c"ompt_libomp_connect"),
             thread_number: function(handle, c"__kmpc_global_thread_num")?,
             allocate_task: function(handle, c"__kmpc_omp_target_task_alloc")?,
             submit_task: function(handle, c"__kmpc_omp_task_with_deps")?,

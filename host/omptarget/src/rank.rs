@@ -40,6 +40,11 @@ pub(crate) fn in_job() -> Option<u32> {
     (number(launcher.size) != Some(1)).then_some(rank)
 }
 
+/// The rank among those on this node.
+pub(crate) fn on_node() -> Option<u32> {
+    LAUNCHERS.iter().find_map(|launcher| number(launcher.local_rank))
+}
+
 /// What each line of a report starts with: `offramp`, or `offramp: rank 3`.
 pub(crate) fn prefix() -> String {
     in_job().map_or_else(|| "offramp".into(), |rank| format!("offramp: rank {rank}"))

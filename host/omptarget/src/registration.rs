@@ -13,7 +13,7 @@ use offramp_plugin::table;
 use crate::abi::{self, Descriptor, NewEntry, OldEntry};
 use crate::environment::Policy;
 use crate::stop::{stop, stop_with};
-use crate::{global, libomp};
+use crate::{binding, global, libomp, names, ompt, watchers};
 
 const CONSTRUCTOR: u32 = 0x02;
 const DESTRUCTOR: u32 = 0x04;
@@ -68,8 +68,16 @@ pub(crate) unsafe extern "C" fn register(descriptor: Option<&Descriptor>) {
     if required != 0 {
         library.requirements = Some(Requirements::from_bits(required));
     }
+    let identity = library.identity;
     // SAFETY: the caller's promise.
     let id = unsafe { global.runtime.register(library) }.unwrap_or_else(|error| stop(None, &error));
+    if global.environment.binds_rank {
+        binding::bind(&global.runtime);
+    }
+    ompt::library_registered(identity);
+    if watchers::is_on() {
+        names::forget_addresses();
+    }
     // The library's constructors may wait for a region that runs on another thread, and that thread
     // cannot load an image while this one holds the loader lock.
     let default = usize::try_from(libomp::default_device()).ok();

@@ -10,7 +10,7 @@ use offramp::internal::{Event, Observer, Phase};
 use offramp_core::HostAddr;
 
 use crate::calls::{Caller, Outcome, Request, Site};
-use crate::{global, log};
+use crate::{global, log, names};
 
 /// Each method is called on the thread that does the work, with no lock held. Watchers hear of a
 /// begin in the order that they were added in and of an end in reverse, so the last times no other.
@@ -56,6 +56,12 @@ pub(crate) fn is_on() -> bool {
     IS_ON.load(Ordering::Relaxed)
 }
 
+#[inline]
+pub(crate) fn is_alone(watcher: &impl Watcher) -> bool {
+    WATCHERS[1].get().is_none()
+        && WATCHERS[0].get().is_some_and(|&first| ptr::addr_eq(first, watcher))
+}
+
 fn all() -> impl DoubleEndedIterator<Item = &'static dyn Watcher> {
     WATCHERS.iter().filter_map(|slot| slot.get().copied())
 }
@@ -63,6 +69,12 @@ fn all() -> impl DoubleEndedIterator<Item = &'static dyn Watcher> {
 /// The call that this thread is in, if anyone is watching.
 pub(crate) fn current() -> Option<Site> {
     CURRENT.get()
+}
+
+/// Places the runtime's next events, for a call that gets no begin and no end.
+#[inline]
+pub(crate) fn pass(site: Site) {
+    CURRENT.set(Some(site));
 }
 
 /// A call that has begun.
@@ -96,7 +108,8 @@ pub(crate) fn routine<T>(
     outcome: impl FnOnce(&T) -> Outcome,
     work: impl FnOnce() -> T,
 ) -> T {
-    let begun = is_on().then(|| begin(Site { location: HostAddr(0), caller }, &request));
+    let begun = is_on()
+        .then(|| begin(Site { location: HostAddr(0), caller, kernel: HostAddr(0) }, &request));
     let result = work();
     if let Some(begun) = begun {
         begun.end(&request, outcome(&result));
@@ -116,6 +129,10 @@ impl Observer for Everyone {
             Event::Copy(Phase::End, ..) | Event::Launch(Phase::End, ..) => {
                 all().rev().for_each(tell);
             }
+            Event::Retired(_) => {
+                all().for_each(tell);
+                names::forget_addresses();
+            }
             _ => all().for_each(tell),
         }
     }
@@ -130,6 +147,7 @@ pub(crate) fn aborting() {
 }
 
 pub(crate) fn forked() {
+    names::forked();
     all().for_each(Watcher::forked);
 }
 

@@ -12,6 +12,13 @@ use crate::event::{Event, KernelRun, Phase};
 use crate::runtime::Runtime;
 
 impl Runtime {
+    /// The symbol of the kernel that `key` stands for, if its library is registered.
+    pub fn kernel_name(&self, key: HostAddr) -> Option<String> {
+        let state = self.state.lock();
+        let (id, index) = state.registry.kernel(key)?;
+        Some(state.registry.library(id)?.entries[index].name.to_string_lossy().into_owned())
+    }
+
     /// Tells of the plan's notes and steps. `run` must wait for the steps that it is given.
     #[cold]
     pub(crate) fn narrate_plan(

@@ -92,8 +92,10 @@ pub(crate) fn open(soname: &CStr) -> Option<&'static Libomp> {
         // SAFETY: the image is about to load this library anyway.
         let handle =
             unsafe { libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NODELETE) };
+        // An image binds to the global scope first, where a preloaded library may stand.
         // SAFETY: the handle is live, and is never closed.
-        let found = (!handle.is_null()).then(|| unsafe { Libomp::find(handle) })??;
+        let find = || unsafe { Libomp::find(libc::RTLD_DEFAULT).or_else(|| Libomp::find(handle)) };
+        let found = (!handle.is_null()).then(find)??;
         LIBOMP.get_or_init(|| found);
     }
     LIBOMP.get()

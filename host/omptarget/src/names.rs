@@ -1,0 +1,106 @@
+//! What profiles and traces call a variable, a line and a kernel.
+//!
+//! Reading a name is slow, and its library may be closed before the report. So each is read once,
+//! and kept for as long as the process lives.
+
+use std::path::Path;
+
+use hashbrown::{HashMap, HashSet};
+use offramp::internal::LoadedObject;
+use offramp_core::HostAddr;
+use offramp_core::mapping::Label;
+
+use crate::calls::Site;
+use crate::global;
+use crate::per_process::PerProcess;
+use crate::source::Source;
+
+pub(crate) const UNNAMED: &str = "(unnamed)";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Variable(usize),
+    Line(HostAddr, HostAddr),
+    Symbol(HostAddr),
+    Kernel(HostAddr),
+}
+
+#[derive(Default)]
+struct Names {
+    known: HashMap<Key, &'static str>,
+    texts: HashSet<&'static str>,
+}
+
+static NAMES: PerProcess<Names> = PerProcess::new();
+
+fn cached(key: Key, read: impl FnOnce() -> Option<String>) -> &'static str {
+    if let Some(name) = NAMES.lock().known.get(&key) {
+        return name;
+    }
+    let Some(text) = read() else { return UNNAMED };
+    let mut names = NAMES.lock();
+    let name: &'static str = names.texts.get(&*text).copied().unwrap_or_else(|| text.leak());
+    names.texts.insert(name);
+    names.known.insert(key, name);
+    name
+}
+
+/// The addresses of a library that has gone may come back with other meanings.
+pub(crate) fn forget_addresses() {
+    NAMES.lock().known.clear();
+}
+
+pub(crate) fn forked() {
+    NAMES.abandon();
+}
+
+pub(crate) fn variable(label: Label) -> &'static str {
+    cached(Key::Variable(label.0), || Source::of_item(label).name.or_else(|| Some(UNNAMED.into())))
+}
+
+/// `file:line`, or else `object+offset`.
+pub(crate) fn line(site: Site) -> &'static str {
+    let caller = site.caller.address();
+    cached(Key::Line(site.location, caller), || {
+        let place = Source::at(site.location).place;
+        let line = place.and_then(|place| Some(place.rsplit_once(':')?.0.into()));
+        line.or_else(|| Some(offset_in_object(caller).unwrap_or_else(|| caller.to_string())))
+    })
+}
+
+fn offset_in_object(address: HostAddr) -> Option<String> {
+    let object = LoadedObject::holding(address)?;
+    let name = match Path::new(&*object.name.to_string_lossy()).file_name() {
+        Some(name) => name.display().to_string(),
+        None => program(),
+    };
+    // The return address may be the first of the next line.
+    Some(format!("{name}+{:#x}", address.0.wrapping_sub(object.bias + 1)))
+}
+
+pub(crate) fn program() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    path.file_name().map_or_else(|| "program".into(), |name| name.display().to_string())
+}
+
+/// The whole symbol of the site's kernel.
+pub(crate) fn symbol(site: Site) -> &'static str {
+    cached(Key::Symbol(site.kernel), || global::runtime().kernel_name(site.kernel))
+}
+
+/// The site's kernel, as `function_l17`.
+pub(crate) fn kernel(site: Site) -> &'static str {
+    cached(Key::Kernel(site.kernel), || {
+        let symbol = Some(symbol(site)).filter(|&symbol| symbol != UNNAMED)?;
+        // Two ids of the source file follow the prefix.
+        let short = (symbol.strip_prefix("__omp_offloading_"))
+            .and_then(|rest| rest.splitn(3, '_').nth(2))
+            .unwrap_or(symbol);
+        Some(match (Source::at(site.location).name, short.rsplit_once("_l")) {
+            (Some(function), Some((_, line))) if short.starts_with("_Z") => {
+                format!("{function}_l{line}")
+            }
+            _ => short.into(),
+        })
+    })
+}

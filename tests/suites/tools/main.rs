@@ -1,0 +1,7 @@
+//! The profile, the trace, OMPT, and ranks.
+
+mod fixtures;
+mod ompt;
+mod profile;
+mod ranks;
+mod trace;
