@@ -69,6 +69,7 @@ impl Double {
         Ok(vec![
             ("OFFRAMP_DEVICES", self.plugin().into()),
             ("LD_LIBRARY_PATH", env::join_paths([&self.folder()?, &lib])?),
+            ("CUDA_VISIBLE_DEVICES", "0,1,2,3".into()),
             ("DOUBLE_SIMULATOR", lib.join("offramp/libofframp_plugin_sim.so").into()),
             (kept::VARIABLE, target("test-twins").into()),
             ("OFFRAMP_CACHE_DIR", target("test-cache").into()),

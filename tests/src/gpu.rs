@@ -2,13 +2,18 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
-use xtask::compilers::llvm_tool;
+use offramp_core::image::{Image, container};
+use offramp_jit::Vendor;
+use offramp_jit::toolkits::vendor_of;
+use tempfile::NamedTempFile;
+use xtask::compilers::{Clang, llvm_tool};
 use xtask::dist::Profile;
 use xtask::shell::{self, target};
 
-use crate::{Program, Run};
+use crate::{Double, Program, Run, programs_folder};
 
 /// The `offramp` command, with the fetched CUDA tools where flang looks for them.
 pub fn offramp() -> Result<Run> {
@@ -25,6 +30,24 @@ impl Program {
         anyhow::ensure!(outcome.status.success(), "offramp flags failed: {}", outcome.stderr);
         Ok(self.only_flags(outcome.stdout.split_whitespace()))
     }
+
+    /// The program with a cubin or a code object, optimised.
+    pub fn natively(self, arch: &str) -> Result<Self> {
+        let program = self.for_gpu(arch, &[])?.flag("-O2");
+        // flang 22's debug information for GPUs is malformed.
+        Ok(if program.is_fortran() { program.flag("-g0") } else { program })
+    }
+
+    /// Builds it [natively](Program::natively), and once more as bitcode for the doubles to run.
+    pub fn with_twin(self, arch: &str) -> Result<PathBuf> {
+        // flang cannot embed bitcode for NVIDIA, and the simulator runs either vendor's.
+        let twins_arch =
+            if self.is_fortran() && arch.starts_with("sm_") { "gfx1100" } else { arch };
+        let twin = self.clone().for_gpu(twins_arch, &["--jit"])?.flag("-O2").build()?;
+        let executable = self.natively(arch)?.build()?;
+        Double::add_twin(images_in(&executable)?[0].bytes(), images_in(&twin)?[0].bytes())?;
+        Ok(executable)
+    }
 }
 
 impl Run {
@@ -36,15 +59,55 @@ impl Run {
     }
 }
 
+/// The programs under `programs/gpu/` that can be built for `arch`.
+pub fn gpu_programs(arch: &str) -> Result<Vec<PathBuf>> {
+    /// flang 22 cannot compile calls of math functions for NVIDIA.
+    const ONLY_FOR_AMD: &str = "fortran-math-agrees-with-the-host.f90";
+    let mut paths: Vec<PathBuf> = Vec::new();
+    for entry in programs_folder().join("gpu").read_dir()? {
+        paths.push(Path::new("gpu").join(entry?.file_name()));
+    }
+    paths.retain(|path| !(path.ends_with(ONLY_FOR_AMD) && arch.starts_with("sm_")));
+    Ok(paths)
+}
+
+/// The image that the exam asks for. `-S` gives PTX, `-c` a cubin, and no flag a code object.
+pub fn exam_code(arch: &str, flags: &[&str]) -> Result<Vec<u8>> {
+    let (file, text, vendor) = (NamedTempFile::new()?, NamedTempFile::new()?, vendor_of(arch));
+    let mut clang = Clang::V22.compiler(&programs_folder().join("gpu-tools/exam.c"));
+    match vendor {
+        Some(Vendor::Nvidia) => clang
+            .args(["--target=nvptx64-nvidia-cuda", &format!("-march={arch}")])
+            .arg(format!("--cuda-path={}", xtask::setup::cuda()?.display())),
+        _ => clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={arch}")]),
+    };
+    clang.args(["-O1", "-nogpulib", "-fvisibility=protected"]).args(flags);
+    if vendor == Some(Vendor::Nvidia) && flags == ["-c"] {
+        // clang's own cubin would still need linking, so ptxas is given the text.
+        fs::write(&text, exam_code(arch, &["-S"])?)?;
+        clang = Command::new(xtask::setup::cuda()?.join("bin/ptxas"));
+        clang.arg(format!("-arch={arch}")).arg(text.path());
+    }
+    shell::output(clang.arg("-o").arg(file.path()))?;
+    Ok(fs::read(file.path())?)
+}
+
+/// The device images of a built program or library.
+pub fn images_in(binary: &Path) -> Result<Vec<Image>> {
+    let section = NamedTempFile::new()?;
+    let mut copy = llvm_tool("llvm-objcopy");
+    copy.args(["-O", "binary", "--only-section=.llvm.offloading"]).arg(binary).arg(section.path());
+    shell::output(&mut copy)?;
+    Ok(container::split(&fs::read(section.path())?).into_iter().flat_map(Image::unpack).collect())
+}
+
 /// Writes the device image of a built program or library beside it, and returns the file.
 pub fn extract_image(binary: &Path) -> Result<PathBuf> {
-    let (section, image) = (binary.with_extension("section"), binary.with_extension("image"));
-    let mut copy = llvm_tool("llvm-objcopy");
-    shell::output(
-        copy.args(["-O", "binary", "--only-section=.llvm.offloading"]).arg(binary).arg(&section),
-    )?;
-    let images = offramp_core::image::Image::unpack(&fs::read(section)?);
+    let (images, image) = (images_in(binary)?, binary.with_extension("image"));
     anyhow::ensure!(images.len() == 1, "{} has {} images", binary.display(), images.len());
-    fs::write(&image, images[0].bytes())?;
+    // Another test may be reading the file.
+    let draft = NamedTempFile::new_in(binary.parent().unwrap_or(binary))?;
+    fs::write(&draft, images[0].bytes())?;
+    draft.persist(&image)?;
     Ok(image)
 }

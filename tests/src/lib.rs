@@ -4,13 +4,16 @@
 
 mod doubles;
 mod gpu;
+pub mod kit;
+mod plugin;
 mod program;
 mod repository;
 mod run;
 mod source;
 
 pub use doubles::Double;
-pub use gpu::{extract_image, offramp};
+pub use gpu::{exam_code, extract_image, gpu_programs, images_in, offramp};
+pub use plugin::{open_plugin, table_image};
 pub use program::{Program, programs_folder};
 pub use repository::repository_url;
 pub use run::{Outcome, Run};

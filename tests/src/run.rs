@@ -26,6 +26,8 @@ impl Run {
                 command.env_remove(name);
             }
         }
+        // Both vendors' drivers read this, so a machine's real GPUs change no test.
+        command.env("CUDA_VISIBLE_DEVICES", "-1");
         Self(command)
     }
 

@@ -6,5 +6,6 @@ pub mod compilers;
 pub mod demo;
 pub mod device;
 pub mod dist;
+pub mod kit;
 pub mod setup;
 pub mod shell;

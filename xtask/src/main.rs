@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Parser;
 use xtask::dist::Profile;
-use xtask::{bench, checks, demo, device, dist, setup};
+use xtask::{bench, checks, demo, device, dist, kit, setup};
 
 /// Builds, tests and measures Offramp. Each task installs the packages that it needs.
 #[derive(Parser)]
@@ -24,6 +24,12 @@ enum Task {
         #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
         rounds: u16,
     },
+    /// Build target/gpu-kit, which tests and times Offramp on a machine with an NVIDIA GPU
+    GpuKit {
+        /// The GPUs to build the programs for. Each also serves the later ones of its generation
+        #[arg(long, value_delimiter = ',', default_value = "sm_80,sm_90")]
+        arch: Vec<String>,
+    },
     /// Install all that the tests need, and do nothing else
     SetUp,
 }
@@ -35,6 +41,7 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test { filter } => checks::run(filter.as_deref()),
         Task::Bench { scenarios, rounds } => bench::run(&scenarios, rounds.into()),
+        Task::GpuKit { arch } => kit::build(&arch),
         Task::SetUp => setup::for_tests(),
     }
 }

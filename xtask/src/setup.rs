@@ -76,6 +76,31 @@ pub fn rocm() -> Result<PathBuf> {
     once(&home, |home| fetch_conda(home, &["--no-deps", "rocm-device-libs=6.4.3"])).map(|()| home)
 }
 
+/// Where [`for_tests`] unpacks Debian's HIP 5.2, which is too old to use, with its headers.
+pub fn old_hip() -> PathBuf {
+    target("tools/hip-5")
+}
+
+/// The folder in which [`for_tests`] puts the real `cuda.h`.
+pub fn cuda_headers() -> PathBuf {
+    target("tools/cuda-headers/targets/x86_64-linux/include")
+}
+
+/// What the plugins for real GPUs are checked against.
+fn for_drivers() -> Result<()> {
+    let hip = "libamdhip64-dev libamdhip64-5 libamd-comgr2 libhsa-runtime64-1 libhsakmt1 libdrm2 \
+               libdrm-amdgpu1 libelf1 libnuma1";
+    once(&old_hip(), |home| unpack_debian(home, hip))?;
+    once(&target("tools/cuda-headers"), |home| {
+        fetch_conda(home, &["--no-deps", "cuda-cudart-dev_linux-64=12.9"])
+    })
+}
+
+/// The compilers of the GPU kit's programs.
+pub fn for_kit() -> Result<()> {
+    install(&[FOR_PROGRAMS, FOR_TESTS].concat()).and_then(|()| cuda()).map(drop)
+}
+
 pub fn for_tests() -> Result<()> {
     install(&[FOR_PROGRAMS, FOR_TESTS].concat())?;
     for (component, subcommand) in [("clippy", "clippy"), ("rustfmt", "fmt")] {
@@ -90,6 +115,7 @@ pub fn for_tests() -> Result<()> {
     }
     cuda()?;
     rocm()?;
+    for_drivers()?;
     once(&Clang::V16.home(), |home| unpack_debian_clang(home, 16))?;
     once(&Clang::V19.home(), |home| unpack_debian_clang(home, 19))?;
     once(&Clang::V23.home(), fetch_clang_23)

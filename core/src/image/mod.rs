@@ -1,11 +1,14 @@
 //! Device images: the containers that compilers wrap them in, and what kind each is.
 
+mod arch;
 pub mod container;
 pub mod elf;
 
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
+
+pub use arch::gpu_arch;
 
 /// How an image is encoded. The numbers are those of the offload container and the plugin table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +76,13 @@ impl Image {
     pub fn bare(bytes: &[u8]) -> Self {
         let format = Format::of(bytes);
         let defect = if format == Format::Elf { elf::Elf::parse(bytes).err() } else { None };
-        Self { bytes: bytes.into(), format, triple: String::new(), arch: String::new(), defect }
+        Self {
+            bytes: bytes.into(),
+            format,
+            triple: String::new(),
+            arch: gpu_arch(bytes).unwrap_or_default(),
+            defect,
+        }
     }
 
     /// The host's own code for a library's entries, in their order.
@@ -114,7 +123,7 @@ impl Image {
         &self.triple
     }
 
-    /// The architecture that its container named, or nothing.
+    /// The architecture that its container named, or else that bare GPU code does, or nothing.
     pub fn arch(&self) -> &str {
         &self.arch
     }

@@ -82,3 +82,24 @@ proptest! {
         read_everything(&sample[..kept].iter().copied().chain(tail).collect::<Vec<u8>>());
     }
 }
+
+#[test]
+fn gpu_code_names_its_architecture_however_it_is_cut() {
+    let elf = |machine: u8, abi: u8, flags: u32, rest: &[u8]| {
+        let mut header = [0; 64];
+        header[..4].copy_from_slice(b"\x7fELF");
+        (header[8], header[18]) = (abi, machine);
+        header[48..52].copy_from_slice(&flags.to_le_bytes());
+        [&header[..], rest].concat()
+    };
+    for (bytes, arch) in [
+        (elf(190, 7, 0x50_0550, b""), "sm_80"),
+        (elf(190, 8, 0x600_780A, b""), "sm_120a"),
+        (elf(224, 4, 0, b"amdhsa.target\xB9amdgcn-amd-amdhsa--gfx942\xAE"), "gfx942"),
+        (elf(224, 4, 0, b"amdhsa.target\xD9\x20amdgcn-amd-amdhsa--gfx90a:xnack-"), "gfx90a:xnack-"),
+        (b".version 8.0\n.target sm_70, debug\n".into(), "sm_70"),
+    ] {
+        assert_eq!(Image::bare(&bytes).arch(), arch);
+        assert!((0..bytes.len()).all(|len| arch.starts_with(Image::bare(&bytes[..len]).arch())));
+    }
+}

@@ -1,8 +1,10 @@
-//! The JIT, its cache, the simulator and `offramp flags`. The sources are in `programs/gpu-tools/`.
+//! The JIT, its cache, the simulator, the plugins for real GPUs and `offramp flags`. Most sources are in
+//! `programs/gpu-tools/`.
 
 mod cache;
 mod cached_runs;
 mod code;
+mod drivers;
 mod fixtures;
 mod flags;
 mod jit;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use libtest_mimic::{Arguments, Trial};
-use offramp_tests::{Double, Program, Run, extract_image, programs_folder};
+use offramp_tests::{Double, Program, Run, extract_image, gpu_programs, programs_folder};
 use xtask::compilers::llvm_tool;
 use xtask::shell;
 
@@ -16,9 +16,6 @@ const ON_NARROW_WARPS: &str = "gfx1100";
 
 /// What NVIDIA's driver defines when it loads an image.
 const DRIVERS_PREFIX: &str = " .nv.";
-
-/// flang 22 cannot compile calls of math functions for NVIDIA.
-const ONLY_FOR_AMD: &str = "fortran-math-agrees-with-the-host.f90";
 
 const ACROSS_LIBRARIES: [&str; 11] = [
     "cases/kernel-before-its-image-is-registered",
@@ -45,12 +42,14 @@ fn run_on_double(path: &Path, double: Double, level: &str) -> Result<()> {
     Run::on_double(double, &executable)?.finish()?.passed().map(drop)
 }
 
+fn run_code_object(path: &Path) -> Result<()> {
+    let executable = Program::new(path).with_twin(Double::Hip.arch())?;
+    Run::on_double(Double::Hip, &executable)?.finish()?.passed().map(drop)
+}
+
 /// The link has run ptxas and nvlink, or lld. This checks what they made.
 fn build_natively(path: &Path, arch: &str) -> Result<()> {
-    let program = Program::new(path).for_gpu(arch, &[])?.flag("-O2");
-    // flang 22's debug information for GPUs is malformed.
-    let program = if program.is_fortran() { program.flag("-g0") } else { program };
-    let image = extract_image(&program.build()?)?;
+    let image = extract_image(&Program::new(path).natively(arch)?.build()?)?;
     let listing = shell::output(
         llvm_tool("llvm-readelf").args(["--file-header", "--symbols", "--wide"]).arg(&image),
     )?;
@@ -94,15 +93,16 @@ fn main() -> Result<()> {
         if path.to_string_lossy().contains("reduc") {
             on_simulator.push((path.clone(), ON_NARROW_WARPS, "-O2"));
         }
-        for arch in NATIVE
-            .into_iter()
-            .filter(|arch| !(path.ends_with(ONLY_FOR_AMD) && arch.starts_with("sm_")))
-        {
-            let path = path.clone();
-            add(
-                format!("native/{arch}/{}", path.display()),
-                Box::new(move || build_natively(&path, arch)),
-            );
+    }
+    for arch in NATIVE {
+        for path in gpu_programs(arch)? {
+            // The kit's test runs the cubins.
+            if arch == Double::Hip.arch() {
+                let (name, path) = (format!("amdgpu/native/{}", path.display()), path.clone());
+                add(name, Box::new(move || run_code_object(&path)));
+            }
+            let name = format!("native/{arch}/{}", path.display());
+            add(name, Box::new(move || build_natively(&path, arch)));
         }
     }
     for path in ACROSS_LIBRARIES {

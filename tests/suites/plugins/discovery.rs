@@ -50,7 +50,8 @@ fn a_file_without_the_entry_point_is_skipped() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("libofframp_plugin_other.so");
     shell::copy(&built("example/libofframp_plugin_example.so"), &file)?;
-    let listing = output_of(offramp_devices().env("OFFRAMP_PLUGIN_PATH", folder.path()))?;
+    let run = offramp_devices().env("OFFRAMP_DEVICES", "other,cpu");
+    let listing = output_of(run.env("OFFRAMP_PLUGIN_PATH", folder.path()))?;
     let reason = format!("{} lacks the function `offramp_plugin_other`", file.display());
     assert!(listing.ends_with(&format!("CPU\nplugin other is skipped: {reason}\n")), "{listing}");
     Ok(())

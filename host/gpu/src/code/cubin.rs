@@ -1,13 +1,11 @@
 //! NVIDIA's machine code.
 
 use object::elf;
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::read::elf::{SectionHeader, Sym};
 use offramp_core::image::elf::{ENDIAN, Elf};
+use offramp_core::image::gpu_arch;
 
 use super::{Allowance, Contents, MAX_PARAMETERS, for_each_definition};
-
-/// From this version on, which came with sm_100, the flags have another layout.
-const SECOND_ABI: u8 = 8;
 
 /// The bit of `st_other` that marks a kernel.
 const IS_KERNEL: u8 = 0x10;
@@ -25,12 +23,7 @@ const LARGE_PARAMETER: u8 = 0x45;
 
 pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
     let file = Elf::parse(bytes).map_err(|why| why.to_string())?;
-    let flags = file.header().e_flags(ENDIAN);
-    let (number, is_specific) = match file.header().e_ident.abi_version {
-        ..SECOND_ABI => (flags & 0xFF, flags & 0x800 != 0),
-        _ => (flags >> 8 & 0xFF, flags & 0x8 != 0),
-    };
-    let arch = format!("sm_{number}{}", if is_specific { "a" } else { "" });
+    let arch = gpu_arch(bytes).ok_or("its cubin names no target")?;
     let mut contents = Contents { arch, ..Contents::default() };
     for_each_definition((&file, bytes), elf::SHT_SYMTAB, |name, symbol| match symbol.st_type() {
         elf::STT_FUNC if symbol.st_other() & IS_KERNEL != 0 => {

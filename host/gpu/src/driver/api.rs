@@ -8,13 +8,6 @@ use std::fmt;
 
 use offramp_plugin::Failure;
 
-// Both vendors use these numbers.
-const OUT_OF_MEMORY: i32 = 2;
-pub(super) const SHUT_DOWN: i32 = 4;
-pub(super) const NO_DEVICE: i32 = 100;
-pub(super) const NOT_FOUND: i32 = 500;
-const KERNEL_FAULTS: [i32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
-
 /// A function's symbol, and the size of each of its parameters.
 pub type Signature = (&'static str, &'static [usize]);
 
@@ -89,7 +82,7 @@ pub type Answer<T = ()> = Result<T, Refusal>;
 
 impl Refusal {
     pub(super) fn is_kernel_fault(&self) -> bool {
-        KERNEL_FAULTS.contains(&self.code)
+        Api::KERNEL_FAULTS.contains(&self.code)
     }
 }
 
@@ -105,7 +98,7 @@ impl fmt::Display for Refusal {
         }?;
         match text.filter(|&text| Some(text) != name) {
             Some(text) => write!(f, " ({})", text.to_string_lossy()),
-            None if code == SHUT_DOWN => f.write_str(" (the driver has shut down)"),
+            None if code == Api::SHUT_DOWN => f.write_str(" (the driver has shut down)"),
             None => Ok(()),
         }
     }
@@ -115,7 +108,7 @@ impl From<Refusal> for Failure {
     #[cold]
     fn from(refusal: Refusal) -> Self {
         match refusal.code {
-            OUT_OF_MEMORY => Self::Exhausted(refusal.to_string().into()),
+            Api::OUT_OF_MEMORY => Self::Exhausted(refusal.to_string().into()),
             _ => Self::new(refusal),
         }
     }
@@ -221,8 +214,18 @@ driver_functions! {
     }
 }
 
-/// Both vendors use these numbers too.
+/// Both vendors use these numbers.
 impl Api {
+    /// The error for a device that is full.
+    pub const OUT_OF_MEMORY: i32 = 2;
+    /// The error for any call once the driver has shut down.
+    pub const SHUT_DOWN: i32 = 4;
+    /// The error of a driver that has no device.
+    pub const NO_DEVICE: i32 = 100;
+    /// The error for a symbol that a module lacks.
+    pub const NOT_FOUND: i32 = 500;
+    /// The errors that a kernel's fault becomes.
+    pub const KERNEL_FAULTS: [i32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
     /// A stream that does not wait for the program's own work on the default stream.
     pub const NON_BLOCKING: u32 = 1;
     /// Managed memory that any stream may use.

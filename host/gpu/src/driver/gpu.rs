@@ -8,7 +8,6 @@ use offramp_device_protocol::DeviceEnvironment;
 use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Description, MemoryKind};
 
-use super::api::SHUT_DOWN;
 use super::services::Lent;
 use super::stream::Stream;
 use super::{Answer, Api, Attribute, Backend, Refusal, Traits};
@@ -138,6 +137,12 @@ impl Gpu {
         }
     }
 
+    /// Tries twice, since giving up would leak something or leave work running.
+    #[inline]
+    pub(super) fn enter_to_finish(&'static self) -> Answer<Current> {
+        self.enter().or_else(|_| self.enter())
+    }
+
     #[inline]
     fn enter_context(&'static self, context: usize) -> Answer<Current> {
         let Driver { api, backend, .. } = self.driver;
@@ -178,14 +183,14 @@ impl Gpu {
     /// The block must come from [`Current::allocate`] with this kind, and not be used again.
     pub(super) unsafe fn release(&'static self, address: usize, kind: MemoryKind) -> Answer {
         // SAFETY: the caller's promise.
-        let freed = self.enter().and_then(|current| unsafe {
+        let freed = self.enter_to_finish().and_then(|current| unsafe {
             match kind {
                 MemoryKind::Device | MemoryKind::Managed => current.api.free(address),
                 MemoryKind::Pinned => current.api.free_pinned(address),
             }
         });
         // A driver that has shut down has freed everything.
-        freed.or_else(|refusal| if refusal.code == SHUT_DOWN { Ok(()) } else { Err(refusal) })
+        freed.or_else(|refusal| if refusal.code == Api::SHUT_DOWN { Ok(()) } else { Err(refusal) })
     }
 }
 

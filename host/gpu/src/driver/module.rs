@@ -13,11 +13,10 @@ use offramp_jit::{CONSTRUCTOR, DESTRUCTOR, IMPORT_TABLE, ImportedVariable};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Convention, Launch, Load, MemoryKind, Shape, SymbolKind};
 
-use super::Answer;
-use super::api::{NOT_FOUND, SHUT_DOWN};
 use super::gpu::{Block, Current, Gpu, lock};
 use super::images::Prepared;
 use super::kernel::Kernel;
+use super::{Answer, Api};
 use crate::code::Contents;
 
 /// Where the device runtime of LLVM 21 and earlier finds the memory for `malloc` on AMD.
@@ -67,8 +66,10 @@ pub(super) struct Module {
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: the module is this value's own. A driver that cannot unload it has lost its context.
-        let _ =
-            self.gpu.enter().and_then(|current| unsafe { current.api.unload_module(self.handle) });
+        let _ = self
+            .gpu
+            .enter_to_finish()
+            .and_then(|current| unsafe { current.api.unload_module(self.handle) });
     }
 }
 
@@ -77,7 +78,7 @@ fn c_name(name: String) -> CString {
 }
 
 fn unless_missing<T>(answer: Answer<T>) -> Answer<Option<T>> {
-    answer.map(Some).or_else(|why| if why.code == NOT_FOUND { Ok(None) } else { Err(why) })
+    answer.map(Some).or_else(|why| if why.code == Api::NOT_FOUND { Ok(None) } else { Err(why) })
 }
 
 fn load_code(current: &Current, code: &[u8]) -> Result<usize, Failure> {
@@ -290,7 +291,7 @@ impl Module {
         }
         let ran = match self.gpu.enter() {
             // Compressed code may well have had none to run.
-            Err(refusal) if refusal.code == SHUT_DOWN && self.contents.is_none() => return,
+            Err(refusal) if refusal.code == Api::SHUT_DOWN && self.contents.is_none() => return,
             Err(refusal) => Err(refusal.into()),
             // SAFETY: the caller's promise.
             Ok(current) => unsafe { self.run(&current, &DESTRUCTORS) },

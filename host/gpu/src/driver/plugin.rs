@@ -13,12 +13,11 @@ use offramp_plugin::table::{
 };
 use offramp_plugin::{Failure, Plugin};
 
-use super::api::NO_DEVICE;
 use super::gpu::{Current, Driver, Gpu, lock};
 use super::kernel::Kernel;
 use super::module::Module;
 use super::stream::Stream;
-use super::{Answer, Connect, images};
+use super::{Answer, Api, Connect, images};
 use crate::Settings;
 
 /// NVIDIA's driver defines this for LLVM's own device runtime, and no library on the host does.
@@ -73,7 +72,7 @@ impl<V: Connect> GpuPlugin<V> {
             let settings: String = traits.hiding_variables.iter().filter_map(setting).collect();
             return Err(Failure::new(match answer {
                 Ok(()) => format!("the driver has no devices{settings}"),
-                Err(why) if why.code == NO_DEVICE => {
+                Err(why) if why.code == Api::NO_DEVICE => {
                     format!("the driver has no devices: {why}{settings}")
                 }
                 Err(why) => format!("the driver does not start: {why}{settings}"),
@@ -296,7 +295,7 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         let (gpu, Some(stream)) = (Self::gpu(index)?, queue.0) else { return Ok(()) };
         // SAFETY: `stream_of` made the queue from a box, and the runtime gives it back once.
         let stream = unsafe { Box::from_raw(stream.cast::<Stream>().as_ptr()) };
-        gpu.enter().map_err(|refusal| gpu.failure(refusal))?.finish(stream)
+        gpu.enter_to_finish().map_err(|refusal| gpu.failure(refusal))?.finish(stream)
     }
 
     unsafe fn interop(index: i32, queue: Option<&mut Queue>) -> Result<Foreign, Failure> {

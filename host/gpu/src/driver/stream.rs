@@ -42,8 +42,10 @@ pub(super) struct Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: the stream is this value's own. A driver that cannot destroy it has lost its context.
-        let _ =
-            self.gpu.enter().and_then(|current| unsafe { current.api.destroy_stream(self.handle) });
+        let _ = self
+            .gpu
+            .enter_to_finish()
+            .and_then(|current| unsafe { current.api.destroy_stream(self.handle) });
     }
 }
 

@@ -36,6 +36,8 @@ functions! {
     GetBufferStart(Ref) -> *const u8;
     GetBufferSize(Ref) -> usize;
     ParseIRInContext(Ref, Ref, *mut Ref, Message) -> i32;
+    VerifyModule(Ref, u32, Message) -> i32;
+    StripModuleDebugInfo(Ref) -> i32;
     LinkModules2(Ref, Ref) -> i32;
     GetTarget(Ref) -> Text;
     SetTarget(Ref, Text);

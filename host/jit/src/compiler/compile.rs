@@ -62,6 +62,8 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     let vendor = vendor(module)?;
     let built_for: Option<String> = processor(module);
     let machine = gpu_machine(module, vendor, built_for.as_deref(), &job.target)?;
+    // clang 19 gives AMD's kernels NVIDIA's annotation too, which LLVM's reader takes at its word.
+    kernels(module).into_iter().for_each(|kernel| make_kernel(kernel, vendor));
     add_list_kernel(module, vendor, "llvm.global_ctors", CONSTRUCTOR);
     add_list_kernel(module, vendor, "llvm.global_dtors", DESTRUCTOR);
     let exports = link::export_own(module);
@@ -105,6 +107,7 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     }
     machine.run(if is_unoptimised { "always-inline,globaldce" } else { "lto<O2>" }, module)?;
     reject_unresolved(module, &job.target)?;
+    module.drop_broken_debug_information();
 
     let describe = |kernel: Value| Kernel {
         name: kernel.name(),
@@ -130,6 +133,11 @@ fn kernels(module: Module) -> Vec<Value> {
         .into_iter()
         .filter(|function| function.is_kernel() && !function.is_local())
         .collect()
+}
+
+fn make_kernel(function: Value, vendor: Vendor) {
+    let convention = if vendor == Vendor::Nvidia { ir::PTX_KERNEL } else { ir::AMDGPU_KERNEL };
+    llvm!(SetFunctionCallConv(function.0, convention));
 }
 
 fn default_processor(vendor: Vendor) -> &'static str {
@@ -199,8 +207,7 @@ fn add_list_kernel(module: Module, vendor: Vendor, list: &str, name: &CStr) {
     }
     list.delete();
     let (kernel, builder) = module.define(&name.to_string_lossy(), Type::procedure(&[]));
-    let convention = if vendor == Vendor::Nvidia { ir::PTX_KERNEL } else { ir::AMDGPU_KERNEL };
-    llvm!(SetFunctionCallConv(kernel.0, convention));
+    make_kernel(kernel, vendor);
     for (_, function) in calls {
         builder.call(function, &[]);
     }

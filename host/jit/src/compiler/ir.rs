@@ -94,6 +94,14 @@ impl Module {
         )
     }
 
+    /// Inlining breaks flang 22's, and AMD's code generator crashes on the result.
+    pub fn drop_broken_debug_information(self) {
+        const ONLY_ANSWER: u32 = 2;
+        if llvm!(VerifyModule(self.0, ONLY_ANSWER, null_mut())) != 0 {
+            llvm!(StripModuleDebugInfo(self.0));
+        }
+    }
+
     pub fn triple(self) -> String {
         text(llvm!(GetTarget(self.0)))
     }

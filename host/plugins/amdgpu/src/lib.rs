@@ -29,7 +29,7 @@ const FOR_CODE_OBJECT_6: (i32, i32) = (6, 3);
 const WALL_CLOCK_RATE: i32 = 10_017;
 
 /// `hipHostMallocPortable`, `hipHostMallocMapped` and `hipHostMallocCoherent`.
-const PINNED_FLAGS: u32 = 0x1 | 0x2 | 0x4000_0000;
+pub const PINNED_FLAGS: u32 = 0x1 | 0x2 | 0x4000_0000;
 
 /// HIP's own 1 KiB is too little for a kernel that recurses or formats a panic. Others get no stack.
 const STACK_SIZE: usize = 16 << 10;

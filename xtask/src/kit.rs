@@ -1,0 +1,16 @@
+//! `cargo xtask gpu-kit`. The tests' own code builds the programs, so that each is compiled once.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::dist::{self, Profile};
+use crate::setup;
+use crate::shell::{self, cargo, target};
+
+pub fn build(archs: &[String]) -> Result<()> {
+    setup::for_kit()?;
+    dist::build(Profile::Release)?;
+    shell::run(cargo().args(["build", "--locked", "--package", "offramp-tests", "--bins"]))?;
+    shell::run(Command::new(target("debug/gpu-kit")).args(archs))
+}
