@@ -10,6 +10,7 @@
 extern crate alloc;
 
 mod address;
+pub mod check;
 pub mod hcf;
 pub mod image;
 pub mod mapping;

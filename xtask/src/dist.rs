@@ -16,7 +16,7 @@ const SONAME: &str = "libomptarget.so.22.1";
 const OTHER_SONAMES: [&str; 3] =
     ["libomptarget.so.16", "libomptarget.so.19.1", "libomptarget.so.23.1"];
 
-const PLUGINS: [&str; 5] = ["amdgpu", "cpu", "cuda", "legacy", "sim"];
+const PLUGINS: [&str; 6] = ["amdgpu", "cpu", "cuda", "isolated", "legacy", "sim"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -76,6 +76,8 @@ pub fn build_for_host(profile: Profile) -> Result<()> {
         "offramp-cli",
         "--package",
         "offramp-jit",
+        "--package",
+        "offramp-isolation",
     ]))?;
     for plugin in PLUGINS {
         // A crate that is also built as a Rust library gets no link-time optimisation.
@@ -95,6 +97,7 @@ pub fn build_for_host(profile: Profile) -> Result<()> {
     )?;
     copy(&built.join("libofframp_omptarget.so"), &lib.join(SONAME))?;
     copy(&built.join("offramp-jit"), &lib.join("offramp/offramp-jit"))?;
+    copy(&built.join("offramp-worker"), &lib.join("offramp/offramp-worker"))?;
     for plugin in PLUGINS {
         let file = format!("libofframp_plugin_{plugin}.so");
         copy(&built.join(&file), &lib.join("offramp").join(&file))?;

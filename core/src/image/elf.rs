@@ -118,6 +118,12 @@ impl<'a> Elf<'a> {
         &self.sections
     }
 
+    /// The bytes of the section with this name, as they are stored.
+    pub fn section(&self, name: &str) -> Option<&'a [u8]> {
+        let (_, section) = self.sections.section_by_name(ENDIAN, name.as_bytes())?;
+        section.data(ENDIAN, self.bytes).ok()
+    }
+
     /// The dynamic symbol table, which may be empty.
     pub fn dynamic_symbols(&self) -> Result<SymbolTable<'a, Header>, ImageError> {
         Ok(self.sections.symbols(ENDIAN, self.bytes, elf::SHT_DYNSYM)?)

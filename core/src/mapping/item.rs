@@ -76,7 +76,7 @@ impl BitOr for MapType {
 }
 
 /// The caller's token for an item's name. Zero means that it has none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Label(pub usize);
 
 /// One item of a `map`, `to`, `from` or data-sharing clause.

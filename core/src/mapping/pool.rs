@@ -66,7 +66,7 @@ fn class(size: usize) -> usize {
 pub(super) struct Pool {
     classes: Vec<Vec<Block>>,
     bytes: usize,
-    cap: usize,
+    pub(super) cap: usize,
 }
 
 impl Pool {

@@ -134,6 +134,11 @@ impl Table {
         }
     }
 
+    /// Keeps no more freed memory for reuse.
+    pub fn stop_pooling(&mut self) {
+        self.pool.cap = 0;
+    }
+
     /// Moves all pooled memory to the plan's surplus.
     pub fn trim(&mut self, plan: &mut Plan) {
         self.pool.trim_to(0, &mut plan.surplus);

@@ -1,6 +1,7 @@
 //! The `offramp` command.
 
 mod cache;
+mod check;
 mod devices;
 mod flags;
 mod installation;

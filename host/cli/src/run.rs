@@ -10,11 +10,14 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
+use crate::check::Checking;
 use crate::installation::Installation;
 
 /// Each sets a variable that the drop-in library reads.
 #[derive(Args)]
 pub struct Tools {
+    #[command(flatten)]
+    checking: Checking,
     /// At exit, print the time, calls and bytes of each kernel and variable, and any waste
     #[arg(long)]
     profile: bool,
@@ -57,6 +60,7 @@ pub fn run(
         installation.config(plugins)?;
         command.env("OFFRAMP_DEVICES", plugins.join(","));
     }
+    tools.checking.apply(plugins, &mut command)?;
     tools.apply(&mut command)?;
     let error = command.exec();
     eprintln!("offramp: error: cannot run {}: {error}", program.display());

@@ -15,7 +15,7 @@ use crate::calls::{Caller, ConstructKind, Outcome, Request, Site};
 use crate::global::{self, Global};
 use crate::stop::{stop, stop_with};
 use crate::watchers::{self, Begun};
-use crate::{clauses, devices, profile, workspace};
+use crate::{check, clauses, devices, profile, workspace};
 
 /// The team count of a region that is not a `teams` construct.
 const NO_TEAMS: i32 = -1;
@@ -53,6 +53,9 @@ impl Construct<'_> {
             if workspace.detail == Detail::Changes {
                 watchers::pass(site);
                 return None;
+            }
+            if check::is_alone() {
+                workspace.detail = Detail::Changes;
             }
         }
         Some(watchers::begin(site, &Request::Construct { kind, device, items: &workspace.items }))

@@ -20,6 +20,7 @@ pub(crate) struct Environment {
     pub(crate) policy: Policy,
     pub(crate) info: u32,
     pub(crate) is_debugging: bool,
+    pub(crate) is_checking: bool,
     pub(crate) always_attaches: bool,
     pub(crate) is_profiling: bool,
     pub(crate) trace: Option<PathBuf>,
@@ -39,6 +40,7 @@ impl Environment {
             is_profiling: variable("OFFRAMP_PROFILE", "a boolean", boolean),
             trace: path("LIBOMPTARGET_PROFILE"),
             binds_rank: variable("OFFRAMP_BIND_RANK", "a boolean", boolean),
+            is_checking: variable("OFFRAMP_CHECK", "a boolean", boolean),
             always_attaches: variable(
                 "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS",
                 "a boolean",

@@ -54,7 +54,13 @@ fn create() -> &'static Global {
     let config = match environment.policy {
         Policy::Disabled => Config::default(),
         Policy::Default | Policy::Mandatory => {
-            Config::from_environment(own_path.and_then(folder_of))
+            let lib = own_path.and_then(folder_of);
+            let config = Config::from_environment(lib.clone());
+            if environment.is_checking {
+                crate::check::start(config, &lib.unwrap_or_default())
+            } else {
+                config
+            }
         }
     };
     // These go last, so that their times hold no other watcher's work.

@@ -8,6 +8,7 @@ mod allocation;
 mod binding;
 #[allow(dead_code, reason = "not every field has a watcher that reads it")]
 mod calls;
+mod check;
 mod clauses;
 mod clock;
 mod constructs;

@@ -69,6 +69,7 @@ pub(crate) unsafe extern "C" fn register(descriptor: Option<&Descriptor>) {
         library.requirements = Some(Requirements::from_bits(required));
     }
     let identity = library.identity;
+    crate::check::registering(&library);
     // SAFETY: the caller's promise.
     let id = unsafe { global.runtime.register(library) }.unwrap_or_else(|error| stop(None, &error));
     if global.environment.binds_rank {

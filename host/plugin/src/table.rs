@@ -199,7 +199,7 @@ pub enum Convention {
 
 /// Everything about a launch but its parameters.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub convention: Convention,
     pub has_teams: u32,

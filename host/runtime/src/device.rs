@@ -219,6 +219,11 @@ impl Device {
         attempt()
     }
 
+    /// Makes every block go back to the plugin as soon as its mapping ends.
+    pub fn stop_pooling(&self) {
+        self.data.lock().table.stop_pooling();
+    }
+
     /// Frees the memory that is kept for reuse.
     pub fn trim(&self) -> Result<()> {
         let mut data = self.data.lock();

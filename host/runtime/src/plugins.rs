@@ -16,7 +16,7 @@ const FILE_PREFIX: &str = "libofframp_plugin_";
 const FILE_SUFFIX: &str = ".so";
 
 /// Plugins that are used only when they are named, since their devices stand in for others.
-const ONLY_WHEN_NAMED: [&str; 2] = ["legacy", "sim"];
+const ONLY_WHEN_NAMED: [&str; 3] = ["isolated", "legacy", "sim"];
 
 pub(crate) struct Plugin {
     pub(crate) name: String,

@@ -59,6 +59,7 @@ fn every_plugin_passes() -> Result<()> {
     }
     let installed = Profile::Checked.lib().join("offramp");
     passes(candidate(&installed, "cpu")?, 4)?;
+    passes(candidate(&installed, "isolated")?, 4)?;
     passes(candidate(&built("example"), "example")?, 1)?;
     passes(candidate(&built("unruly"), "alpha")?.env("UNRULY_alpha", "deferred devices=2"), 2)?;
     for (library, devices) in [

@@ -101,6 +101,7 @@ functions! {
     GetStringAttributeAtIndex(Ref, u32, *const u8, u32) -> Ref;
     GetStringAttributeValue(Ref, *mut u32) -> *const u8;
     AddTargetDependentFunctionAttr(Ref, Text, Text);
+    RemoveEnumAttributeAtIndex(Ref, u32, u32);
     RemoveStringAttributeAtIndex(Ref, u32, *const u8, u32);
     GetInstructionOpcode(Ref) -> u32;
     GetInstructionParent(Ref) -> Ref;

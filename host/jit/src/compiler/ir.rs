@@ -328,6 +328,11 @@ impl Value {
             .filter(|attribute| !attribute.is_null())
     }
 
+    pub fn remove_attribute(self, name: &str) {
+        let kind = llvm!(GetEnumAttributeKindForName(name.as_ptr(), name.len()));
+        llvm!(RemoveEnumAttributeAtIndex(self.0, FUNCTION_ATTRIBUTES, kind));
+    }
+
     /// The attribute that makes this parameter a pointer to the value that a launch passes.
     pub fn passed_by_address(self, parameter: usize) -> Option<Ref> {
         ["byval", "byref"].iter().find_map(|name| self.attribute(Some(parameter), name))

@@ -157,6 +157,8 @@ fn replace_declaration(module: Module, function: Value) -> Result<()> {
 fn add_entry(module: Module, kernel: Value) {
     const C_CONVENTION: u32 = 0;
     llvm!(SetFunctionCallConv(kernel.0, C_CONVENTION));
+    // Inside its entry point, which has no debug information, it would lose its source lines.
+    kernel.remove_attribute("alwaysinline");
     let (entry, builder) = module
         .define(&format!("{ENTRY_PREFIX}{}", kernel.name()), Type::procedure(&[Type::pointer()]));
     entry.export();

@@ -1,0 +1,177 @@
+//! Loading images into the inner plugin, and finding the source of their code.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, OsStr};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex};
+
+use offramp_core::image::elf::Elf;
+use offramp_isolation::inner::open_library;
+use offramp_isolation::lock;
+use offramp_isolation::protocol::{Answer, Image, Import, Load, Provider};
+use offramp_plugin::table::{self, Binding, SymbolKind};
+use offramp_plugin::{Driver, Failure};
+
+use crate::lines;
+use crate::serve::DEVICE;
+
+struct Loaded {
+    /// The plugin reads these bytes until the image is unloaded.
+    request: Arc<Load>,
+    /// Where an ELF image is.
+    base: Option<usize>,
+}
+
+static IMAGES: Mutex<BTreeMap<usize, Loaded>> = Mutex::new(BTreeMap::new());
+static DEVICE_COUNT: AtomicI32 = AtomicI32::new(0);
+
+/// What libomp asks for when a kernel calls `omp_get_num_devices`.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_get_num_devices() -> i32 {
+    DEVICE_COUNT.load(Ordering::Relaxed)
+}
+
+/// The path and base of the object that holds `address`.
+fn object_at(address: usize) -> Option<(CString, usize)> {
+    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` takes any address, and on success fills the record and its name.
+    unsafe {
+        (libc::dladdr(ptr::without_provenance(address), info.as_mut_ptr()) != 0).then(|| {
+            let info = info.assume_init();
+            (CStr::from_ptr(info.dli_fname).into(), info.dli_fbase.addr())
+        })
+    }
+}
+
+pub(crate) fn binding(import: &Import) -> Result<Binding<'_>, Failure> {
+    let name = import.name.as_c_str();
+    let address = match &import.provider {
+        Provider::Address(address) => *address,
+        Provider::Library(path) if path.as_os_str().is_empty() => {
+            let why = "is the host program's own, and a worker process has no copy of it";
+            return Err(Failure::new(format_args!("`{}` {why}", name.to_string_lossy())));
+        }
+        // SAFETY: the program has loaded the same library.
+        Provider::Library(path) => unsafe {
+            let library = open_library(path).map_err(Failure::new)?;
+            libc::dlsym(library.as_ptr(), name.as_ptr()).expose_provenance()
+        },
+    };
+    Ok(Binding { name: name.into(), address })
+}
+
+/// Whether the image imports only what computes: OpenMP's runtime, the maths library, and `memcpy`.
+fn is_quiet(load: &Load) -> bool {
+    const LOUD: [&[u8]; 4] = [b"__kmpc_error", b"omp_display", b"omp_target", b"omp_get_wtime"];
+    const QUIET: [&[u8]; 5] = [b"__kmpc_", b"omp_", b"mem", b"__cxa_finalize", b"__stack_chk_fail"];
+    let is_maths = |name: &[u8]| {
+        // SAFETY: both names are C strings, and with RTLD_NOLOAD nothing new is loaded.
+        let address = CString::new(name).ok().map(|name| unsafe {
+            let maths = libc::dlopen(c"libm.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            libc::dlsym(maths, name.as_ptr()).addr()
+        });
+        address
+            .and_then(object_at)
+            .is_some_and(|(path, _)| path.to_bytes().ends_with(b"/libm.so.6"))
+    };
+    let imports = Elf::parse(&load.image.bytes).and_then(|elf| elf.imports());
+    load.imports.is_empty()
+        && imports.is_ok_and(|imports| {
+            imports.iter().all(|import| {
+                let is_among =
+                    |prefixes: &[&[u8]]| prefixes.iter().any(|it| import.name.starts_with(it));
+                let is_hook = import.is_weak && import.is_system && import.name.starts_with(b"_");
+                !is_among(&LOUD) && (is_among(&QUIET) || is_hook || is_maths(import.name))
+            })
+        })
+}
+
+fn view(image: &Image) -> table::Image<'_> {
+    table::Image { bytes: image.bytes[..].into(), format: image.format, machine: image.machine }
+}
+
+/// Opens the host's copies of the system libraries whose names the image has in it.
+fn open_system_libraries(load: &Load) {
+    let names = Elf::parse(&load.image.bytes).ok().and_then(|elf| elf.section(".dynstr"));
+    for path in &load.system_libraries {
+        let file = path.file_name().unwrap_or_default().as_bytes();
+        if names.unwrap_or_default().split(|&byte| byte == 0).any(|name| name == file) {
+            // SAFETY: the program has loaded the same library. If it is not here, the loader
+            // searches for it when the image needs it.
+            let _ = unsafe { open_library(path) };
+        }
+    }
+}
+
+/// # Safety
+/// The image's constructors run.
+pub(crate) unsafe fn load(driver: &Driver, load: Load) -> Result<Answer, Failure> {
+    let request = Arc::new(load);
+    let (number, count) = request.numbering;
+    DEVICE_COUNT.store(count, Ordering::Relaxed);
+    driver.numbered(DEVICE, number);
+    open_system_libraries(&request);
+    let entries: Vec<table::Entry<'_>> = (request.entries.iter())
+        .map(|it| table::Entry {
+            name: it.name.as_c_str().into(),
+            host: it.host,
+            size: it.size,
+            kind: it.kind,
+        })
+        .collect();
+    let bindings: Vec<Binding<'_>> =
+        request.imports.iter().map(binding).collect::<Result<_, _>>()?;
+    let providers: Vec<table::Image<'_>> = request.providers.iter().map(view).collect();
+    let load = table::Load {
+        image: view(&request.image),
+        library: request.library,
+        entries: entries[..].into(),
+        bindings: bindings[..].into(),
+        providers: providers[..].into(),
+    };
+    // SAFETY: the caller's promise, and the bytes are kept until the image is unloaded.
+    let image = unsafe { driver.load_image(DEVICE, &load) }?;
+    let is_elf = request.image.format == table::FORMAT_ELF;
+    let base = request.entries.iter().filter(|_| is_elf).find_map(|entry| {
+        // SAFETY: the image was just loaded.
+        let address =
+            unsafe { driver.find_symbol(DEVICE, image, &entry.name, SymbolKind::Variable) };
+        object_at(address.ok()?).map(|(_, base)| base)
+    });
+    let is_quiet = is_quiet(&request);
+    lock(&IMAGES).insert(image, Loaded { request, base });
+    Ok(Answer::Loaded { image, is_quiet })
+}
+
+/// # Safety
+/// Nothing may use the image any more.
+pub(crate) unsafe fn unload(driver: &Driver, image: usize) {
+    let loaded = lock(&IMAGES).remove(&image);
+    if loaded.is_some() {
+        // SAFETY: the caller's promise.
+        unsafe { driver.unload_image(DEVICE, image) };
+    }
+}
+
+/// `file:line` for the first of these code addresses that is in an image's source.
+pub(crate) fn locate(frames: &[usize]) -> Option<String> {
+    let known = |address: usize| {
+        let images = lock(&IMAGES);
+        let below =
+            images.values().filter_map(|it| Some((it.base.filter(|&base| base <= address)?, it)));
+        let (base, loaded) = below.max_by_key(|(base, _)| *base)?;
+        let bytes = &loaded.request.image.bytes;
+        (address - base < bytes.len()).then(|| (bytes.to_vec(), address - base))
+    };
+    // What a plugin has compiled is loaded from a file in memory.
+    let compiled = |address: usize| {
+        let (path, base) =
+            object_at(address).filter(|(path, _)| path.to_bytes().starts_with(b"/proc/"))?;
+        Some((std::fs::read(OsStr::from_bytes(path.to_bytes())).ok()?, address - base))
+    };
+    let frames = frames.iter().take_while(|&&address| address != 0);
+    lines::choose(frames.filter_map(|&address| known(address).or_else(|| compiled(address))))
+}

@@ -1,0 +1,81 @@
+//! Source lines for code addresses, from DWARF.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use addr2line::gimli::{
+    self, DebugLineOffset, Dwarf, EndianSlice, LineRow, LittleEndian, SectionId,
+};
+use offramp_core::image::elf::Elf;
+use offramp_isolation::shorten;
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// The file and line for each call that was inlined at `address`, innermost first.
+fn from_units(dwarf: Dwarf<Bytes<'_>>, address: u64) -> Option<Vec<(PathBuf, u64)>> {
+    let context = addr2line::Context::from_dwarf(dwarf).ok()?;
+    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
+    let mut lines: Vec<(PathBuf, u64)> = Vec::new();
+    while let Ok(Some(frame)) = frames.next() {
+        lines.extend(frame.location.and_then(|it| Some((it.file?.into(), it.line?.into()))));
+    }
+    Some(lines)
+}
+
+/// Optimised code for NVIDIA's GPUs has line tables, but no units that lead to them.
+fn from_bare_tables(dwarf: &Dwarf<Bytes<'_>>, address: u64) -> Option<(PathBuf, u64)> {
+    let mut offset = DebugLineOffset(0);
+    loop {
+        let program =
+            dwarf.debug_line.program(offset, size_of::<usize>() as u8, None, None).ok()?;
+        offset.0 += program.header().unit_length()
+            + usize::from(program.header().format().initial_length_size());
+        let (mut rows, mut previous) = (program.rows(), None::<LineRow>);
+        while let Some((header, row)) = rows.next_row().ok()? {
+            if let Some(found) =
+                previous.filter(|it| (it.address()..row.address()).contains(&address))
+            {
+                let text = |value| {
+                    Some(PathBuf::from(&*dwarf.attr_line_string(value).ok()?.to_string_lossy()))
+                };
+                let file = found.file(header)?;
+                let folder = file.directory(header).and_then(text).unwrap_or_default();
+                return Some((folder.join(text(file.path_name())?), found.line()?.get()));
+            }
+            previous = Some(*row).filter(|row| !row.end_sequence());
+        }
+    }
+}
+
+fn lines_at(bytes: &[u8], address: usize) -> Option<Vec<String>> {
+    let elf = Elf::parse(bytes).ok()?;
+    let section = |id: SectionId| -> Result<Bytes<'_>, gimli::Error> {
+        Ok(EndianSlice::new(elf.section(id.name()).unwrap_or_default(), LittleEndian))
+    };
+    let mut lines = from_units(Dwarf::load(section).ok()?, address as u64).unwrap_or_default();
+    if lines.is_empty() {
+        lines.extend(from_bare_tables(&Dwarf::load(section).ok()?, address as u64));
+    }
+    let known = lines.iter().filter(|(_, line)| *line > 0);
+    Some(known.map(|(file, line)| format!("{}:{line}", shorten(file).display())).collect())
+}
+
+/// The first line that is the program's own, or else the first in a system header.
+pub(crate) fn choose<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -> Option<String> {
+    let mut fallback: Option<String> = None;
+    for line in frames.filter_map(|(bytes, address)| lines_at(bytes.as_ref(), address)).flatten() {
+        let is_system = ["/usr/include/", "/usr/lib/", "/include/c++/", "/lib/clang/"];
+        if !is_system.iter().any(|folder| line.contains(folder)) {
+            return Some(line);
+        }
+        fallback.get_or_insert(line);
+    }
+    fallback
+}
+
+/// The line for arguments that are a file and an address in it, in turns.
+pub(crate) fn in_files(arguments: &[OsString]) -> Option<String> {
+    choose(arguments.as_chunks::<2>().0.iter().filter_map(|[file, address]| {
+        Some((std::fs::read(file).ok()?, address.to_str()?.parse().ok()?))
+    }))
+}

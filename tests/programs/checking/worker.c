@@ -1,0 +1,48 @@
+/* What becomes of a worker process, and of what it prints: `worker NAME`. */
+#include "check.h"
+
+static int worker_process(void) {
+  int pid = 0;
+#pragma omp target map(from : pid)
+  pid = getpid();
+  CHECK(pid != getpid());
+  return pid;
+}
+
+int main(int count, char **words) {
+  const char *name = words[count - 1];
+  int worker = worker_process(), zero = count - 2, *host = &zero;
+  if (strcmp(name, "prints") == 0) {
+    for (int i = 0; i < 300; i++) {
+      printf("host %d\n", i);
+#pragma omp target
+      printf("kernel %d\n", i);
+    }
+  } else if (strcmp(name, "is-killed") == 0) {
+#pragma omp target
+    kill(worker, SIGKILL);
+  } else if (strcmp(name, "asserts") == 0) {
+#pragma omp target
+    {
+      fprintf(stderr, "last words\n");
+      if (zero == 0) abort(); /* the abort */
+    }
+  } else if (strcmp(name, "exits") == 0) {
+#pragma omp target
+    exit(3);
+  } else if (strcmp(name, "reads-host") == 0) {
+#pragma omp target is_device_ptr(host) map(from : worker)
+    worker = *host; /* the read */
+  } else if (strcmp(name, "host-reads") == 0) {
+    worker = *(volatile int *)omp_target_alloc(sizeof worker, 0);
+  } else if (strcmp(name, "host-crashes") == 0) {
+    worker = *(volatile int *)(uintptr_t)zero;
+  } else if (strcmp(name, "host-is-killed") == 0) {
+    printf("%d\n", worker);
+    fflush(stdout);
+    int program = getpid();
+#pragma omp target
+    for (kill(program, SIGKILL);;) pause();
+  }
+  return worker == 0;
+}

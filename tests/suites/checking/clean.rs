@@ -1,0 +1,66 @@
+//! Correct programs get no error from the checker.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use offramp_tests::{Program, programs_folder};
+
+use crate::run;
+
+/// A checked device is lost in the child of a `fork`, and the checker's records take memory and time.
+const UNSUITABLE: [&str; 4] = ["fork()", "in_child(", "peak.h", "COUNT = 1000000"];
+
+fn is_suitable(path: &Path) -> Result<bool> {
+    let source = fs::read_to_string(if path.is_dir() { path.join("main.c") } else { path.into() })?;
+    Ok(!UNSUITABLE.iter().any(|mark| source.contains(mark)))
+}
+
+/// Runs the programs that the `programs` suite has built, and wants at least `least` of them.
+fn group_passes(group: &str, least: usize) -> Result<()> {
+    let mut count: usize = 0;
+    for entry in programs_folder().join(group).read_dir()? {
+        let path = entry?.path();
+        if !is_suitable(&path)? {
+            continue;
+        }
+        let program = Program::new(&path);
+        let executable = program.build()?;
+        let run = run(&["--check"], &executable)?.folder(executable.parent().unwrap_or(&path));
+        let settings = program.environment();
+        let mut run = settings.iter().fold(run, |run, (name, value)| run.env(name, value));
+        let outcome = run.finish()?.passed().with_context(|| path.display().to_string())?;
+        ensure!(!outcome.stderr.contains("error:"), "{}: {}", path.display(), outcome.stderr);
+        count += 1;
+    }
+    ensure!(count >= least, "only {count} programs of {group} were run");
+    Ok(())
+}
+
+#[test]
+fn the_cases_pass() -> Result<()> {
+    group_passes("cases", 25)
+}
+
+#[test]
+fn the_other_test_programs_pass() -> Result<()> {
+    [("fortran", 9), ("kernels", 8), ("libraries", 8), ("mapping", 40), ("routines", 20)]
+        .into_iter()
+        .try_for_each(|(group, least)| group_passes(group, least))
+}
+
+#[test]
+fn the_demo_and_good_habits_get_no_warning() -> Result<()> {
+    for source in ["demo/heat.c", "checking/habits.c"] {
+        let program = Program::new(source).build()?;
+        assert_eq!(run(&["--check"], &program)?.finish()?.passed()?.stderr, "", "{source}");
+    }
+    Ok(())
+}
+
+#[test]
+fn shared_memory_runs_unchecked_and_says_so() -> Result<()> {
+    let program = Program::new("mapping/shared-memory-maps-make-no-copies.c").build()?;
+    let outcome = run(&["--check"], &program)?.finish()?.passed()?;
+    outcome.said(&["nothing is checked", "unified_shared_memory"]).map(drop)
+}
