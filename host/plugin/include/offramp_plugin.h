@@ -104,8 +104,9 @@ enum {
                                          their n sizes; the grid is exactly teams by threads */
 };
 
-/* Added to the size of a value that is a float or a double. */
+/* Added to the size of a value that is a float or a double, or a signed integer. */
 #define OFFRAMP_VALUE_IS_FLOAT ((uintptr_t)1 << 32)
+#define OFFRAMP_VALUE_IS_SIGNED ((uintptr_t)1 << 33)
 
 typedef struct {
   const uintptr_t *parameters;

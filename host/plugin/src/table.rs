@@ -225,6 +225,7 @@ pub struct Launch<'a> {
 }
 
 pub const VALUE_IS_FLOAT: usize = 1 << 32;
+pub const VALUE_IS_SIGNED: usize = 1 << 33;
 
 /// The parameters of a launch whose convention is [`Convention::Values`].
 #[derive(Clone, Copy, Debug)]
@@ -247,8 +248,8 @@ impl Values<'_> {
         self.traits.iter().map(|traits| traits % VALUE_IS_FLOAT)
     }
 
-    pub fn is_float(&self, index: usize) -> bool {
-        self.traits[index] & VALUE_IS_FLOAT != 0
+    pub fn has(&self, index: usize, flag: usize) -> bool {
+        self.traits[index] & flag != 0
     }
 
     /// Fails unless a kernel with parameters of these sizes takes the values.

@@ -8,13 +8,13 @@
 #endif
 
 #ifdef KERNEL
-KERNEL void scale(char sign, float factor, const double *from, double *to) {
+KERNEL void scale(signed char sign, float factor, const double *from, double *to) {
   to[THREAD] = sign * factor * from[THREAD];
 }
 #else
 int not_a_function = 1;
 
-void scale(char sign, float factor, const double *from, double *to) {
+void scale(signed char sign, float factor, const double *from, double *to) {
   for (int i = 0; i < 4; i++) to[i] = sign * factor * from[i];
 }
 

@@ -1,16 +1,20 @@
 //! Code from a C compiler, launched by name.
 
+use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
-use offramp::{Argument, Error, Grid, Module, Runtime};
+use offramp::{Argument, Device, Error, Grid, Module, Runtime};
+use offramp_tests::Double;
 use tempfile::TempDir;
 use xtask::compilers::llvm_tool;
 use xtask::shell::{self, root};
 
 const SHARED_OBJECT: &[&str] = &["-shared", "-fPIC"];
-const NVIDIA: [&str; 2] = ["--target=nvptx64-nvidia-cuda", "-march=sm_80"];
-const AMD: [&str; 2] = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a"];
+const NVIDIA: &[&str] = &["--target=nvptx64-nvidia-cuda", "-march=sm_80", "--cuda-feature=+ptx80"];
+const AMD: &[&str] = &["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a"];
+const BITCODE: &[&str] = &["-c", "-emit-llvm"];
 
 fn compile(folder: &TempDir, options: &[&str]) -> Result<PathBuf> {
     let image = folder.path().join("image");
@@ -67,27 +71,65 @@ fn a_shared_objects_functions_take_integers_floats_and_pointers() -> Result<()> 
     Ok(())
 }
 
-#[test]
-fn bitcode_runs_on_the_simulator_which_checks_the_arguments() -> Result<()> {
-    for vendor in [NVIDIA, AMD] {
-        let module = load(&["cpu", "sim"], &[&vendor[..], &["-c", "-emit-llvm"]].concat())?;
-        scales(&module, "sim", Grid::new(1, 4))?;
-        let kernel = module.kernel(&module.best_device()?, "scale")?;
-        // SAFETY: the simulator refuses the launch.
-        let refused =
-            unsafe { kernel.launch(Grid::new(1, 1), &[Argument::value(1.0)]) }.unwrap_err();
-        assert!(
-            refused.to_string().contains("arguments of [1, 4, 8, 8] bytes, not [8]"),
-            "{refused}"
-        );
+/// Every kind of image that the device takes.
+fn images_for(device: &Device) -> Result<Vec<Vec<u8>>> {
+    let folder = TempDir::new()?;
+    let build = |options: &[&[&str]]| anyhow::Ok(fs::read(compile(&folder, &options.concat())?)?);
+    let vendor =
+        if device.plugin() == "amdgpu" || device.name().contains("AMD") { AMD } else { NVIDIA };
+    let mut images = vec![build(&[vendor, BITCODE])?];
+    match device.plugin() {
+        "cpu" => return Ok(vec![build(&[SHARED_OBJECT])?]),
+        "amdgpu" => images.push(build(&[AMD])?),
+        "cuda" => {
+            let ptx = build(&[NVIDIA, &["-S"]])?;
+            let mut ptxas = Command::new(xtask::setup::cuda()?.join("bin/ptxas"));
+            shell::output(ptxas.current_dir(&folder).args([
+                "-arch=sm_80",
+                "image",
+                "-o",
+                "cubin",
+            ]))?;
+            let commented = [b"/* Written by hand. */\n", &ptx[..]].concat();
+            images.extend([ptx, commented, fs::read(folder.path().join("cubin"))?]);
+        }
+        _ => {}
     }
-    Ok(())
+    images[1..].iter().try_for_each(|code| Double::add_twin(code, &images[0]))?;
+    Ok(images)
+}
+
+pub mod anywhere {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_image_runs_and_a_gpu_checks_the_arguments() -> Result<()> {
+        let device = crate::devices::device();
+        let (runtime, is_cpu) =
+            (Runtime::with_plugins(&[device.plugin()]), device.plugin() == "cpu");
+        for image in images_for(&device)? {
+            // SAFETY: the code is the test's own.
+            let module = unsafe { runtime.load(&image) }?;
+            scales(&module, device.plugin(), Grid::new(1, if is_cpu { 1 } else { 4 }))?;
+            if !is_cpu {
+                let kernel = module.kernel(&module.best_device()?, "scale")?;
+                // SAFETY: the plugin refuses the launch.
+                let refused =
+                    unsafe { kernel.launch(Grid::new(1, 1), &[Argument::value(1.0)]) }.unwrap_err();
+                assert!(
+                    refused.to_string().contains("arguments of [1, 4, 8, 8] bytes, not [8]"),
+                    "{refused}"
+                );
+            }
+        }
+        Ok(())
+    }
 }
 
 #[test]
 fn what_cannot_be_loaded_or_run_says_why() -> Result<()> {
     let (runtime, folder) = (Runtime::with_plugins(&["cpu"]), TempDir::new()?);
-    let object = std::fs::read(compile(&folder, SHARED_OBJECT)?)?;
+    let object = fs::read(compile(&folder, SHARED_OBJECT)?)?;
     for (bytes, why) in [
         (&b""[..], "not device code"),
         (b"hello", "not device code"),
@@ -100,7 +142,7 @@ fn what_cannot_be_loaded_or_run_says_why() -> Result<()> {
     // SAFETY: there is no such file.
     let missing = unsafe { runtime.load_file(folder.path().join("none")) };
     assert!(matches!(missing, Err(Error::File { .. })));
-    let error = load(&["cpu"], &[&NVIDIA[..], &["-S"]].concat())?.best_device().unwrap_err();
+    let error = load(&["cpu"], &[NVIDIA, &["-S"]].concat())?.best_device().unwrap_err();
     assert!(
         matches!(&error, Error::NoDevice(why) if why.contains("PTX") && why.contains("plugin cpu declines")),
         "{error}"

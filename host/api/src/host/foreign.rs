@@ -12,7 +12,8 @@ use bytemuck::Pod;
 use offramp_core::HostAddr;
 use offramp_core::image::{Format, Image, container};
 use offramp_core::registry::{Identity, Library, LibraryId};
-use offramp_plugin::table::VALUE_IS_FLOAT;
+use offramp_gpu::code::Kind;
+use offramp_plugin::table::{VALUE_IS_FLOAT, VALUE_IS_SIGNED};
 
 use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
 
@@ -59,7 +60,8 @@ pub struct Kernel {
 /// One argument of a foreign [`Kernel`].
 pub struct Argument<'a> {
     bytes: Vec<u8>,
-    is_float: bool,
+    /// The plugin table's flags for its type.
+    flags: usize,
     /// Whose memory it points into.
     device: Option<usize>,
     borrows: PhantomData<&'a mut ()>,
@@ -100,7 +102,10 @@ impl Runtime {
         if let Some(why) = images.iter().find_map(Image::defect) {
             return Err(Error::Image(format!("{name} is damaged: {why}")));
         }
-        if images.iter().all(|image| image.format() == Format::Unknown) {
+        if images
+            .iter()
+            .all(|image| image.format() == Format::Unknown && Kind::of(image.bytes()).is_none())
+        {
             return Err(Error::Image(format!(
                 "{name} is not device code in any format that Offramp knows"
             )));
@@ -163,9 +168,7 @@ impl Kernel {
         }
         let Some(shape) = grid.shape()? else { return Ok(()) };
         let addresses = arguments.iter().map(|it| it.bytes.as_ptr().expose_provenance());
-        let sizes = arguments
-            .iter()
-            .map(|it| it.bytes.len() | if it.is_float { VALUE_IS_FLOAT } else { 0 });
+        let sizes = arguments.iter().map(|it| it.bytes.len() | it.flags);
         // SAFETY: the caller's promise; the module keeps the kernel loaded.
         unsafe {
             self.device.run(self.handle, &addresses.chain(sizes).collect::<Vec<usize>>(), shape)
@@ -176,13 +179,16 @@ impl Kernel {
 impl<'a> Argument<'a> {
     /// A number, or a struct that the kernel takes by value.
     pub fn value<T: Pod>(value: T) -> Self {
-        let is_float = [TypeId::of::<f32>(), TypeId::of::<f64>()].contains(&TypeId::of::<T>());
-        Self {
-            bytes: bytemuck::bytes_of(&value).into(),
-            is_float,
-            device: None,
-            borrows: PhantomData,
-        }
+        let (floats, signed) = (
+            [TypeId::of::<f32>(), TypeId::of::<f64>()],
+            [TypeId::of::<i8>(), TypeId::of::<i16>(), TypeId::of::<i32>(), TypeId::of::<i64>()],
+        );
+        let flags = match TypeId::of::<T>() {
+            of if floats.contains(&of) => VALUE_IS_FLOAT,
+            of if signed.contains(&of) => VALUE_IS_SIGNED,
+            _ => 0,
+        };
+        Self { bytes: bytemuck::bytes_of(&value).into(), flags, device: None, borrows: PhantomData }
     }
 
     /// A pointer to elements that the kernel only reads.

@@ -3,7 +3,7 @@
 use std::arch::asm;
 
 use offramp_plugin::Failure;
-use offramp_plugin::table::{Shape, Values};
+use offramp_plugin::table::{Shape, VALUE_IS_FLOAT, VALUE_IS_SIGNED, Values};
 
 const REGISTER_WORDS: usize = 6;
 const REGISTER_FLOATS: usize = 8;
@@ -85,7 +85,8 @@ pub(crate) unsafe fn with_values(
                 "it is a plain function, so it takes only numbers and pointers",
             ));
         }
-        let register = if values.is_float(index) { float_slots.next() } else { word_slots.next() };
+        let register =
+            if values.has(index, VALUE_IS_FLOAT) { float_slots.next() } else { word_slots.next() };
         let slot: &mut u64 = register
             .or_else(|| stack_slots.next())
             .ok_or_else(|| Failure::new("it has too many arguments"))?;
@@ -95,6 +96,11 @@ pub(crate) unsafe fn with_values(
                 .cast::<u8>()
                 .copy_from(std::ptr::with_exposed_provenance(address), size)
         };
+        // clang relies on the caller to extend a narrow integer.
+        if values.has(index, VALUE_IS_SIGNED) {
+            let unused = u64::BITS - 8 * size.max(1) as u32;
+            *slot = ((*slot << unused).cast_signed() >> unused).cast_unsigned();
+        }
     }
     let ([a, b, c, d, e, f], [g, h, i, j, k, l, m, n]) = (words, floats.map(f64::from_bits));
     // SAFETY: the caller's promise. By the System V convention, a function ignores what it does not take.
