@@ -54,7 +54,12 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
         }
     }
     if chosen.is_empty() {
-        shell::run(cargo().args(["bench", "--locked", "--package", "offramp-tests"]))?;
+        shell::run(cargo().args([
+            "bench",
+            "--locked",
+            "--package=offramp-tests",
+            "--package=offramp-rust-tests",
+        ]))?;
     }
     ensure!(short.is_empty(), "below target: {}", short.join(", "));
     Ok(())

@@ -12,10 +12,8 @@ use syn::{Attribute, Index, ItemFn, Visibility};
 use crate::signature::{Kernel, Parameter, Passing};
 
 /// What `offramp-build` tells the compiler: the library's name, a space, and the symbol of its images.
+/// If it could build none, it says `!` and why.
 const IMAGES: &str = "OFFRAMP_GPU_IMAGES";
-
-/// What it says instead when it could build none.
-const NO_IMAGES: &str = "OFFRAMP_NO_GPU_IMAGES";
 
 /// The pieces of generated code that each parameter adds to.
 #[derive(Default)]
@@ -159,6 +157,7 @@ pub fn expand(Kernel { function, parameters }: &Kernel) -> TokenStream {
 fn images() -> TokenStream {
     let (told, this) = (env::var(IMAGES).unwrap_or_default(), env::var("CARGO_CRATE_NAME"));
     let why = match told.split_once(' ') {
+        _ if told.starts_with('!') => &told[1..],
         Some((library, symbol))
             if this.is_ok_and(|this| this == library)
                 && env::var_os("CARGO_BIN_NAME").is_none() =>
@@ -171,10 +170,8 @@ fn images() -> TokenStream {
                 ::core::result::Result::Ok(unsafe { &IMAGES })
             });
         }
-        Some(_) => "only the kernels in a package's library are compiled for GPUs".into(),
-        None => env::var(NO_IMAGES).unwrap_or_else(|_| {
-            "its package has no build script that calls `offramp_build::gpu_images()`".into()
-        }),
+        Some(_) => "only the kernels in a package's library are compiled for GPUs",
+        None => "its package has no build script that calls `offramp_build::gpu_images()`",
     };
     quote!(::core::result::Result::Err(#why))
 }

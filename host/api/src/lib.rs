@@ -49,7 +49,13 @@ pub use host::*;
 /// | `#[shared] &[Atomic<T>; N]` | nothing | change any element of its block's copy |
 ///
 /// Shared memory may be one `Atomic` or nested arrays of them, up to 48 KiB in all. It starts with
-/// unspecified values.
+/// unspecified values. More does not compile:
+///
+/// ```compile_fail,E0080
+/// # use offramp::device::*;
+/// #[offramp::kernel]
+/// fn greedy(_: &Thread, #[shared] _all: &[Atomic<f64>; 8192]) {}
+/// ```
 ///
 /// On the host, the function takes the middle column and returns a [`Call`] for [`Device::launch`]. If
 /// the kernel is an `unsafe fn`, so is that.

@@ -25,7 +25,7 @@ pub fn embed_images() -> Result<()> {
         Ok(toolchain) => toolchain,
         Err(why) => {
             let why = format!("no GPU images were built: {why}").replace('\n', " ");
-            println!("cargo::warning={why}\ncargo::rustc-env=OFFRAMP_NO_GPU_IMAGES={why}");
+            println!("cargo::warning={why}\ncargo::rustc-env=OFFRAMP_GPU_IMAGES=!{why}");
             // A file that never exists makes every build try again.
             println!("cargo::rerun-if-changed={}", out.join("never").display());
             return Ok(());

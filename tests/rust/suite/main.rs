@@ -5,8 +5,3 @@ mod devices;
 mod foreign;
 mod host;
 mod packages;
-
-#[test]
-fn races_and_wrong_arguments_do_not_compile() {
-    trybuild::TestCases::new().compile_fail("rejected/*.rs");
-}

@@ -19,17 +19,22 @@ use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
 
 /// Device code from another compiler. It is unloaded when it and all its kernels have been dropped.
 ///
-/// ```no_run
+/// ```
 /// use offramp::{Argument, Grid, Runtime};
 ///
-/// // SAFETY: the file is ours, and `scale` takes a float and a pointer to one for each thread.
+/// # let file = std::env::temp_dir().join(format!("offramp-scale-{}.so", std::process::id()));
+/// # let script = "echo 'void scale(float by, float *x) { *x *= by; }' | cc -shared -x c - -o \"$0\"";
+/// # std::process::Command::new("sh").args(["-c", script]).arg(&file).status().unwrap();
+/// // SAFETY: the file is ours, and has `void scale(float by, float *x)`.
 /// unsafe {
-///     let module = Runtime::new().load_file("scale.ptx")?;
+///     let module = Runtime::new().load_file(&file)?;
 ///     let device = module.best_device()?;
-///     let mut values = device.upload(&[1.0_f32; 256])?;
-///     let arguments = [Argument::value(2.0_f32), Argument::slice_mut(&mut values)];
-///     module.kernel(&device, "scale")?.launch(Grid::new(1, 256), &arguments)?;
+///     let mut x = device.upload(&[3.0_f32])?;
+///     let arguments = [Argument::value(2.0_f32), Argument::slice_mut(&mut x)];
+///     module.kernel(&device, "scale")?.launch(Grid::new(1, 1), &arguments)?;
+///     assert_eq!(x.to_vec()?, [6.0]);
 /// }
+/// # std::fs::remove_file(file).unwrap();
 /// # Ok::<(), offramp::Error>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -11,9 +11,6 @@ fn plain_shared_memory(_: &Thread, #[shared] _all: &mut [f32; 4]) {}
 fn cells_in_shared_memory(_: &Thread, #[shared] _all: &[core::cell::Cell<f32>; 4]) {}
 
 #[kernel]
-fn too_much_shared_memory(_: &Thread, #[shared] _all: &[Atomic<f64>; 8192]) {}
-
-#[kernel]
 fn no_thread(_value: f32) {}
 
 #[kernel]
