@@ -78,6 +78,8 @@ pub fn build_for_host(profile: Profile) -> Result<()> {
         "offramp-jit",
         "--package",
         "offramp-isolation",
+        "--package",
+        "offramp-acpp",
     ]))?;
     for plugin in PLUGINS {
         // A crate that is also built as a Rust library gets no link-time optimisation.
@@ -96,6 +98,7 @@ pub fn build_for_host(profile: Profile) -> Result<()> {
         &folder.join("include/offramp_plugin.h"),
     )?;
     copy(&built.join("libofframp_omptarget.so"), &lib.join(SONAME))?;
+    copy(&built.join("libofframp_acpp.so"), &lib.join("libofframp_acpp.so"))?;
     copy(&built.join("offramp-jit"), &lib.join("offramp/offramp-jit"))?;
     copy(&built.join("offramp-worker"), &lib.join("offramp/offramp-worker"))?;
     for plugin in PLUGINS {

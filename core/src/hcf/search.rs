@@ -34,9 +34,13 @@ pub fn embedded(data: &[u8]) -> Vec<Embedded<'_>> {
         // The text has no NUL, and the marker is also in programs as a string of its own.
         let text: usize = done + memchr::memrchr(0, &data[done..marker]).map_or(0, |nul| nul + 1);
         done = marker + MARKER.len();
-        let Some(offset) = ids.find(&data[text..marker]).map(|distance| text + distance) else {
-            continue;
+        let has_number = |&start: &usize| {
+            let rest: &[u8] = &data[start + ids.needle().len()..marker];
+            let digits: usize = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            digits > 0 && rest.get(digits).is_some_and(u8::is_ascii_whitespace)
         };
+        let mut starts = ids.find_iter(&data[text..marker]).map(|distance| text + distance);
+        let Some(offset) = starts.find(has_number) else { continue };
         let extent =
             parse_header(&data[offset..marker]).and_then(|it| it.extent(data.len() - done));
         done += extent.as_ref().unwrap_or(&0);

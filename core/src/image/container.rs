@@ -4,7 +4,8 @@ use alloc::vec::Vec;
 
 use super::ImageError;
 
-const MAGIC: [u8; 4] = [0x10, 0xFF, 0x10, 0xAD];
+/// What a container starts with.
+pub const MAGIC: [u8; 4] = [0x10, 0xFF, 0x10, 0xAD];
 const HEADER_SIZE: usize = 32;
 const ENTRY_SIZE: usize = 40;
 const OFFLOAD_KIND_NONE: u16 = 0;
@@ -19,6 +20,8 @@ pub struct Member<'a> {
     pub triple: &'a str,
     /// Its architecture, or nothing.
     pub arch: &'a str,
+    /// What made it, or nothing.
+    pub producer: &'a str,
 }
 
 /// A parsed container.
@@ -61,7 +64,8 @@ pub fn parse(bytes: &[u8]) -> Result<Container<'_>, ImageError> {
             pair.map_or("", |pair| text(bytes, word(pair, 8)))
         };
         let image = part(bytes, word(entry, 24), word(entry, 32), "image")?;
-        members.push(Member { image, triple: value("triple"), arch: value("arch") });
+        let (triple, arch, producer) = (value("triple"), value("arch"), value("producer"));
+        members.push(Member { image, triple, arch, producer });
     }
     Ok(Container { members, size })
 }

@@ -111,6 +111,12 @@ impl Registry {
         self.objects.by_id.get(&id).map(|found| (found.library, &found.unit))
     }
 
+    /// The objects, in the order of registration.
+    pub fn objects(&self) -> Vec<(LibraryId, Arc<Unit>)> {
+        let all = self.objects.by_id.values().map(|found| (found.library, Arc::clone(&found.unit)));
+        all.collect::<BTreeMap<LibraryId, Arc<Unit>>>().into_iter().collect()
+    }
+
     /// The images that export `symbol`, in the order of registration. The first provides it.
     pub fn providers_of(&self, symbol: &str) -> &[Provider] {
         self.objects.providers.get(symbol).map_or(&[], |providers| providers)

@@ -177,7 +177,7 @@ fn code_compiled_ahead_of_time_is_listed_by_its_target() {
 
 #[test]
 fn objects_are_found_among_other_data() {
-    let (whole, lone) = (file(TEXT), format!("object-id\0{MARKER}\0junk"));
+    let (whole, lone) = (file(TEXT), format!("object-id={MARKER}\0junk"));
     let data =
         [lone.as_bytes(), &whole, b"\0", &edited("start=2", "start"), b"\0", &whole].concat();
     let found = hcf::embedded(&data);

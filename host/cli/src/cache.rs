@@ -42,7 +42,10 @@ pub fn run(action: Action) -> Result<ExitCode> {
             }
         }
         Action::Clear => {
-            ensure!(!cache.is_read_only, "OFFRAMP_CACHE_READ_ONLY is set");
+            ensure!(
+                !cache.is_read_only,
+                "OFFRAMP_CACHE_READ_ONLY or ACPP_RT_NO_JIT_CACHE_POPULATION is set"
+            );
             text = format!(
                 "{} entries removed\n",
                 cache.clear().with_context(|| format!("cannot clear {folder}"))?

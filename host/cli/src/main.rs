@@ -4,6 +4,7 @@ mod cache;
 mod check;
 mod devices;
 mod flags;
+mod inspect;
 mod installation;
 mod run;
 
@@ -43,6 +44,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show what device code files hold
+    Inspect(inspect::Request),
     /// Print the compiler flags that build a program for a device
     Flags(flags::Choice),
     /// Look after the JIT's cache
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
         Command::Devices { selection, json } => {
             devices::list(&installation, &selection.plugins, json)
         }
+        Command::Inspect(request) => inspect::run(&installation, &request),
         Command::Flags(choice) => print(&(flags::line(&installation, &choice)? + "\n")),
         Command::Cache(action) => cache::run(action),
     });

@@ -19,6 +19,13 @@ const EXTENSION: &str = "entry";
 /// What a file is called until it is whole. One that a crash leaves behind is evicted like an entry.
 const UNFINISHED_PREFIX: &str = "unfinished-";
 
+/// Offramp's own, and AdaptiveCpp's under its present and former names.
+const READ_ONLY_VARIABLES: [&str; 3] = [
+    "OFFRAMP_CACHE_READ_ONLY",
+    "ACPP_RT_NO_JIT_CACHE_POPULATION",
+    "HIPSYCL_RT_NO_JIT_CACHE_POPULATION",
+];
+
 const DEFAULT_CAP: u64 = 1 << 30;
 
 /// A hash of everything that a result depends on.
@@ -135,8 +142,9 @@ impl Cache {
             folder: std::path::absolute(folder).ok()?,
             cap: setting("OFFRAMP_CACHE_SIZE", "a size such as 500M", size, warn)
                 .unwrap_or(DEFAULT_CAP),
-            is_read_only: setting("OFFRAMP_CACHE_READ_ONLY", "a boolean", boolean, warn)
-                .unwrap_or(false),
+            is_read_only: READ_ONLY_VARIABLES
+                .iter()
+                .any(|name| setting(name, "a boolean", boolean, warn) == Some(true)),
         })
     }
 

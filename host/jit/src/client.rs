@@ -90,7 +90,11 @@ impl Jit {
         Ok(compiled)
     }
 
-    fn ask<T: DeserializeOwned>(&self, job: Job<'_>, description: &str) -> Result<T, String> {
+    pub(crate) fn ask<T: DeserializeOwned>(
+        &self,
+        job: Job<'_>,
+        description: &str,
+    ) -> Result<T, String> {
         let is_small = matches!(job, Job::Symbols(_));
         let mut tools =
             vec![self.compiler.clone(), self.llvm.library.clone(), self.llvm.linker.clone()];

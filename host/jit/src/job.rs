@@ -83,6 +83,10 @@ pub enum Job<'a> {
     Symbols(#[serde(borrow)] &'a Bytes),
     /// A [`Compiled`] image, given the vendor's math library or why there is none.
     Compile(#[serde(borrow)] Compilation<'a>, Result<Vec<PathBuf>, String>),
+    /// The [`Outline`](crate::outline::Outline) of this bitcode.
+    Outline(#[serde(borrow)] &'a Bytes),
+    /// A SYCL kernel, [`Lowered`](crate::sycl::Lowered).
+    Lower(#[serde(borrow)] crate::sycl::Lowering<'a>),
 }
 
 /// What the compiler reads from its standard input.

@@ -5,13 +5,16 @@
 
 #![warn(missing_docs)]
 
+mod builtins;
 pub mod cache;
 mod client;
 mod compiler;
 pub mod embedded;
 mod job;
 pub mod kept;
+pub mod outline;
 pub mod simulated;
+pub mod sycl;
 pub mod toolkits;
 
 pub use client::Jit;

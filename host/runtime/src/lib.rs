@@ -21,10 +21,12 @@ mod loader_index;
 mod loading;
 mod lock;
 mod narration;
+mod objects;
 mod plugins;
 mod process;
 mod report;
 mod runtime;
+mod sections;
 mod starting;
 mod variables;
 
@@ -37,6 +39,7 @@ pub mod internal {
     pub use crate::error::{Error, Result};
     pub use crate::event::{Detail, Event, KernelRun, Observer, Phase};
     pub use crate::fork::ForkGuard;
+    pub use crate::objects::{ListObjects, VisitObject, dump_object};
     pub use crate::process::{LoadedObject, read_constant_string};
     pub use crate::report::Skipped;
     pub use crate::runtime::{MAX_DEVICES, Runtime};

@@ -40,13 +40,45 @@ impl LoadedObject {
     pub fn holding(address: HostAddr) -> Option<Self> {
         ask_holder(address, |object| {
             segment_holding(object, address)?;
-            let segments: Vec<HostRange> = readable_segments(object).collect();
-            let range = segments.iter().copied().reduce(HostRange::hull)?;
-            // SAFETY: the loader's record has a name, which lives for this callback.
-            let name = unsafe { CStr::from_ptr(object.dlpi_name) }.into();
-            let (bias, constructors) = (object.dlpi_addr as usize, constructor_count(object));
-            Some(Self { name, bias, range, segments, constructors })
+            Self::of(object)
         })
+    }
+
+    /// Every loaded object. This does not take the loader lock.
+    pub(crate) fn all() -> Vec<Self> {
+        let mut all: Vec<Self> = Vec::new();
+        find_object(|object| {
+            all.extend(Self::of(object));
+            None::<()>
+        });
+        all
+    }
+
+    fn of(object: &libc::dl_phdr_info) -> Option<Self> {
+        let segments: Vec<HostRange> = readable_segments(object).collect();
+        let range = segments.iter().copied().reduce(HostRange::hull)?;
+        // SAFETY: the loader's record has a name, which lives as long as the record.
+        let name = unsafe { CStr::from_ptr(object.dlpi_name) }.into();
+        let (bias, constructors) = (object.dlpi_addr as usize, constructor_count(object));
+        Some(Self { name, bias, range, segments, constructors })
+    }
+
+    /// Waits for any other thread's `dlopen` or `dlclose`, and says whether the object is still there.
+    /// If so it is relocated. Opening it would pin it, but would also run its constructors early.
+    pub(crate) fn is_settled(&self) -> bool {
+        lock::debug_assert_none_held();
+        let mut found = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
+        // SAFETY: `dladdr` takes any address, and only writes the record.
+        unsafe { libc::dladdr(ptr::without_provenance(self.range.start().0), found.as_mut_ptr()) };
+        Self::holding(self.range.start()).as_ref() == Some(self)
+    }
+
+    /// Whether `address` is in one of the object's executable segments.
+    pub(crate) fn is_code(&self, address: HostAddr) -> bool {
+        let holds = |object: &libc::dl_phdr_info| {
+            segments_with(object, libc::PF_X).any(|it| it.contains(address)).then_some(())
+        };
+        self.range.contains(address) && ask_holder(address, holds).is_some()
     }
 
     /// A path that opens the object's file, unless that has been replaced.
@@ -62,6 +94,11 @@ impl LoadedObject {
 
     /// What the host's copy of this object gets when it imports `name`.
     pub(crate) fn binding(object: Option<&Self>, name: &CStr) -> Option<HostAddr> {
+        Self::symbol_of(object.map_or(c"", |object| &object.name), name)
+    }
+
+    /// The address of `name` in the global scope, or else in `library` if that is loaded.
+    pub(crate) fn symbol_of(library: &CStr, name: &CStr) -> Option<HostAddr> {
         lock::debug_assert_none_held();
         let look_in = |path: *const libc::c_char| {
             // SAFETY: with RTLD_NOLOAD nothing new is loaded, and the handle is closed once.
@@ -76,7 +113,8 @@ impl LoadedObject {
                 address.filter(|address| !address.is_null()).map(|address| HostAddr::of(address))
             }
         };
-        look_in(ptr::null()).or_else(|| look_in(object?.name.as_ptr()))
+        look_in(ptr::null())
+            .or_else(|| look_in(Some(library).filter(|it| !it.is_empty())?.as_ptr()))
     }
 }
 
@@ -109,6 +147,16 @@ pub fn read_constant_string(address: HostAddr) -> Option<String> {
     })
 }
 
+/// A copy of `range`, if one segment of a loaded object holds it.
+pub(crate) fn read_constant(range: HostRange) -> Option<Vec<u8>> {
+    ask_holder(range.start(), |object| {
+        segment_holding(object, range.start()).filter(|segment| segment.covers(range))?;
+        let start = ptr::with_exposed_provenance::<u8>(range.start().0);
+        // SAFETY: the range lies in a readable segment, which cannot be unmapped during this callback.
+        Some(unsafe { slice::from_raw_parts(start, range.len()) }.into())
+    })
+}
+
 fn headers(object: &libc::dl_phdr_info) -> &[libc::Elf64_Phdr] {
     // SAFETY: the loader's record points to this many program headers.
     unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) }
@@ -131,10 +179,14 @@ fn constructor_count(object: &libc::dl_phdr_info) -> usize {
 }
 
 fn readable_segments(object: &libc::dl_phdr_info) -> impl Iterator<Item = HostRange> {
-    let is_readable = |header: &&libc::Elf64_Phdr| {
-        header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_R != 0
+    segments_with(object, libc::PF_R)
+}
+
+fn segments_with(object: &libc::dl_phdr_info, access: u32) -> impl Iterator<Item = HostRange> {
+    let allows = move |header: &&libc::Elf64_Phdr| {
+        header.p_type == libc::PT_LOAD && header.p_flags & access != 0
     };
-    headers(object).iter().filter(is_readable).filter_map(|header| {
+    headers(object).iter().filter(allows).filter_map(|header| {
         let start = HostAddr(object.dlpi_addr.wrapping_add(header.p_vaddr) as usize);
         HostRange::new(start, header.p_memsz as usize).ok()
     })

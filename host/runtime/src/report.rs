@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use offramp_core::image::Image;
 use offramp_core::registry::Library;
 use offramp_plugin::Driver;
 
-use crate::plugins::{Candidate, Plugin};
+use crate::device::Device;
+use crate::plugins::{Candidate, Plugin, view};
 use crate::runtime::Runtime;
 use crate::starting::{best_image, is_recognized};
 
@@ -109,5 +111,12 @@ fn explain_refusals(plugin: &Plugin, driver: &Driver, library: &Library, lines: 
                 }
             }
         }
+    }
+}
+
+impl Device {
+    /// Whether the device could run this image.
+    pub fn accepts(&self, image: &Image) -> bool {
+        is_recognized(self.driver(), image) && self.driver().rank(self.index, &view(image)).is_ok()
     }
 }

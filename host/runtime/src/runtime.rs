@@ -32,6 +32,7 @@ pub(crate) struct State {
     /// The library of each host object, by the object's first address.
     pub(crate) by_object: BTreeMap<HostAddr, LibraryId>,
     pub(crate) retirements: Retirements,
+    pub(crate) mirror: crate::objects::Mirror,
     /// Which plugin, by position, has been told of which library.
     pub(crate) announced: HashSet<(u64, usize)>,
 }

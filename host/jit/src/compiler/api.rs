@@ -137,6 +137,34 @@ functions! {
     BuildRetVoid(Ref) -> Ref;
     BuildUnreachable(Ref) -> Ref;
 
+    VerifyModule(Ref, u32, Message) -> i32;
+    WriteBitcodeToMemoryBuffer(Ref) -> Ref;
+    StripModuleDebugInfo(Ref) -> i32;
+    SetModuleInlineAsm2(Ref, Text, usize);
+    GetNamedMetadataNumOperands(Ref, Text) -> u32;
+    GetNamedMetadataOperands(Ref, Text, *mut Ref);
+    GetMDString(Ref, *mut u32) -> *const u8;
+    GetMDKindID(*const u8, u32) -> u32;
+    MDNode(*mut Ref, u32) -> Ref;
+    SetMetadata(Ref, u32, Ref);
+    ValueAsMetadata(Ref) -> Ref;
+    ReplaceMDNodeOperandWith(Ref, u32, Ref);
+    CreateEnumAttribute(Ref, u32, u64) -> Ref;
+    AddAttributeAtIndex(Ref, u32, Ref);
+    RemoveEnumAttributeAtIndex(Ref, u32, u32);
+    SetPersonalityFn(Ref, Ref);
+    GetAlignment(Ref) -> u32;
+    GetAllocatedType(Ref) -> Ref;
+    GetCalledFunctionType(Ref) -> Ref;
+    GetReturnType(Ref) -> Ref;
+    TypeIsSized(Ref) -> i32;
+    PrintTypeToString(Ref) -> Text;
+    ConstAddrSpaceCast(Ref, Ref) -> Ref;
+    InstructionEraseFromParent(Ref);
+    BuildArrayAlloca(Ref, Ref, Ref, Text) -> Ref;
+    BuildPointerCast(Ref, Ref, Ref, Text) -> Ref;
+    BuildRet(Ref, Ref) -> Ref;
+
     GetTargetFromTriple(Text, *mut Ref, Message) -> i32;
     CreateTargetMachine(Ref, Text, Text, Text, u32, u32, u32) -> Ref;
     CreateTargetDataLayout(Ref) -> Ref;

@@ -23,12 +23,12 @@ fn vendor(module: Module) -> Result<Vendor> {
 }
 
 /// The GPU that the module was built for.
-fn processor(module: Module) -> Option<String> {
+pub fn processor(module: Module) -> Option<String> {
     module.functions().into_iter().find_map(|function| function.setting("target-cpu"))
 }
 
 /// What the module uses and another image would have to define.
-fn imports(module: Module) -> Vec<Value> {
+pub fn imports(module: Module) -> Vec<Value> {
     let is_import = |symbol: &Value| {
         symbol.is_declaration()
             && !symbol.users().is_empty()
@@ -256,7 +256,7 @@ fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
         .into())
 }
 
-fn link_shared(linker: &Path, object: &[u8], options: &[&str]) -> Result<Vec<u8>> {
+pub fn link_shared(linker: &Path, object: &[u8], options: &[&str]) -> Result<Vec<u8>> {
     // Standard input and output spare the need for a folder to write in.
     let mut input =
         fs::File::from(rustix::fs::memfd_create("object", rustix::fs::MemfdFlags::CLOEXEC)?);

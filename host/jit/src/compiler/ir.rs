@@ -18,11 +18,15 @@ pub mod linkage {
 }
 
 pub mod opcode {
+    pub const INVOKE: u32 = 5;
     pub const ADD: u32 = 8;
+    pub const REAL_REMAINDER: u32 = 19;
     pub const XOR: u32 = 25;
+    pub const ALLOCATE: u32 = 26;
     pub const LOAD: u32 = 27;
     pub const GET_ELEMENT_POINTER: u32 = 29;
     pub const INT_TO_POINTER: u32 = 40;
+    pub const BIT_CAST: u32 = 41;
     pub const CALL: u32 = 45;
     pub const FENCE: u32 = 55;
     pub const COMPARE_EXCHANGE: u32 = 56;
@@ -51,12 +55,12 @@ pub fn c(text: &str) -> CString {
     CString::new(text).unwrap_or_default()
 }
 
-fn text(start: *const c_char) -> String {
+pub fn text(start: *const c_char) -> String {
     // SAFETY: LLVM returns C strings, and never null here.
     unsafe { CStr::from_ptr(start) }.to_string_lossy().into_owned()
 }
 
-fn bytes(start: *const u8, len: usize) -> Vec<u8> {
+pub fn bytes(start: *const u8, len: usize) -> Vec<u8> {
     // SAFETY: LLVM returns that many bytes.
     if len == 0 { Vec::new() } else { unsafe { slice::from_raw_parts(start, len) }.into() }
 }
@@ -67,7 +71,7 @@ fn chain(first: Ref, next: impl Fn(Ref) -> Ref) -> Vec<Ref> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Module(Ref);
+pub struct Module(pub Ref);
 
 impl Module {
     /// Reads bitcode or text.

@@ -4,11 +4,14 @@
 
 mod api;
 mod compile;
+mod describe;
+mod edit;
 mod intrinsics;
 mod ir;
 mod link;
 mod math;
 mod simulate;
+mod sycl;
 
 use std::io::{self, Read, Write};
 
@@ -27,6 +30,8 @@ fn answer() -> Result<()> {
         Job::Compile(compilation, math) => {
             postcard::to_stdvec(&compile::compile(&compilation, &math, &llvm.linker)?)
         }
+        Job::Outline(image) => postcard::to_stdvec(&describe::outline(image)?),
+        Job::Lower(lowering) => postcard::to_stdvec(&sycl::lower(&lowering, &llvm.linker)?),
     }?;
     Ok(io::stdout().write_all(&[&answer[..], blake3::hash(&answer).as_bytes()].concat())?)
 }

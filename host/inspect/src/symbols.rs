@@ -1,0 +1,243 @@
+//! Listing the kernels, variables and imports of one image.
+
+use object::elf;
+use object::read::elf::Sym;
+use offramp_core::hcf::{self, ParameterKind};
+use offramp_core::image::Format;
+use offramp_core::image::elf::{ENDIAN, Elf};
+use offramp_gpu::code::{Contents, Kind};
+use offramp_jit::outline::{Measured, Outline};
+
+use crate::names::REGION_PREFIX;
+use crate::report::{Global, Image, Import, Kernel, Model, Parameter, Symbol};
+
+/// Reads bitcode, which takes LLVM.
+pub(crate) type Outliner<'a> = &'a dyn Fn(&[u8]) -> Result<Outline, String>;
+
+/// The starts of the names that compilers and device runtimes define for themselves.
+const OWN_PREFIXES: [&str; 12] = [
+    REGION_PREFIX,
+    "__omp_",
+    "__kmpc_",
+    "__llvm_",
+    "__offramp_",
+    "__start_",
+    "__stop_",
+    "__oclc_",
+    "__init_array",
+    "__fini_array",
+    ".",
+    "omp_",
+];
+
+fn is_the_programs(symbol: &str) -> bool {
+    !OWN_PREFIXES.iter().any(|prefix| symbol.starts_with(prefix))
+        && !symbol.ends_with(".kd")
+        && !["_init", "_fini"].contains(&symbol)
+}
+
+impl Image {
+    /// Fills in what the code itself says. A part that cannot be read becomes a warning.
+    pub(crate) fn list(&mut self, outliner: Outliner<'_>) {
+        let outcome = match (Kind::of(&self.bytes), Format::of(&self.bytes)) {
+            _ if self.unit.is_some() && self.format == hcf::Image::BITCODE => {
+                self.list_object(outliner)
+            }
+            (Some(kind), _) => self.list_gpu_code(kind),
+            (None, Format::Bitcode) => {
+                self.format = "bitcode".into();
+                outliner(&self.bytes).map(|outline| self.list_bitcode(outline))
+            }
+            (None, Format::Elf) => self.list_shared_object(),
+            (None, other) => {
+                if self.format.is_empty() {
+                    self.format = if other == Format::SpirV { "spir-v" } else { "unknown" }.into();
+                }
+                Err("Offramp does not read its format".into())
+            }
+        };
+        self.warnings.extend(outcome.err());
+        let is_region = |kernel: &Kernel| kernel.names.symbol.starts_with(REGION_PREFIX);
+        if self.model == Model::Other && self.kernels.iter().any(is_region) {
+            self.model = Model::OpenMP;
+        }
+    }
+
+    fn add_kernel(&mut self, symbol: &str, parameters: Option<Vec<Parameter>>) {
+        // Only Rust's kernels have this in their names, and a bare image has no container to say so.
+        if self.model == Model::Other && symbol.contains('$') && !symbol.starts_with('_') {
+            self.model = Model::Rust;
+        }
+        let names = Symbol::of_kernel(symbol, self.model);
+        self.kernels.push(Kernel { names, parameters, ..Kernel::default() });
+    }
+
+    fn add_global(&mut self, symbol: &str, size: usize) {
+        if is_the_programs(symbol) {
+            self.globals.push(Global { names: Symbol::of(symbol), size });
+        }
+    }
+
+    fn add_import(&mut self, symbol: &str, provider: Option<&str>) {
+        self.imports.push(Import { names: Symbol::of(symbol), provider: provider.map(Into::into) });
+    }
+
+    fn list_object(&mut self, outliner: Outliner<'_>) -> Result<(), String> {
+        let unit = self.unit.clone().ok_or("it has no object")?;
+        let mut images = unit.object.images.iter();
+        let own =
+            images.find(|it| Some(&it.name) == self.name.as_ref()).ok_or("it has no entry")?;
+        for kernel in unit.object.kernels_of(own) {
+            let parameter = |parameter: &hcf::Parameter| Parameter {
+                kind: Some(parameter.kind.name()),
+                size: parameter.size as usize,
+                original_index: Some(parameter.original_index),
+                offset: Some(parameter.offset),
+                annotations: parameter.annotations.clone(),
+            };
+            let options = kernel.options.iter().map(|(name, value)| format!("{name}={value}"));
+            self.kernels.push(Kernel {
+                names: Symbol::of_kernel(&kernel.name, Model::Sycl),
+                parameters: Some(kernel.parameters.iter().map(parameter).collect()),
+                host_sizes: kernel.host_sizes.clone(),
+                compile_options: kernel.flags.iter().cloned().chain(options).collect(),
+                ..Kernel::default()
+            });
+        }
+        // Such an entry may not say which image it is for, so the first lists it.
+        let first = unit.object.images.iter().find(|it| it.format == hcf::Image::BITCODE);
+        if first.is_some_and(|first| std::ptr::eq(first, own)) {
+            self.kernels.extend(unit.object.malformed.iter().map(|entry| Kernel {
+                names: Symbol::of_kernel(&entry.name, Model::Sycl),
+                error: Some(entry.cause.clone()),
+                ..Kernel::default()
+            }));
+        }
+        self.exports = own.exports.iter().map(|symbol| Symbol::of(symbol)).collect();
+        own.imports.iter().for_each(|symbol| self.add_import(symbol, None));
+        let outline: Outline = outliner(&self.bytes)?;
+        // The object lists no builtin.
+        for symbol in outline.imports.iter().filter(|it| it.starts_with("__acpp_sscp_")) {
+            self.add_import(symbol, None);
+        }
+        for Measured { name, size } in &outline.variables {
+            self.add_global(name, *size);
+        }
+        self.triple = Some(outline.triple);
+        self.producers.extend(outline.producers);
+        Ok(())
+    }
+
+    fn list_bitcode(&mut self, outline: Outline) {
+        let Outline { triple, processor, producers, kernels, variables, functions, imports } =
+            outline;
+        self.triple.get_or_insert(triple);
+        self.arch = self.arch.take().or(Some(processor).filter(|name| !name.is_empty()));
+        self.producers.extend(producers);
+        for (symbol, parameters) in kernels {
+            let parameter = |Measured { name, size }| {
+                let kind = match name.split(' ').next().unwrap_or_default() {
+                    "ptr" => ParameterKind::Pointer,
+                    "half" | "bfloat" | "float" | "double" => ParameterKind::FloatingPoint,
+                    integer if integer.starts_with('i') => ParameterKind::Integer,
+                    _ => ParameterKind::Other,
+                };
+                Parameter { kind: Some(kind.name()), size, ..Parameter::default() }
+            };
+            self.add_kernel(&symbol, Some(parameters.into_iter().map(parameter).collect()));
+        }
+        variables.iter().for_each(|variable| self.add_global(&variable.name, variable.size));
+        let exports = functions.iter().filter(|symbol| is_the_programs(symbol));
+        self.exports = exports.map(|symbol| Symbol::of(symbol)).collect();
+        for symbol in imports {
+            let starts = |prefixes: &[&str]| prefixes.iter().any(|it| symbol.starts_with(it));
+            let provider = match () {
+                () if starts(&["__nv_", "__ocml_", "__ockl_"]) => Some("the vendor's math library"),
+                () if starts(&["__kmpc_", "omp_", "__llvm_omp_"]) => Some("the OpenMP runtime"),
+                () => None,
+            };
+            self.add_import(&symbol, provider);
+        }
+    }
+
+    fn list_gpu_code(&mut self, kind: Kind) -> Result<(), String> {
+        self.triple.get_or_insert_with(|| kind.vendor().triple().into());
+        self.format = match kind {
+            Kind::Cubin => "cubin",
+            Kind::Ptx => "ptx",
+            Kind::CodeObject => "code-object",
+            Kind::Fatbinary => "fatbinary",
+        }
+        .into();
+        if kind == Kind::Fatbinary {
+            return Ok(());
+        }
+        let Contents { arch, kernels, variables, .. } = Contents::read(&self.bytes)?;
+        self.arch = Some(arch);
+        for (symbol, sizes) in kernels {
+            let parameter = |size: usize| Parameter { size, ..Parameter::default() };
+            self.add_kernel(&symbol, sizes.map(|sizes| sizes.into_iter().map(parameter).collect()));
+        }
+        variables.iter().for_each(|(symbol, size)| self.add_global(symbol, *size));
+        self.producers
+            .extend(Elf::parse(&self.bytes).iter().flat_map(|it| compilers(it, &self.bytes)));
+        Ok(())
+    }
+
+    fn list_shared_object(&mut self) -> Result<(), String> {
+        self.format = "elf".into();
+        let bytes: Vec<u8> = self.bytes.clone();
+        let file = Elf::parse(&bytes).map_err(|why| why.to_string())?;
+        self.producers.extend(compilers(&file, &bytes));
+        let machine = match file.header().e_machine.get(ENDIAN) {
+            elf::EM_X86_64 => Some("x86_64"),
+            elf::EM_AARCH64 => Some("aarch64"),
+            _ => None,
+        };
+        self.arch = self.arch.take().or(machine.map(Into::into));
+        let symbols = file.dynamic_symbols().map_err(|why| why.to_string())?;
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(ENDIAN)) {
+            let name = String::from_utf8_lossy(symbols.symbol_name(ENDIAN, symbol).unwrap_or(b"?"));
+            match symbol.st_type() {
+                elf::STT_FUNC if name.starts_with(REGION_PREFIX) => self.add_kernel(&name, None),
+                elf::STT_OBJECT => self.add_global(&name, symbol.st_size(ENDIAN) as usize),
+                _ => {}
+            }
+        }
+        self.kernels.sort_by(|a, b| a.names.symbol.cmp(&b.names.symbol));
+        // The runtime binds hidden functions too, so they count as exports.
+        let definitions = file.definitions().map_err(|why| why.to_string())?;
+        let names = definitions.iter().filter(|it| !it.is_static);
+        let mut names: Vec<_> = names.map(|it| String::from_utf8_lossy(it.name)).collect();
+        names.sort();
+        names.dedup();
+        let globals: std::collections::HashSet<&str> =
+            self.globals.iter().map(|global| global.names.symbol.as_str()).collect();
+        let is_function = |name: &str| is_the_programs(name) && !globals.contains(name);
+        let is_start_up = |name: &str| {
+            name.starts_with('_') && !name.starts_with("_Z") && !name.starts_with("_Q")
+        };
+        let functions = names.iter().filter(|name| is_function(name) && !is_start_up(name));
+        self.exports = functions.map(|name| Symbol::of(name)).collect();
+        for import in file.imports().map_err(|why| why.to_string())? {
+            if !(import.is_system && import.is_weak) {
+                let provider = import.is_system.then_some("the system's libraries");
+                self.add_import(&String::from_utf8_lossy(import.name), provider);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The compilers that an ELF file's comments name.
+fn compilers(file: &Elf<'_>, bytes: &[u8]) -> Vec<String> {
+    use object::read::elf::SectionHeader;
+    let section = file.sections().section_by_name(ENDIAN, b".comment");
+    let comments = section.and_then(|(_, section)| section.data(ENDIAN, bytes).ok());
+    let comments = comments.unwrap_or_default().split(|&byte| byte == 0);
+    comments
+        .map(String::from_utf8_lossy)
+        .filter(|it| it.contains(" version "))
+        .map(Into::into)
+        .collect()
+}

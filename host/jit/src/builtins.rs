@@ -1,0 +1,125 @@
+//! Expanding the templates of SYCL's builtins, as their crate describes them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::mem::offset_of;
+
+use offramp_device_protocol::native::{Block, WHOLE_BLOCK};
+use offramp_device_protocol::{CONSOLE_CAPACITY, Console, SERVICES, Services};
+use offramp_device_sycl::{AMD, COMMON, CPU, NVIDIA};
+
+use crate::Vendor;
+use crate::sycl::{Destination, MAX_GROUP};
+
+type Bindings = Vec<(String, String)>;
+
+/// The definitions for one destination. Each is a template, and what to put in it.
+pub(crate) struct Library {
+    templates: Vec<String>,
+    definitions: HashMap<String, (usize, Bindings)>,
+}
+
+impl Library {
+    pub(crate) fn of(destination: &Destination) -> Self {
+        let own: &[&str] = match destination {
+            Destination::Cpu(_) => CPU,
+            Destination::Gpu(Vendor::Nvidia, _) => NVIDIA,
+            Destination::Gpu(Vendor::Amd, _) => AMD,
+        };
+        let text: String = [own, COMMON].concat().join("\n\n");
+        let lets = text.lines().filter_map(|line| line.strip_prefix("; let ")?.split_once('='));
+        let mut settings: Bindings = layout(destination);
+        settings.extend(lets.map(|(name, value)| (name.trim().into(), value.trim().into())));
+        let mut library = Self { templates: Vec::new(), definitions: HashMap::new() };
+        for paragraph in fill(&text, &settings).split("\n\n") {
+            let (comments, code): (Vec<&str>, Vec<&str>) =
+                paragraph.lines().partition(|line| line.starts_with(';'));
+            let Some(heading) = code.iter().find(|line| line.contains('@')) else { continue };
+            for bindings in repetitions(&comments) {
+                let name: Option<String> =
+                    names_in(&fill(heading, &bindings)).next().map(Into::into);
+                let definition = (library.templates.len(), bindings);
+                library.definitions.insert(name.unwrap_or_default(), definition);
+            }
+            library.templates.push(code.join("\n"));
+        }
+        library
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.definitions.contains_key(name)
+    }
+
+    /// The definitions of those of `wanted` that there are, and of all that they use.
+    pub(crate) fn text(&self, mut wanted: Vec<String>) -> String {
+        let (mut text, mut done) = (String::new(), BTreeSet::<String>::new());
+        while let Some(name) = wanted.pop() {
+            if let Some((template, bindings)) = self.definitions.get(&name)
+                && done.insert(name)
+            {
+                let definition: String = fill(&self.templates[*template], bindings);
+                wanted.extend(names_in(&definition).map(String::from));
+                text.extend([&definition, "\n"]);
+            }
+        }
+        text
+    }
+}
+
+/// What the templates must agree on with the protocol.
+fn layout(destination: &Destination) -> Bindings {
+    let numbers: [(&str, usize); 14] = [
+        ("SUB_GROUP", destination.sub_group_size() as usize),
+        ("MAX_GROUP", MAX_GROUP as usize),
+        ("WHOLE_BLOCK", WHOLE_BLOCK as usize),
+        ("BLOCK_SIZE", size_of::<Block>()),
+        ("INDEX_OFFSET", offset_of!(Block, index)),
+        ("COUNT_OFFSET", offset_of!(Block, count)),
+        ("SIZE_OFFSET", offset_of!(Block, size)),
+        ("SHARED_OFFSET", offset_of!(Block, shared)),
+        ("MEET_OFFSET", offset_of!(Block, meet)),
+        ("SERVICES_SIZE", size_of::<Services>()),
+        ("CONSOLE_OFFSET", offset_of!(Services, console)),
+        ("CONSOLE_CAPACITY", CONSOLE_CAPACITY),
+        ("USED_OFFSET", offset_of!(Console, used)),
+        ("OUTPUT_OFFSET", offset_of!(Console, output)),
+    ];
+    let numbers = numbers.map(|(name, number)| (name.into(), number.to_string()));
+    numbers.into_iter().chain([("SERVICES".into(), SERVICES.to_string_lossy().into())]).collect()
+}
+
+/// In order, so a value may mention a later name.
+fn fill(template: &str, bindings: &Bindings) -> String {
+    let put = |text: String, (name, value): &(String, String)| {
+        text.replace(&format!("${{{name}}}"), value)
+    };
+    bindings.iter().fold(template.into(), put)
+}
+
+fn repetitions(comments: &[&str]) -> Vec<Bindings> {
+    let (mut finished, mut current): (Vec<Bindings>, Vec<Bindings>) =
+        (Vec::new(), vec![Vec::new()]);
+    for comment in comments {
+        let words: Vec<&str> = comment.split(' ').collect();
+        let [";", keyword @ ("for" | "or"), names, "in", tuples @ ..] = &words[..] else {
+            continue;
+        };
+        if *keyword == "or" {
+            finished.append(&mut current);
+            current.push(Vec::new());
+        }
+        let extended = |earlier: &Bindings, tuple: &str| -> Bindings {
+            let added = names.split(',').map(String::from).zip(tuple.split(',').map(String::from));
+            earlier.iter().cloned().chain(added).collect()
+        };
+        current = (current.iter())
+            .flat_map(|earlier| tuples.iter().map(|tuple| extended(earlier, tuple)))
+            .collect();
+    }
+    finished.append(&mut current);
+    finished
+}
+
+fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    let ends_name = |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.';
+    text.split('@').skip(1).filter_map(move |rest| rest.split(ends_name).next())
+}

@@ -1,0 +1,80 @@
+//! Making a kernel the body of a loop over a block's work items, in a shared object.
+
+use std::path::Path;
+
+use offramp_device_protocol::native::ENTRY_PREFIX;
+
+use super::{HOST_TRIPLE, supply};
+use crate::compiler::Result;
+use crate::compiler::api::llvm;
+use crate::compiler::compile::link_shared;
+use crate::compiler::ir::{Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
+use crate::sycl::Destination;
+
+/// These three are in `device-rt/sycl/cpu.ll`.
+const ENTRY: &str = "offramp.entry";
+const KERNEL: &str = "offramp.kernel";
+const ITEM: &str = "offramp.item";
+
+/// The image names the system's libraries itself, since the program may not have loaded them.
+const LINK_OPTIONS: &str = "-L/lib/x86_64-linux-gnu -L/usr/lib64 -L/lib64 -L/usr/lib --as-needed \
+    -l:libm.so.6 -l:libc.so.6 -l:libgcc_s.so.1 -l:ld-linux-x86-64.so.2 --allow-shlib-undefined";
+
+pub fn finish(
+    module: Module,
+    kernel: Value,
+    destination: &Destination,
+    linker: &Path,
+) -> Result<Vec<u8>> {
+    let machine = Machine::new(HOST_TRIPLE, destination.processor(), "", 2)?;
+    let name: String = format!("{ENTRY_PREFIX}{}", kernel.name());
+    let unresolved = supply::builtins(module, destination, &[ENTRY])?;
+    let (Some(entry), Some(body)) = (module.function(ENTRY), module.function(KERNEL)) else {
+        return Err("the CPU's entry point is missing".into());
+    };
+    body.replace_with(call_with_values(module, kernel));
+    kernel.set_linkage(linkage::INTERNAL);
+    entry.rename(&name);
+    entry.export();
+    // A block runs wholly on one thread of the host.
+    for variable in module.variables() {
+        if variable.address_space() == SHARED_MEMORY {
+            llvm!(SetThreadLocal(variable.0, 1));
+        }
+    }
+    // The entry point's one variable, which inlining will put others beside.
+    let item: Value = entry.instructions()[0];
+    machine.run("always-inline,globaldce", module)?;
+    for call in module.function(ITEM).map(supply::calls_of).unwrap_or_default() {
+        if call.function() != entry {
+            return Err("it uses its work item's builtins in a recursive or indirect call".into());
+        }
+        call.replace_with(item);
+        llvm!(InstructionEraseFromParent(call.0));
+    }
+    // Items run in turn here, so nothing converges, and loops may be vectorised.
+    module.functions().into_iter().for_each(|function| function.remove_attribute("convergent"));
+    machine.run("default<O3>", module)?;
+    unresolved.refuse(module)?;
+    let options: Vec<&str> = LINK_OPTIONS.split_whitespace().collect();
+    link_shared(linker, &machine.emit(module, Output::Object)?, &options)
+}
+
+/// A function that takes the address of each of the kernel's values, and calls it.
+fn call_with_values(module: Module, kernel: Value) -> Value {
+    let (caller, builder) = module.define("offramp.call", Type::procedure(&[Type::pointer()]));
+    caller.set_linkage(linkage::INTERNAL);
+    caller.add_attribute(None, "alwaysinline");
+    let argument = |(index, parameter): (usize, Value)| {
+        let address: Value = builder.load_element(Type::pointer(), caller.parameters()[0], index);
+        let value: Value = builder.load(parameter.type_of(), address);
+        llvm!(SetAlignment(value.0, 1));
+        // This lets both loads move out of the loop.
+        [address, value].into_iter().for_each(|load| load.mark("invariant.load"));
+        value
+    };
+    let arguments: Vec<Value> = kernel.parameters().into_iter().enumerate().map(argument).collect();
+    builder.call(kernel, &arguments);
+    builder.finish();
+    caller
+}

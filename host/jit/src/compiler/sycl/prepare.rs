@@ -1,0 +1,71 @@
+//! Joining an image with its providers, and removing what ties them to a host program.
+
+use std::ptr::null_mut;
+
+use crate::compiler::api::llvm;
+use crate::compiler::ir::{Module, Type, Value, linkage};
+use crate::compiler::{Result, link};
+use crate::sycl::Lowering;
+
+const LISTS: [&str; 5] = [
+    "llvm.global_ctors",
+    "llvm.global_dtors",
+    "llvm.used",
+    "llvm.compiler.used",
+    "llvm.global.annotations",
+];
+
+pub fn joined(job: &Lowering<'_>) -> Result<Module> {
+    let module: Module = read(job.image)?;
+    // Unrelated objects repeat names, and a provider's must not displace the image's own.
+    for function in module.functions() {
+        if !function.is_declaration() && !function.is_local() {
+            function.set_linkage(linkage::EXTERNAL);
+        }
+    }
+    for provider in &job.providers {
+        let provider = read(provider).map_err(|why| format!("in a library that it uses, {why}"))?;
+        link::link_weakly(module, provider)?;
+    }
+    // Code for a program would reach its thread-local variables in a way that no library may.
+    module.clear_flag("PIE Level");
+    Ok(module)
+}
+
+fn read(bitcode: &[u8]) -> Result<Module> {
+    let module = Module::parse(bitcode)?;
+    let triple: String = module.triple();
+    if module.size_of(Type::pointer()) != 8 {
+        return Err(format!("the bitcode is for `{triple}`, whose pointers are not 8 bytes").into());
+    }
+    llvm!(StripModuleDebugInfo(module.0));
+    llvm!(SetModuleInlineAsm2(module.0, c"".as_ptr(), 0));
+    LISTS.into_iter().filter_map(|name| module.variable(name)).for_each(Value::delete);
+    Ok(module)
+}
+
+/// The host's compiler knew nothing of barriers, so any function may hold one.
+pub fn make_inlinable(module: Module) {
+    for function in module.functions() {
+        if function.name().starts_with("llvm.") {
+            continue;
+        }
+        function.forget_processor();
+        for name in ["noinline", "optnone", "ssp", "sspstrong", "sspreq"] {
+            function.remove_attribute(name);
+        }
+        function.add_attribute(None, "nounwind");
+        if !function.is_declaration() {
+            function.add_attribute(None, "alwaysinline");
+        }
+        if !function.is_declaration() || function.attribute(None, "memory").is_none() {
+            function.add_attribute(None, "convergent");
+        }
+    }
+}
+
+pub fn forget_exceptions(module: Module) {
+    for function in module.functions().into_iter().filter(|it| !it.is_declaration()) {
+        llvm!(SetPersonalityFn(function.0, null_mut()));
+    }
+}

@@ -1,0 +1,177 @@
+//! Lowering one kernel of an HCF object, whose bitcode is for no device yet, to an ordinary image.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+
+use crate::builtins::Library;
+use crate::toolkits::{vendor_of, warp_size_of};
+use crate::{Jit, Job, Vendor};
+
+/// The most work items in a group.
+pub const MAX_GROUP: u32 = 1024;
+
+/// What a kernel is lowered for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Destination {
+    /// A shared object for the `cpu` plugin, for a level such as `x86-64-v3`.
+    Cpu(String),
+    /// Bitcode with a real kernel, for an architecture such as `sm_80` or `gfx90a`.
+    Gpu(Vendor, String),
+}
+
+impl Destination {
+    /// This machine's processor. The level is in the cache's key, so machines can share a home.
+    pub fn host() -> Self {
+        macro_rules! has {
+            ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+        }
+        let levels = [
+            ("x86-64", true),
+            ("x86-64-v2", has!("sse4.2" "ssse3" "popcnt" "cmpxchg16b")),
+            ("x86-64-v3", has!("avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe")),
+            ("x86-64-v4", has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl")),
+        ];
+        let best = levels.iter().take_while(|(_, is_there)| *is_there).last();
+        Self::Cpu(best.unwrap_or(&levels[0]).0.into())
+    }
+
+    /// What suits a device with this plugin and architecture, if anything does.
+    pub fn of_device(plugin: &str, arch: &str) -> Option<Self> {
+        // The simulator takes either vendor's code, unless this says which.
+        let chosen = || std::env::var("OFFRAMP_SIM_VENDOR").unwrap_or_default();
+        let arch: &str = match arch {
+            // LLVM's plugins launch nothing but OpenMP regions.
+            _ if plugin == "legacy" => return None,
+            "x86_64" => return Some(Self::host()),
+            "bitcode" if chosen().trim().eq_ignore_ascii_case("amd") => "gfx90a",
+            "bitcode" => "sm_70",
+            gpu => gpu,
+        };
+        // A GPU's features matter only to the compilation that follows.
+        Some(Self::Gpu(vendor_of(arch)?, arch.split(':').next()?.into()))
+    }
+
+    /// The processor's name.
+    pub fn processor(&self) -> &str {
+        let (Self::Cpu(name) | Self::Gpu(_, name)) = self;
+        name
+    }
+
+    /// The work items in a sub-group.
+    pub(crate) fn sub_group_size(&self) -> u32 {
+        match self {
+            Self::Cpu(_) => 1,
+            Self::Gpu(_, arch) => warp_size_of(arch),
+        }
+    }
+
+    /// What `jit_reflect_QUERY` gives, in AdaptiveCpp's numbering, or `None` if it is not known.
+    pub(crate) fn reflect(&self, query: &str) -> Option<u64> {
+        let model = |prefix: &str, radix: u32| {
+            let digits = self.processor().trim_start_matches(prefix);
+            let digits = digits.trim_end_matches(|c: char| !c.is_digit(radix));
+            u64::from_str_radix(digits, radix).unwrap_or(0)
+        };
+        let is_cpu: bool = matches!(self, Self::Cpu(_));
+        let (compiler, runtime, vendor, arch) = match self {
+            Self::Cpu(_) => (3, 4, 0, 0),
+            Self::Gpu(Vendor::Nvidia, _) => (1, 0, 4318, model("sm_", 10)),
+            Self::Gpu(Vendor::Amd, _) => (2, 1, 1022, model("gfx", 16)),
+        };
+        Some(match query {
+            "compiler_backend" => compiler,
+            "runtime_backend" => runtime,
+            "target_vendor_id" => vendor,
+            "target_arch" => arch,
+            "target_is_cpu" => is_cpu.into(),
+            "target_is_gpu" => (!is_cpu).into(),
+            "target_has_independent_forward_progress" => {
+                (matches!(self, Self::Gpu(Vendor::Nvidia, _)) && arch >= 70).into()
+            }
+            _ => match query.strip_prefix("knows_")? {
+                known if known.starts_with("knows_") => 0,
+                known => self.reflect(known).is_some().into(),
+            },
+        })
+    }
+
+    /// The value of a builtin that the JIT answers by itself.
+    pub(crate) fn constant(&self, builtin: &str, sizes_fit_in_int: bool) -> Option<u64> {
+        match builtin.strip_prefix(BUILTIN_PREFIX)? {
+            "if_global_sizes_fit_in_int" => Some(sizes_fit_in_int.into()),
+            name => self
+                .reflect(name.strip_prefix("jit_reflect_").or(name.strip_prefix("s2_reflect_"))?),
+        }
+    }
+}
+
+/// What the name of every builtin starts with.
+pub const BUILTIN_PREFIX: &str = "__acpp_sscp_";
+
+/// Tells the builtins that Offramp supplies, which are the same on every device.
+pub fn builtin_test() -> impl Fn(&str) -> bool {
+    let host = Destination::host();
+    let library = Library::of(&host);
+    move |name| {
+        name.starts_with(BUILTIN_PREFIX) && library.has(name)
+            || host.constant(name, false).is_some()
+    }
+}
+
+/// What is known of a parameter before the launch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parameter {
+    /// Its size in the parameter table, which the code must agree with.
+    pub size: usize,
+    /// Whether the table calls it a pointer.
+    pub is_pointer: bool,
+    /// Whether no other parameter reaches what it points to.
+    pub is_restrict: bool,
+    /// The bits of the constant that it becomes. It is still passed.
+    pub value: Option<u64>,
+}
+
+/// One kernel to lower. All of it is in the cache's key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lowering<'a> {
+    /// The bitcode.
+    #[serde(with = "serde_bytes")]
+    pub image: &'a [u8],
+    /// The bitcode of the images that it imports from. The first to define a name provides it.
+    #[serde(borrow)]
+    pub providers: Vec<&'a Bytes>,
+    /// The kernel's symbol.
+    pub kernel: &'a str,
+    /// Its parameters.
+    pub parameters: Vec<Parameter>,
+    /// Whether it was compiled with `global-sizes-fit-in-int`.
+    pub sizes_fit_in_int: bool,
+    /// What to lower it for.
+    pub destination: Destination,
+}
+
+impl<'a> Lowering<'a> {
+    /// Adds the bitcode of another provider.
+    pub fn import_from(&mut self, provider: &'a [u8]) {
+        self.providers.push(Bytes::new(provider));
+    }
+}
+
+/// An image with one kernel, which takes the parameters of the table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lowered {
+    /// An x86-64 shared object, or nvptx64 or amdgcn bitcode.
+    #[serde(with = "serde_bytes")]
+    pub image: Vec<u8>,
+    /// The kernel's name there, which has only the characters that PTX allows.
+    pub kernel: String,
+}
+
+impl Jit {
+    /// Lowers one kernel.
+    pub fn lower(&self, lowering: Lowering<'_>) -> Result<Lowered, String> {
+        let (kernel, processor) = (lowering.kernel, lowering.destination.processor());
+        let description: String = format!("SYCL kernel {kernel:.200} for {processor}");
+        self.ask(Job::Lower(lowering), &description)
+    }
+}
