@@ -6,6 +6,7 @@ mod devices;
 mod flags;
 mod inspect;
 mod installation;
+mod launch;
 mod run;
 
 use std::ffi::OsString;
@@ -46,6 +47,8 @@ enum Command {
     },
     /// Show what device code files hold
     Inspect(inspect::Request),
+    /// Run one kernel of a file, on arrays in .npy files
+    Launch(launch::Request),
     /// Print the compiler flags that build a program for a device
     Flags(flags::Choice),
     /// Look after the JIT's cache
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
             devices::list(&installation, &selection.plugins, json)
         }
         Command::Inspect(request) => inspect::run(&installation, &request),
+        Command::Launch(request) => launch::run(&installation, &request),
         Command::Flags(choice) => print(&(flags::line(&installation, &choice)? + "\n")),
         Command::Cache(action) => cache::run(action),
     });

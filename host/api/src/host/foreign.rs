@@ -13,8 +13,9 @@ use offramp_core::HostAddr;
 use offramp_core::image::{Format, Image, container};
 use offramp_core::registry::{Identity, Library, LibraryId};
 use offramp_gpu::code::Kind;
-use offramp_plugin::table::{VALUE_IS_FLOAT, VALUE_IS_SIGNED};
+use offramp_plugin::table::{Shape, VALUE_IS_FLOAT, VALUE_IS_SIGNED};
 
+use super::sycl::{Objects, Sycl};
 use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
 
 /// Device code from another compiler. It is unloaded when it and all its kernels have been dropped.
@@ -38,7 +39,13 @@ use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
 /// # Ok::<(), offramp::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Module(Arc<Registration>);
+pub struct Module(Arc<Code>);
+
+#[derive(Debug)]
+enum Code {
+    Images(Registration),
+    Objects(Objects),
+}
 
 #[derive(Debug)]
 struct Registration {
@@ -56,25 +63,36 @@ impl Drop for Registration {
 /// A kernel of a [`Module`], loaded on one device.
 #[derive(Clone, Debug)]
 pub struct Kernel {
-    name: String,
-    device: Device,
-    handle: usize,
-    _module: Module,
+    pub(crate) name: String,
+    pub(crate) device: Device,
+    pub(crate) body: Body,
+    pub(crate) _module: Option<Module>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    /// The plugin's handle.
+    Loaded(usize),
+    Sycl(Arc<Sycl>),
 }
 
 /// One argument of a foreign [`Kernel`].
 pub struct Argument<'a> {
-    bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
     /// The plugin table's flags for its type.
     flags: usize,
     /// Whose memory it points into.
-    device: Option<usize>,
+    pub(crate) device: Option<usize>,
     borrows: PhantomData<&'a mut ()>,
 }
 
 impl Runtime {
     /// Registers a cubin, a fat binary, PTX, an AMD code object, bitcode, an x86-64 shared object, or
     /// offload containers with any of those.
+    ///
+    /// It also registers one of AdaptiveCpp's HCF objects, or those that a program, library, object file
+    /// or archive embeds, of which nothing else is then loaded. Their kernels may call each other's
+    /// `SYCL_EXTERNAL` functions, and those of any other module that is alive.
     ///
     /// # Safety
     /// The code's constructors run when a kernel is first asked for, and a shared object is loaded into
@@ -99,6 +117,16 @@ impl Runtime {
     /// # Safety
     /// As for [`Runtime::load`].
     unsafe fn load_as(&self, name: String, bytes: &[u8]) -> Result<Module> {
+        match Objects::register(self, &name, bytes)? {
+            Some(objects) => Ok(Module(Arc::new(Code::Objects(objects)))),
+            // SAFETY: the caller's promise.
+            None => unsafe { self.load_images(name, bytes) },
+        }
+    }
+
+    /// # Safety
+    /// As for [`Runtime::load`].
+    pub(crate) unsafe fn load_images(&self, name: String, bytes: &[u8]) -> Result<Module> {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
         let images: Vec<Image> = match container::split(bytes) {
             containers if containers.is_empty() => Image::unpack(bytes),
@@ -130,19 +158,25 @@ impl Runtime {
         };
         // SAFETY: the caller's promise.
         let id = unsafe { self.0.engine.register(library) }.map_err(Error::of)?;
-        Ok(Module(Arc::new(Registration { runtime: self.clone(), id, identity })))
+        Ok(Module(Arc::new(Code::Images(Registration { runtime: self.clone(), id, identity }))))
     }
 }
 
 impl Module {
     /// The first device that can run the code. GPUs go first.
     pub fn best_device(&self) -> Result<Device> {
-        self.0.runtime.best_for(&[self.0.id])
+        match &*self.0 {
+            Code::Images(Registration { runtime, id, .. }) => runtime.best_for(&[*id]),
+            Code::Objects(objects) => objects.best_device(),
+        }
     }
 
     /// Loads the code on the device unless it is there, and finds the kernel with this symbol.
     pub fn kernel(&self, device: &Device, name: &str) -> Result<Kernel> {
-        let Registration { runtime, id, .. } = &*self.0;
+        let runtime: &Runtime = match &*self.0 {
+            Code::Images(registration) => &registration.runtime,
+            Code::Objects(objects) => objects.runtime(),
+        };
         if !Arc::ptr_eq(&runtime.0, &device.runtime.0) {
             return Err(Error::InvalidArgument(format!(
                 "{device:?} is of another runtime than the module"
@@ -150,15 +184,23 @@ impl Module {
         }
         let symbol = CString::new(name)
             .map_err(|_| Error::InvalidArgument(format!("{name:?} is not a symbol")))?;
-        let handle =
-            runtime.0.engine.find_named(device.engine(), *id, &symbol).map_err(Error::of)?;
-        Ok(Kernel { name: name.into(), device: device.clone(), handle, _module: self.clone() })
+        let body = match &*self.0 {
+            Code::Images(Registration { id, .. }) => Body::Loaded(
+                runtime.0.engine.find_named(device.engine(), *id, &symbol).map_err(Error::of)?,
+            ),
+            Code::Objects(objects) => Body::Sycl(Arc::new(objects.kernel(device, name)?)),
+        };
+        Ok(Kernel { name: name.into(), device: device.clone(), body, _module: Some(self.clone()) })
     }
 }
 
 impl Kernel {
     /// Runs the kernel once for each thread of the grid, and waits for them all. A plain function in a
     /// shared object takes a grid of one thread, and only numbers and pointers.
+    ///
+    /// A SYCL kernel takes one argument for each parameter of its table, or else the arguments in its
+    /// source, which are cut up as the table says. It is compiled at its first launch, and again when a
+    /// `specialized` value or a library that it imports from has changed.
     ///
     /// # Safety
     /// Offramp checks the arguments' sizes where the code records them, and nothing else. The kernel must
@@ -171,17 +213,53 @@ impl Kernel {
         {
             return Err(self.device.not_its_own(&self.name));
         }
+        let handle: usize = match &self.body {
+            Body::Loaded(handle) => *handle,
+            // SAFETY: the caller's promise.
+            Body::Sycl(kernel) => return unsafe { kernel.launch(grid, arguments) },
+        };
         let Some(shape) = grid.shape()? else { return Ok(()) };
         let addresses = arguments.iter().map(|it| it.bytes.as_ptr().expose_provenance());
         let sizes = arguments.iter().map(|it| it.bytes.len() | it.flags);
         // SAFETY: the caller's promise; the module keeps the kernel loaded.
-        unsafe {
-            self.device.run(self.handle, &addresses.chain(sizes).collect::<Vec<usize>>(), shape)
-        }
+        unsafe { self.device.run(handle, &addresses.chain(sizes).collect::<Vec<usize>>(), shape) }
+    }
+
+    /// Not a stable interface: it lets Offramp's own command run an OpenMP region.
+    ///
+    /// # Safety
+    /// The region must take these words, by the shape's convention.
+    #[doc(hidden)]
+    pub unsafe fn launch_region(&self, words: &[usize], shape: Shape) -> Result<()> {
+        let Body::Loaded(handle) = self.body else {
+            return Err(Error::InvalidArgument(format!("`{}` is not a region", self.name)));
+        };
+        // SAFETY: the caller's promise; the module keeps the kernel loaded.
+        unsafe { self.device.run(handle, words, shape) }
     }
 }
 
 impl<'a> Argument<'a> {
+    /// Not a stable interface: Offramp's own command learns its types as it runs.
+    #[doc(hidden)]
+    pub fn of_bytes(bytes: Vec<u8>, flags: usize) -> Self {
+        Self { bytes, flags, device: None, borrows: PhantomData }
+    }
+
+    /// Not a stable interface, either.
+    #[doc(hidden)]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(crate) fn is_float(&self) -> bool {
+        self.flags == VALUE_IS_FLOAT
+    }
+
+    pub(crate) fn part(&self, range: std::ops::Range<usize>) -> Self {
+        Self { bytes: self.bytes[range].into(), ..*self }
+    }
+
     /// A number, or a struct that the kernel takes by value.
     pub fn value<T: Pod>(value: T) -> Self {
         let (floats, signed) = (

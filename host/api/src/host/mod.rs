@@ -10,6 +10,7 @@ mod mapping;
 mod queue;
 pub(crate) mod records;
 mod runtime;
+mod sycl;
 
 pub use buffer::{Buffer, Slice, SliceMut};
 pub use call::Call;

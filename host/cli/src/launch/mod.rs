@@ -1,0 +1,256 @@
+//! `offramp launch`.
+
+mod npy;
+mod values;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+use offramp::{Argument, Buffer, Device, Grid, Module, Runtime};
+use offramp_inspect::{File, Image, Kernel, Model, list_contents, needed_libraries, printable};
+use offramp_plugin::table::{Convention, Shape};
+
+use self::values::Value;
+use crate::Selection;
+use crate::installation::Installation;
+
+/// With `--items` and no `--threads`.
+const USUAL_THREADS: usize = 128;
+
+/// What each argument of a Rust kernel is aligned to, in the one record that it takes.
+const RUST_SLOT: usize = 16;
+
+#[derive(Args)]
+pub struct Request {
+    #[command(flatten)]
+    selection: Selection,
+    /// The number of blocks: SYCL's work groups, or OpenMP's teams [default: 1]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = axes, conflicts_with = "items")]
+    blocks: Option<[usize; 3]>,
+    /// The number of threads in all, which is rounded up to whole blocks
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = axes)]
+    items: Option<[usize; 3]>,
+    /// The number of threads in a block [default: 128 with --items, or else 1]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = axes)]
+    threads: Option<[usize; 3]>,
+    /// The shared memory of each block, which SYCL calls local
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    shared_memory: u32,
+    /// A file whose device code the kernel imports from. It comes before FILE's own libraries
+    #[arg(long, value_name = "LIBRARY")]
+    with: Vec<PathBuf>,
+    /// Any file that `offramp inspect` reads
+    file: PathBuf,
+    /// The kernel's number, symbol or name as `offramp inspect` shows it, or a part of the name
+    kernel: String,
+    /// One for each parameter: in:FILE, inout:FILE, out:FILE:TYPE:SHAPE, NUMBER, TYPE:NUMBER, bytes:HEX or null
+    #[arg(allow_negative_numbers = true, value_name = "ARGUMENT")]
+    arguments: Vec<String>,
+}
+
+fn axes(text: &str) -> Result<[usize; 3], String> {
+    match text
+        .split(',')
+        .map(|axis| axis.trim().parse())
+        .collect::<Result<Vec<usize>, _>>()
+        .as_deref()
+    {
+        Ok(given @ ([_] | [_, _] | [_, _, _])) => {
+            Ok([0, 1, 2].map(|axis| *given.get(axis).unwrap_or(&1)))
+        }
+        _ => Err("it is not one to three numbers with commas between them".into()),
+    }
+}
+
+pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
+    // Any part of a message may come from a file.
+    launch(installation, request).map(|()| ExitCode::SUCCESS).map_err(|error| {
+        let lines: Vec<String> = match error.downcast_ref::<Lines>() {
+            Some(Lines(lines)) => lines.iter().map(|line| printable(line)).collect(),
+            None => format!("{error:#}").lines().map(printable).collect(),
+        };
+        anyhow!(lines.join("\n  "))
+    })
+}
+
+/// An error of several lines.
+#[derive(Debug)]
+struct Lines(Vec<String>);
+
+impl std::fmt::Display for Lines {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.join("\n"))
+    }
+}
+
+fn open(path: &Path) -> Result<File> {
+    let file = File::open(path);
+    file.errors.first().map_or(Ok(()), |why| Err(anyhow!("{}: {why}", path.display())))?;
+    Ok(file)
+}
+
+fn launch(installation: &Installation, request: &Request) -> Result<()> {
+    let mut file: File = open(&request.file)?;
+    // An HCF object lists its own kernels.
+    let needs_jit: bool = file.images.iter().any(|image| image.model != Model::Sycl);
+    let jit = if needs_jit { crate::inspect::jit(installation) } else { Err(String::new()) };
+    list_contents(&mut file, jit.as_ref().map_err(String::as_str));
+    let versions: Vec<(&Image, &Kernel)> =
+        file.find_kernel(&request.kernel).map_err(|lines| anyhow!(Lines(lines)))?;
+    let runtime = Runtime::from_config(&installation.config(&request.selection.plugins)?);
+    let (image, kernel, module, device) = choose(&runtime, &versions)?;
+    let _providers: Vec<Module> = load_providers(&runtime, request, &file, image)?;
+    let loaded: offramp::Kernel = match &image.unit {
+        Some(unit) => device.sycl_kernel(unit.object.id.0, &kernel.names.symbol)?,
+        None => module.kernel(&device, &kernel.names.symbol)?,
+    };
+
+    // Only these two pass exactly what the image lists.
+    let table =
+        kernel.parameters.as_deref().filter(|_| matches!(image.model, Model::Sycl | Model::Other));
+    if let Some(count) = table.map(<[_]>::len).filter(|&count| count != request.arguments.len()) {
+        bail!("`{}` takes {count} arguments, not {}", kernel.names.name, request.arguments.len());
+    }
+    let parse = |(index, word): (usize, &String)| {
+        Value::parse(word, table.and_then(|table| table.get(index)))
+            .with_context(|| format!("argument {index} (`{word}`)"))
+    };
+    let mut values: Vec<Value> =
+        request.arguments.iter().enumerate().map(parse).collect::<Result<_>>()?;
+    let upload = |value: &Value| match value {
+        Value::Buffer(array, _) => device.upload(&array.data).map(Some),
+        Value::Bits(..) => Ok(None),
+    };
+    let mut buffers: Vec<Option<Buffer<u8>>> =
+        values.iter().map(upload).collect::<Result<_, _>>()?;
+    let arguments: Vec<Argument<'_>> = (values.iter().zip(&mut buffers))
+        .filter_map(|(value, buffer)| match value {
+            Value::Bits(bytes, flags) => Some(Argument::of_bytes(bytes.clone(), *flags)),
+            Value::Buffer(..) => buffer.as_mut().map(Argument::slice_mut),
+        })
+        .collect();
+    // SAFETY: the user asked for this kernel to run with these arguments, as they would run a program.
+    unsafe {
+        match image.model {
+            Model::OpenMP => run_region(&loaded, request, image, &arguments)?,
+            Model::Rust => loaded.launch(request.grid(), &[pack_for_rust(&values, &arguments)])?,
+            Model::Sycl | Model::Other => loaded.launch(request.grid(), &arguments)?,
+        }
+    }
+    drop(arguments);
+    for (value, buffer) in values.iter_mut().zip(&buffers) {
+        if let (Value::Buffer(array, Some(path)), Some(buffer)) = (value, buffer) {
+            buffer.slice(..).copy_to(&mut array.data)?;
+            array.write(path)?;
+        }
+    }
+    Ok(())
+}
+
+impl Request {
+    fn grid(&self) -> Grid {
+        let grid = match self.items {
+            Some(items) => Grid::covering(items, self.threads.unwrap_or([USUAL_THREADS, 1, 1])),
+            None => Grid::new(self.blocks.unwrap_or([1; 3]), self.threads.unwrap_or([1; 3])),
+        };
+        grid.with_shared_memory(self.shared_memory as usize)
+    }
+}
+
+fn load(runtime: &Runtime, image: &Image) -> Result<Module> {
+    let bytes: &[u8] = image.unit.as_ref().map_or(&image.bytes, |unit| &unit.bytes);
+    // SAFETY: the user asked for this file's code to run.
+    Ok(unsafe { runtime.load(bytes) }?)
+}
+
+/// The version of the kernel that has the best device. GPUs go first.
+fn choose<'a>(
+    runtime: &Runtime,
+    versions: &[(&'a Image, &'a Kernel)],
+) -> Result<(&'a Image, &'a Kernel, Module, Device)> {
+    let (mut usable, mut refusal) = (Vec::new(), anyhow!("the file has no such kernel"));
+    let mut modules: Vec<Module> = Vec::new();
+    for &(image, kernel) in versions {
+        let module: Module = load(runtime, image)?;
+        match module.best_device() {
+            Ok(device) => usable.push((image, kernel, module, device)),
+            Err(why) => {
+                // While it is loaded, the next refusal has its reasons too.
+                modules.push(module);
+                refusal = why.into();
+            }
+        }
+    }
+    usable.into_iter().min_by_key(|(.., device)| device.arch() == "x86_64").ok_or(refusal)
+}
+
+/// The other images of the same model, in the file, its `--with` files and its libraries.
+fn load_providers(
+    runtime: &Runtime,
+    request: &Request,
+    file: &File,
+    own: &Image,
+) -> Result<Vec<Module>> {
+    let mut others: Vec<File> =
+        request.with.iter().map(|path| open(path)).collect::<Result<_>>()?;
+    // Finished GPU code lists no imports, and has none.
+    if own.imports.iter().all(|import| import.provider.is_some()) {
+        return Ok(Vec::new());
+    }
+    others.extend(needed_libraries(&request.file).iter().map(|path| File::open(path)));
+    let images = file.images.iter().chain(others.iter().flat_map(|file| &file.images));
+    let images = images.filter(|image| image.model == own.model && !std::ptr::eq(*image, own));
+    images.map(|image| load(runtime, image)).collect()
+}
+
+/// A Rust kernel takes one record. A slice in it is an address and a size on three axes.
+fn pack_for_rust(values: &[Value], arguments: &[Argument<'_>]) -> Argument<'static> {
+    let mut record: Vec<u8> = Vec::new();
+    for (value, argument) in values.iter().zip(arguments) {
+        record.extend(argument.as_bytes());
+        if let Value::Buffer(array, _) = value {
+            record.extend([array.len, 1, 1].map(usize::to_le_bytes).as_flattened());
+        }
+        record.resize(record.len().next_multiple_of(RUST_SLOT), 0);
+    }
+    Argument::of_bytes(record, false)
+}
+
+/// A region takes words, and an environment wherever its compiler's version puts one.
+///
+/// # Safety
+/// The region must take these arguments.
+unsafe fn run_region(
+    kernel: &offramp::Kernel,
+    request: &Request,
+    image: &Image,
+    arguments: &[Argument<'_>],
+) -> Result<()> {
+    ensure!(request.items.is_none(), "an OpenMP region shares out its own loop; use --blocks");
+    let word = |argument: &Argument<'_>| {
+        let bytes: &[u8] = argument.as_bytes();
+        ensure!(bytes.len() <= size_of::<usize>(), "a region takes no value of over 8 bytes");
+        Ok(bytes.iter().rfold(0, |word: usize, &byte| word << 8 | usize::from(byte)))
+    };
+    let mut words: Vec<usize> = arguments.iter().map(word).collect::<Result<_>>()?;
+    let major =
+        |producer: &String| producer.split_once("ang version ")?.1.split('.').next()?.parse().ok();
+    let convention = match image.producers.iter().filter_map(major).max() {
+        Some(..18_u32) => Convention::Words,
+        Some(18..23) | None => Convention::EnvironmentFirst,
+        Some(23..) => Convention::EnvironmentLast,
+    };
+    words.extend((convention == Convention::EnvironmentLast).then_some(0));
+    // Zero leaves the choice to the plugin.
+    let narrow = |axes: Option<[usize; 3]>| match axes.unwrap_or([0, 1, 1]) {
+        [count, 1, 1] => Ok([u32::try_from(count).context("the grid is too large")?, 0, 0]),
+        _ => Err(anyhow!("an OpenMP region's grid has one axis")),
+    };
+    let (teams, threads) = (narrow(request.blocks)?, narrow(request.threads)?);
+    let group_memory: u32 = request.shared_memory;
+    let shape = Shape { has_teams: 1, teams, threads, group_memory, ..Shape::single(convention) };
+    // SAFETY: the caller's promise.
+    Ok(unsafe { kernel.launch_region(&words, shape) }?)
+}
