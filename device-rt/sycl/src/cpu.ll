@@ -8,7 +8,7 @@
 ; has met a barrier. A copy of the block follows, which the optimiser keeps in registers.
 declare ptr @offramp.item() nounwind
 
-; The JIT defines this as a call of the kernel with the launch's values.
+; The JIT replaces the call of this with one of the kernel with the launch's values.
 declare void @offramp.kernel(ptr)
 
 ; The protocol's `Entry`. The inner loop runs along x, so that it can be vectorised.

@@ -12,8 +12,12 @@
 #![warn(missing_docs)]
 
 /// What every target has, which is built on the target's own.
-pub const COMMON: &[&str] =
-    &[include_str!("atomics.ll"), include_str!("groups.ll"), include_str!("math.ll")];
+pub const COMMON: &[&str] = &[
+    include_str!("atomics.ll"),
+    include_str!("failure.ll"),
+    include_str!("groups.ll"),
+    include_str!("math.ll"),
+];
 
 /// The CPU's own.
 pub const CPU: &[&str] = &[include_str!("cpu.ll")];

@@ -19,7 +19,7 @@ use crate::report::{File, Image, Model};
 
 const SECTION: &[u8] = b".llvm.offloading";
 
-/// Parts of a file may overlap, but its images may not add up to more than this many times its size.
+/// Parts of a file may overlap, but its images or names may not add up to more than this many times its size.
 const MAX_EXPANSION: usize = 4;
 
 /// A device or a pipe may never end.
@@ -27,6 +27,24 @@ pub(crate) fn read_regular(path: &Path) -> io::Result<Vec<u8>> {
     match fs::metadata(path)?.is_file() {
         true => fs::read(path),
         false => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+/// Reads an ELF file, unless its names overlap so much that going through them would take too long.
+pub(crate) fn parse_elf(bytes: &[u8]) -> Result<Elf<'_>, String> {
+    let file = Elf::parse(bytes).map_err(|why| why.to_string())?;
+    let sections = file.sections();
+    let tables = [elf::SHT_DYNSYM, elf::SHT_SYMTAB].map(|it| sections.symbols(ENDIAN, bytes, it));
+    let of_symbols = (tables.iter().flatten())
+        .flat_map(|table| table.iter().map(|symbol| table.symbol_name(ENDIAN, symbol)));
+    let mut names = sections.iter().map(|it| sections.section_name(ENDIAN, it)).chain(of_symbols);
+    // A name with no end costs a search of its whole table.
+    let spend = |room: usize, name: object::Result<&[u8]>| {
+        room.checked_sub(name.map_or(bytes.len(), <[u8]>::len))
+    };
+    match names.try_fold(bytes.len().saturating_mul(MAX_EXPANSION), spend) {
+        Some(_) => Ok(file),
+        None => Err("its names are damaged, or overlap".into()),
     }
 }
 
@@ -138,7 +156,7 @@ impl<'a> Search<'a> {
     }
 
     fn host_elf(&mut self, bytes: &'a [u8]) {
-        let elf = match Elf::parse(bytes) {
+        let elf = match parse_elf(bytes) {
             Ok(elf) => elf,
             Err(why) => return self.fail(why),
         };

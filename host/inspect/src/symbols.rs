@@ -1,13 +1,17 @@
 //! Listing the kernels, variables and imports of one image.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use object::elf;
-use object::read::elf::Sym;
+use object::read::elf::{SectionHeader, Sym};
 use offramp_core::hcf::{self, ParameterKind};
-use offramp_core::image::Format;
 use offramp_core::image::elf::{ENDIAN, Elf};
+use offramp_core::image::{Format, ImageError};
 use offramp_gpu::code::{Contents, Kind};
 use offramp_jit::outline::{Measured, Outline};
 
+use crate::find::parse_elf;
 use crate::names::REGION_PREFIX;
 use crate::report::{Global, Image, Import, Kernel, Model, Parameter, Symbol};
 
@@ -48,7 +52,7 @@ impl Image {
                 self.format = "bitcode".into();
                 outliner(&self.bytes).map(|outline| self.list_bitcode(outline))
             }
-            (None, Format::Elf) => self.list_shared_object(),
+            (None, Format::Elf) => self.list_cpu_code(),
             (None, other) => {
                 if self.format.is_empty() {
                     self.format = if other == Format::SpirV { "spir-v" } else { "unknown" }.into();
@@ -116,8 +120,9 @@ impl Image {
         self.exports = own.exports.iter().map(|symbol| Symbol::of(symbol)).collect();
         own.imports.iter().for_each(|symbol| self.add_import(symbol, None));
         let outline: Outline = outliner(&self.bytes)?;
-        // The object lists no builtin.
-        for symbol in outline.imports.iter().filter(|it| it.starts_with("__acpp_sscp_")) {
+        // The object lists no name that starts so, which leaves out the builtins.
+        let is_unlisted = |it: &&String| it.starts_with("__") && *it != "__gxx_personality_v0";
+        for symbol in outline.imports.iter().filter(is_unlisted) {
             self.add_import(symbol, None);
         }
         for Measured { name, size } in &outline.variables {
@@ -149,15 +154,7 @@ impl Image {
         variables.iter().for_each(|variable| self.add_global(&variable.name, variable.size));
         let exports = functions.iter().filter(|symbol| is_the_programs(symbol));
         self.exports = exports.map(|symbol| Symbol::of(symbol)).collect();
-        for symbol in imports {
-            let starts = |prefixes: &[&str]| prefixes.iter().any(|it| symbol.starts_with(it));
-            let provider = match () {
-                () if starts(&["__nv_", "__ocml_", "__ockl_"]) => Some("the vendor's math library"),
-                () if starts(&["__kmpc_", "omp_", "__llvm_omp_"]) => Some("the OpenMP runtime"),
-                () => None,
-            };
-            self.add_import(&symbol, provider);
-        }
+        imports.iter().for_each(|symbol| self.add_import(symbol, supplier(symbol)));
     }
 
     fn list_gpu_code(&mut self, kind: Kind) -> Result<(), String> {
@@ -180,14 +177,14 @@ impl Image {
         }
         variables.iter().for_each(|(symbol, size)| self.add_global(symbol, *size));
         self.producers
-            .extend(Elf::parse(&self.bytes).iter().flat_map(|it| compilers(it, &self.bytes)));
+            .extend(parse_elf(&self.bytes).iter().flat_map(|it| compilers(it, &self.bytes)));
         Ok(())
     }
 
-    fn list_shared_object(&mut self) -> Result<(), String> {
+    fn list_cpu_code(&mut self) -> Result<(), String> {
         self.format = "elf".into();
         let bytes: Vec<u8> = self.bytes.clone();
-        let file = Elf::parse(&bytes).map_err(|why| why.to_string())?;
+        let file: Elf<'_> = parse_elf(&bytes)?;
         self.producers.extend(compilers(&file, &bytes));
         let machine = match file.header().e_machine.get(ENDIAN) {
             elf::EM_X86_64 => Some("x86_64"),
@@ -195,10 +192,21 @@ impl Image {
             _ => None,
         };
         self.arch = self.arch.take().or(machine.map(Into::into));
-        let symbols = file.dynamic_symbols().map_err(|why| why.to_string())?;
-        for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(ENDIAN)) {
-            let name = String::from_utf8_lossy(symbols.symbol_name(ENDIAN, symbol).unwrap_or(b"?"));
+        self.list_symbols(&file, &bytes).map_err(|why| why.to_string())
+    }
+
+    fn list_symbols(&mut self, file: &Elf<'_>, bytes: &[u8]) -> Result<(), ImageError> {
+        // An image in an object file is not linked yet.
+        let is_linked: bool = file.header().e_type.get(ENDIAN) != elf::ET_REL;
+        let table = if is_linked { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB };
+        let symbols = file.sections().symbols(ENDIAN, bytes, table)?;
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
+            let name = String::from_utf8_lossy(symbols.symbol_name(ENDIAN, symbol)?);
             match symbol.st_type() {
+                _ if symbol.is_undefined(ENDIAN) && !is_linked => {
+                    self.add_import(&name, supplier(&name))
+                }
+                _ if symbol.is_undefined(ENDIAN) => {}
                 elf::STT_FUNC if name.starts_with(REGION_PREFIX) => self.add_kernel(&name, None),
                 elf::STT_OBJECT => self.add_global(&name, symbol.st_size(ENDIAN) as usize),
                 _ => {}
@@ -206,32 +214,35 @@ impl Image {
         }
         self.kernels.sort_by(|a, b| a.names.symbol.cmp(&b.names.symbol));
         // The runtime binds hidden functions too, so they count as exports.
-        let definitions = file.definitions().map_err(|why| why.to_string())?;
-        let names = definitions.iter().filter(|it| !it.is_static);
-        let mut names: Vec<_> = names.map(|it| String::from_utf8_lossy(it.name)).collect();
-        names.sort();
-        names.dedup();
-        let globals: std::collections::HashSet<&str> =
-            self.globals.iter().map(|global| global.names.symbol.as_str()).collect();
-        let is_function = |name: &str| is_the_programs(name) && !globals.contains(name);
-        let is_start_up = |name: &str| {
-            name.starts_with('_') && !name.starts_with("_Z") && !name.starts_with("_Q")
-        };
-        let functions = names.iter().filter(|name| is_function(name) && !is_start_up(name));
-        self.exports = functions.map(|name| Symbol::of(name)).collect();
-        for import in file.imports().map_err(|why| why.to_string())? {
-            if !(import.is_system && import.is_weak) {
-                let provider = import.is_system.then_some("the system's libraries");
-                self.add_import(&String::from_utf8_lossy(import.name), provider);
-            }
+        let functions =
+            file.definitions()?.into_iter().filter(|it| it.is_function && !it.is_static);
+        let names: BTreeSet<Cow<'_, str>> =
+            functions.map(|it| String::from_utf8_lossy(it.name)).collect();
+        self.exports =
+            names.iter().filter(|it| is_the_programs(it)).map(|it| Symbol::of(it)).collect();
+        for import in file.imports()?.into_iter().filter(|it| !(it.is_system && it.is_weak)) {
+            let name = String::from_utf8_lossy(import.name);
+            self.add_import(
+                &name,
+                supplier(&name).or(import.is_system.then_some("the system's libraries")),
+            );
         }
         Ok(())
     }
 }
 
+/// What supplies an import that no image defines, if its name tells.
+fn supplier(symbol: &str) -> Option<&'static str> {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| symbol.starts_with(prefix));
+    match () {
+        () if starts(&["__nv_", "__ocml_", "__ockl_"]) => Some("the vendor's math library"),
+        () if starts(&["__kmpc_", "omp_", "__llvm_omp_"]) => Some("the OpenMP runtime"),
+        () => None,
+    }
+}
+
 /// The compilers that an ELF file's comments name.
 fn compilers(file: &Elf<'_>, bytes: &[u8]) -> Vec<String> {
-    use object::read::elf::SectionHeader;
     let section = file.sections().section_by_name(ENDIAN, b".comment");
     let comments = section.and_then(|(_, section)| section.data(ENDIAN, bytes).ok());
     let comments = comments.unwrap_or_default().split(|&byte| byte == 0);

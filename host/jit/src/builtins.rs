@@ -45,8 +45,9 @@ impl Library {
         library
     }
 
+    /// Whether a kernel may call `name`. The other definitions are the builtins' own.
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.definitions.contains_key(name)
+        name.starts_with("__") && self.definitions.contains_key(name)
     }
 
     /// The definitions of those of `wanted` that there are, and of all that they use.
@@ -122,4 +123,35 @@ fn repetitions(comments: &[&str]) -> Vec<Bindings> {
 fn names_in(text: &str) -> impl Iterator<Item = &str> {
     let ends_name = |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.';
     text.split('@').skip(1).filter_map(move |rest| rest.split(ends_name).next())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::io::Write;
+    use std::process::Command;
+
+    use super::Library;
+    use crate::sycl::Destination;
+    use crate::toolkits::Llvm;
+
+    #[test]
+    fn every_target_has_the_same_builtins_and_all_are_valid() {
+        let mut offered = BTreeSet::new();
+        for arch in ["x86_64", "sm_80", "gfx90a"] {
+            let library = Library::of(&Destination::of_device("", arch).unwrap());
+            let names: BTreeSet<String> = library.definitions.keys().cloned().collect();
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            file.write_all(library.text(names.iter().cloned().collect()).as_bytes()).unwrap();
+            let mut check = Command::new(Llvm::find().unwrap().linker.with_file_name("llvm-as"));
+            let checked = check.arg("--disable-output").arg(file.path()).output().unwrap();
+            assert!(
+                checked.status.success(),
+                "{arch}: {}",
+                String::from_utf8_lossy(&checked.stderr)
+            );
+            offered.insert(names.into_iter().filter(|name| library.has(name)).collect::<Vec<_>>());
+        }
+        assert_eq!(offered.len(), 1);
+    }
 }

@@ -112,10 +112,7 @@ pub const BUILTIN_PREFIX: &str = "__acpp_sscp_";
 pub fn builtin_test() -> impl Fn(&str) -> bool {
     let host = Destination::host();
     let library = Library::of(&host);
-    move |name| {
-        name.starts_with(BUILTIN_PREFIX) && library.has(name)
-            || host.constant(name, false).is_some()
-    }
+    move |name| library.has(name) || host.constant(name, false).is_some()
 }
 
 /// What is known of a parameter before the launch.

@@ -1,4 +1,6 @@
 // Kernels as AdaptiveCpp's compiler leaves them: host functions of scalars, which call builtins.
+#include <assert.h>
+
 #include "builtins.h"
 
 float twist(float);
@@ -131,6 +133,8 @@ void sort(int32_t *values) { *values = B(work_group_sort_i32)(*values); }
 
 int32_t B(tan_f64)(int32_t);
 void misdeclared(int32_t *values) { *values = B(tan_f64)(*values); }
+
+void check(int32_t value) { assert(value > 0); }
 
 void dynamic(void *) {}
 }

@@ -19,7 +19,7 @@ pub const TWIST: u64 = 2;
 pub const BEND: u64 = 3;
 
 /// A parameter is `p`, or `i`, `f` or `o` with a size, and then any annotations after `+`.
-const KERNELS: [(&str, &str); 14] = [
+const KERNELS: [(&str, &str); 15] = [
     ("add", "p p p i8"),
     ("places", "p"),
     ("reduce", "i8 p p"),
@@ -33,6 +33,7 @@ const KERNELS: [(&str, &str); 14] = [
     ("call", "p"),
     ("sort", "p"),
     ("misdeclared", "p"),
+    ("check", "i4"),
     ("dynamic", "p+fcall_specialized_config"),
 ];
 

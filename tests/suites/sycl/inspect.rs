@@ -67,23 +67,24 @@ fn an_object_shows_its_kernels_and_who_provides_its_imports() -> Result<()> {
 fn openmp_is_found_in_programs_objects_archives_and_containers() -> Result<()> {
     let scratch = Scratch::new()?;
     fs::copy(Program::new(source("region.c")).build()?, scratch.path("program"))?;
-    fs::copy(
-        compiled("region.c", &[CPU_OFFLOAD[0], CPU_OFFLOAD[1], "-c"])?,
-        scratch.path("region.o"),
-    )?;
+    for (name, flag) in [("region.o", "-foffload-lto"), ("native.o", "-fno-offload-lto")] {
+        let object = compiled("region.c", &[CPU_OFFLOAD[0], CPU_OFFLOAD[1], "-c", flag])?;
+        fs::copy(object, scratch.path(name))?;
+    }
     scratch.embed("sycl.o", &bend_object()?, &["-c"])?;
     tool(&scratch, "llvm-ar", "rcs both.a region.o sycl.o")?;
     tool(&scratch, "llvm-strip", "program -o stripped")?;
     tool(&scratch, "llvm-strip", "--strip-sections program -o bare")?;
     tool(&scratch, "llvm-objcopy", "-O binary --only-section=.llvm.offloading program container")?;
-    let files = inspect(&scratch, Place::Cpu, "program stripped bare container region.o both.a")?;
+    let files =
+        inspect(&scratch, Place::Cpu, "program stripped bare container region.o both.a native.o")?;
     for (index, file) in files.iter().enumerate() {
         let (image, is_linked) = (&file[0], index < 4);
         assert_eq!(
             (&image["model"], &image["triple"]),
             (&json!("OpenMP"), &json!("x86_64-pc-linux-gnu"))
         );
-        assert_eq!(image["format"], if is_linked { "elf" } else { "bitcode" });
+        assert_eq!(image["format"], if (4..6).contains(&index) { "bitcode" } else { "elf" });
         assert_eq!(image["devices"].as_array().unwrap().is_empty(), !is_linked);
         assert!(
             named(&image["kernels"], "weigh:7")["symbol"].as_str().unwrap().ends_with("_weigh_l7")

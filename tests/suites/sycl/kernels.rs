@@ -151,6 +151,21 @@ fn tables_stacks_structs_and_printing_survive_the_move_from_the_host() -> Result
 }
 
 #[test]
+fn a_failed_assertion_says_so_and_fails_the_launch() -> Result<()> {
+    let scratch = Scratch::new()?;
+    for place in PLACES {
+        scratch.launch(place, "main.hcf check 1")?;
+        let outcome = scratch.command(place, "launch main.hcf check -1")?.finish()?;
+        assert!(
+            outcome.stdout.ends_with("kernels.cpp: assertion failed: value > 0\n"),
+            "{outcome:?}"
+        );
+        assert!(!outcome.status.success());
+    }
+    Ok(())
+}
+
+#[test]
 fn rebuilding_a_library_changes_the_result_at_once() -> Result<()> {
     let scratch = Scratch::new()?;
     scratch.embed("libbend.so", &bend_object()?, &["-shared", "-s"])?;

@@ -67,7 +67,7 @@ fn mistakes_are_named() -> Result<()> {
     object.kernels = vec![kernel("add", "p p p i4"), kernel("math", "p"), kernel("absent", "p")];
     scratch.put("wrong.hcf", object.write()?)?;
     for (words, expected) in [
-        ("main.hcf nothing", "has no kernel `nothing`; it has:\n  0: add\n"),
+        ("main.hcf nothing", "has no kernel `nothing`; it has:\n  0: add (object 18"),
         ("main.hcf re", "fits several kernels"),
         ("main.hcf 99", "has no kernel `99`"),
         ("main.hcf add null", "`add` takes 4 arguments, not 1"),

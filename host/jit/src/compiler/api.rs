@@ -144,9 +144,6 @@ functions! {
     GetNamedMetadataNumOperands(Ref, Text) -> u32;
     GetNamedMetadataOperands(Ref, Text, *mut Ref);
     GetMDString(Ref, *mut u32) -> *const u8;
-    GetMDKindID(*const u8, u32) -> u32;
-    MDNode(*mut Ref, u32) -> Ref;
-    SetMetadata(Ref, u32, Ref);
     ValueAsMetadata(Ref) -> Ref;
     ReplaceMDNodeOperandWith(Ref, u32, Ref);
     CreateEnumAttribute(Ref, u32, u64) -> Ref;

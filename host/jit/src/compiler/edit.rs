@@ -97,13 +97,6 @@ impl Value {
         llvm!(RemoveEnumAttributeAtIndex(self.0, u32::MAX, attribute_kind(name)));
     }
 
-    /// Gives the instruction empty metadata of this kind.
-    pub fn mark(self, kind: &str) {
-        let kind: u32 = llvm!(GetMDKindID(kind.as_ptr(), kind.len() as u32));
-        let node = llvm!(MDNode(null_mut(), 0));
-        llvm!(SetMetadata(self.0, kind, node));
-    }
-
     /// The function that the instruction is in.
     pub fn function(self) -> Self {
         let block = llvm!(GetInstructionParent(self.0));

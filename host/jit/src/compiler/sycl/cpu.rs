@@ -8,7 +8,7 @@ use super::{HOST_TRIPLE, supply};
 use crate::compiler::Result;
 use crate::compiler::api::llvm;
 use crate::compiler::compile::link_shared;
-use crate::compiler::ir::{Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
+use crate::compiler::ir::{Builder, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
 use crate::sycl::Destination;
 
 /// These three are in `device-rt/sycl/cpu.ll`.
@@ -32,7 +32,9 @@ pub fn finish(
     let (Some(entry), Some(body)) = (module.function(ENTRY), module.function(KERNEL)) else {
         return Err("the CPU's entry point is missing".into());
     };
-    body.replace_with(call_with_values(module, kernel));
+    // The entry point starts with its one variable.
+    let item: Value = entry.instructions()[0];
+    supply::calls_of(body).into_iter().for_each(|call| call_with_values(call, kernel));
     kernel.set_linkage(linkage::INTERNAL);
     entry.rename(&name);
     entry.export();
@@ -42,8 +44,6 @@ pub fn finish(
             llvm!(SetThreadLocal(variable.0, 1));
         }
     }
-    // The entry point's one variable, which inlining will put others beside.
-    let item: Value = entry.instructions()[0];
     machine.run("always-inline,globaldce", module)?;
     for call in module.function(ITEM).map(supply::calls_of).unwrap_or_default() {
         if call.function() != entry {
@@ -60,21 +60,16 @@ pub fn finish(
     link_shared(linker, &machine.emit(module, Output::Object)?, &options)
 }
 
-/// A function that takes the address of each of the kernel's values, and calls it.
-fn call_with_values(module: Module, kernel: Value) -> Value {
-    let (caller, builder) = module.define("offramp.call", Type::procedure(&[Type::pointer()]));
-    caller.set_linkage(linkage::INTERNAL);
-    caller.add_attribute(None, "alwaysinline");
+/// Puts a call of the kernel in place of `call`, with values that are read once, before the loops.
+fn call_with_values(call: Value, kernel: Value) {
+    let (start, values) = (Builder::at_entry_of(call), call.operands()[0]);
     let argument = |(index, parameter): (usize, Value)| {
-        let address: Value = builder.load_element(Type::pointer(), caller.parameters()[0], index);
-        let value: Value = builder.load(parameter.type_of(), address);
+        let address: Value = start.load_element(Type::pointer(), values, index);
+        let value: Value = start.load(parameter.type_of(), address);
         llvm!(SetAlignment(value.0, 1));
-        // This lets both loads move out of the loop.
-        [address, value].into_iter().for_each(|load| load.mark("invariant.load"));
         value
     };
     let arguments: Vec<Value> = kernel.parameters().into_iter().enumerate().map(argument).collect();
-    builder.call(kernel, &arguments);
-    builder.finish();
-    caller
+    Builder::before(call).call(kernel, &arguments);
+    llvm!(InstructionEraseFromParent(call.0));
 }

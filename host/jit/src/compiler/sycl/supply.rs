@@ -59,7 +59,7 @@ pub fn builtins(module: Module, destination: &Destination, extra: &[&str]) -> Re
     let library = Library::of(destination);
     let (supplied, mut missing): (Vec<String>, Vec<String>) =
         (module.symbols().into_iter().filter(is_needed).map(Value::name))
-            .partition(|name| name.starts_with(BUILTIN_PREFIX) && library.has(name));
+            .partition(|name| library.has(name));
     let variants = supplied.iter().flat_map(|name| [name.clone(), name.clone() + STANDARD_SUFFIX]);
     let wanted: Vec<String> = variants.chain(extra.iter().map(|&name| name.into())).collect();
     let definitions: Module = module.parse_companion(&library.text(wanted))?;
