@@ -238,7 +238,8 @@ impl Sycl {
         };
         let cuts_a_scalar = |parameter: &hcf::Parameter| {
             let given: &Argument<'_> = &arguments[parameter.original_index as usize];
-            (given.device.is_some() || given.is_float()) && misfit((0, (parameter, given))).is_some()
+            (given.device.is_some() || given.is_float())
+                && misfit((0, (parameter, given))).is_some()
         };
         if !arguments.iter().enumerate().all(fits) || table.iter().any(cuts_a_scalar) {
             return Err(why);

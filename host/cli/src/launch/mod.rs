@@ -215,7 +215,7 @@ fn pack_for_rust(values: &[Value], arguments: &[Argument<'_>]) -> Argument<'stat
         }
         record.resize(record.len().next_multiple_of(RUST_SLOT), 0);
     }
-    Argument::of_bytes(record, false)
+    Argument::of_bytes(record, 0)
 }
 
 /// A region takes words, and an environment wherever its compiler's version puts one.

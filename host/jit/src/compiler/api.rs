@@ -137,9 +137,7 @@ functions! {
     BuildRetVoid(Ref) -> Ref;
     BuildUnreachable(Ref) -> Ref;
 
-    VerifyModule(Ref, u32, Message) -> i32;
     WriteBitcodeToMemoryBuffer(Ref) -> Ref;
-    StripModuleDebugInfo(Ref) -> i32;
     SetModuleInlineAsm2(Ref, Text, usize);
     GetNamedMetadataNumOperands(Ref, Text) -> u32;
     GetNamedMetadataOperands(Ref, Text, *mut Ref);
@@ -148,7 +146,6 @@ functions! {
     ReplaceMDNodeOperandWith(Ref, u32, Ref);
     CreateEnumAttribute(Ref, u32, u64) -> Ref;
     AddAttributeAtIndex(Ref, u32, Ref);
-    RemoveEnumAttributeAtIndex(Ref, u32, u32);
     SetPersonalityFn(Ref, Ref);
     GetAlignment(Ref) -> u32;
     GetAllocatedType(Ref) -> Ref;

@@ -93,10 +93,6 @@ impl Value {
         llvm!(AddAttributeAtIndex(self.0, place, attribute));
     }
 
-    pub fn remove_attribute(self, name: &str) {
-        llvm!(RemoveEnumAttributeAtIndex(self.0, u32::MAX, attribute_kind(name)));
-    }
-
     /// The function that the instruction is in.
     pub fn function(self) -> Self {
         let block = llvm!(GetInstructionParent(self.0));
