@@ -76,7 +76,12 @@ impl<T> Disjoint<'_, T> {
     /// The slice must hold the place.
     #[inline(always)]
     unsafe fn element(&self, Xyz { x, y, z }: Xyz) -> *mut T {
-        // SAFETY: the caller's promise.
-        unsafe { self.start.add((z * self.size.y + y) * self.size.x + x) }
+        // SAFETY: the caller's promise. No element is at address zero.
+        unsafe {
+            let element = self.start.add((z * self.size.y + y) * self.size.x + x);
+            // Or an `Option` of the element would cost a test in every thread.
+            core::hint::assert_unchecked(!element.is_null());
+            element
+        }
     }
 }

@@ -39,6 +39,11 @@ impl<T: Pod> Extent<T> {
         Self { start: ptr::with_exposed_provenance_mut(address), size, element: PhantomData }
     }
 
+    #[inline(always)]
+    pub fn has_column(&self, x: usize) -> bool {
+        x < self.size.x
+    }
+
     /// # Safety
     /// It must be one row of live elements, which nothing changes during the launch.
     #[inline(always)]

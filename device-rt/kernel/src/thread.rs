@@ -30,7 +30,7 @@ impl Thread {
     /// Its place in its block.
     #[inline(always)]
     pub fn index_in_block(&self) -> Xyz {
-        Xyz::widen(self.0.thread())
+        self.0.thread()
     }
 
     /// The size of each block, in threads.
@@ -66,8 +66,8 @@ impl Thread {
 
     #[inline(always)]
     fn number(&self) -> u32 {
-        let ([x, y, z], [width, height, _]) = (self.0.thread(), self.0.threads());
-        (z * height + y) * width + x
+        let (Xyz { x, y, z }, [width, height, _]) = (self.0.thread(), self.0.threads());
+        (z as u32 * height + y as u32) * width + x as u32
     }
 
     /// Waits until every thread of the block has come here, and makes what they wrote visible.

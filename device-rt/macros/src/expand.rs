@@ -23,6 +23,8 @@ struct Pieces {
     packed_values: Vec<TokenStream>,
     shared_types: Vec<TokenStream>,
     arguments: Vec<TokenStream>,
+    /// The slices that a thread is likely to index by its own place.
+    indexed: Vec<Index>,
 }
 
 impl Pieces {
@@ -54,6 +56,7 @@ impl Pieces {
         self.packed_types.push(quote!(#packing::Extent<#element>));
         self.packed_values.push(quote!(#binder.#bind(#name.into())));
         self.arguments.push(quote!(packed.#slot.0.#argument));
+        self.indexed.extend(Some(slot).filter(|_| !matches!(passing, Passing::Atomics(_))));
     }
 }
 
@@ -65,7 +68,8 @@ pub fn expand(Kernel { function, parameters }: &Kernel) -> TokenStream {
         pieces.packed_types.push(quote!(u8));
         pieces.packed_values.push(quote!(0));
     }
-    let Pieces { host_parameters, packed_types, packed_values, shared_types, arguments } = pieces;
+    let Pieces { host_parameters, packed_types, packed_values, shared_types, arguments, indexed } =
+        pieces;
     let (visibility, name, unsafety) = (&function.vis, &function.sig.ident, function.sig.unsafety);
     let is_for_callers =
         |it: &Attribute| ["doc", "deprecated"].iter().any(|name| it.path().is_ident(name));
@@ -77,6 +81,11 @@ pub fn expand(Kernel { function, parameters }: &Kernel) -> TokenStream {
     let (internal, text) = (quote!(::offramp::internal), name.unraw().to_string());
     let path = quote!(::core::concat!(::core::module_path!(), "::", #text));
     let (on_gpu, images) = (quote!(any(target_arch = "nvptx64", target_arch = "amdgpu")), images());
+    let is_inside = if indexed.is_empty() {
+        quote!(false)
+    } else {
+        quote!(#(_packed.#indexed.0.has_column(_x))&*)
+    };
     let common = quote! {
         #inline
         #body
@@ -113,6 +122,8 @@ pub fn expand(Kernel { function, parameters }: &Kernel) -> TokenStream {
                 unsafe {
                     #internal::place::run_threads(
                         (values, block, first, end),
+                        #[inline(always)]
+                        |_packed: &__Packed, _x| #is_inside,
                         #[inline(always)]
                         |thread, packed, shared| __run(thread, packed, shared),
                     )

@@ -1,15 +1,16 @@
 //! A thread on the CPU: one turn of a loop over its block.
 
 use core::cell::Cell;
+use core::hint;
 
 pub use offramp_device_protocol::native::{Block, Entry};
 use offramp_device_protocol::native::{WARP_SIZE, WHOLE_BLOCK};
 
-use crate::Thread;
+use crate::{Thread, Xyz};
 
 /// The sizes are copied out of the block, so that the optimiser knows that no store changes them.
 pub(crate) struct Place {
-    thread: [u32; 3],
+    thread: [usize; 3],
     threads: [u32; 3],
     block: [u32; 3],
     blocks: [u32; 3],
@@ -19,8 +20,8 @@ pub(crate) struct Place {
 
 impl Place {
     #[inline(always)]
-    pub(crate) fn thread(&self) -> [u32; 3] {
-        self.thread
+    pub(crate) fn thread(&self) -> Xyz {
+        self.thread.into()
     }
 
     #[inline(always)]
@@ -66,9 +67,11 @@ impl Place {
 /// # Safety
 /// The arguments must be those of the entry. The launch's one value must be a `Packed`, and the
 /// block's shared memory must have room for a `Shared`, which any bits must be valid for.
+/// Whatever is below an index that `is_inside` must be inside too.
 #[inline(always)]
 pub unsafe fn run_threads<Packed: Copy, Shared>(
     (values, runner, first, end): (*const *const u8, *const Block, u32, u32),
+    is_inside: impl Fn(&Packed, usize) -> bool,
     kernel: impl Fn(&Thread, &Packed, &Shared),
 ) {
     // SAFETY: the caller's promise.
@@ -84,14 +87,26 @@ pub unsafe fn run_threads<Packed: Copy, Shared>(
     let mut left = end - first;
     while left > 0 {
         let row_end = width.min(start + left);
-        for x in start..row_end {
-            let has_met = Cell::new(false);
-            let thread =
-                Thread(Place { thread: [x, y, z], threads, block, blocks, runner, has_met });
-            kernel(&thread, &packed, shared);
-            if thread.0.has_met.get() {
-                return;
-            }
+        let (row, offset) = (start as usize..row_end as usize, block[0] as usize * width as usize);
+        macro_rules! run_row {
+            (|$x:ident| $before:expr) => {
+                for $x in row {
+                    $before;
+                    let (thread, has_met) = ([$x, y as usize, z as usize], Cell::new(false));
+                    let thread = Thread(Place { thread, threads, block, blocks, runner, has_met });
+                    kernel(&thread, &packed, shared);
+                    if thread.0.has_met.get() {
+                        return;
+                    }
+                }
+            };
+        }
+        // A copy of the loop for rows inside every slice sheds its bounds checks, and so can use SIMD.
+        if is_inside(&packed, offset + row.end - 1) {
+            // SAFETY: the caller's promise, since no index in the row is greater than that one.
+            run_row!(|x| unsafe { hint::assert_unchecked(is_inside(&packed, offset + x)) });
+        } else {
+            run_row!(|x| ());
         }
         left -= row_end - start;
         (start, y, z) = if y + 1 < height { (0, y + 1, z) } else { (0, 0, z + 1) };

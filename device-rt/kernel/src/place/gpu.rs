@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use offramp_device::target;
 
-use crate::Thread;
+use crate::{Thread, Xyz};
 
 /// Neither `Send` nor `Sync`, as on the CPU.
 pub(crate) struct Place(PhantomData<*const ()>);
@@ -17,8 +17,8 @@ pub fn this_thread() -> Thread {
 
 impl Place {
     #[inline(always)]
-    pub(crate) fn thread(&self) -> [u32; 3] {
-        target::thread_xyz()
+    pub(crate) fn thread(&self) -> Xyz {
+        Xyz::widen(target::thread_xyz())
     }
 
     #[inline(always)]
