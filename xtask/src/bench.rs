@@ -58,6 +58,7 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
             "bench",
             "--locked",
             "--package=offramp-tests",
+            "--package=offramp-parser-tests",
             "--package=offramp-rust-tests",
         ]))?;
     }

@@ -6,6 +6,7 @@ pub mod compilers;
 pub mod demo;
 pub mod device;
 pub mod dist;
+pub mod fuzz;
 pub mod kit;
 pub mod setup;
 pub mod shell;

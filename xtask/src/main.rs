@@ -30,6 +30,13 @@ enum Task {
         #[arg(long, value_delimiter = ',', default_value = "sm_80,sm_90")]
         arch: Vec<String>,
     },
+    /// Fuzz every parser, or only the named ones
+    Fuzz {
+        parsers: Vec<String>,
+        /// How long each one runs
+        #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
+    },
     /// Install all that the tests need, and do nothing else
     SetUp,
 }
@@ -42,6 +49,7 @@ fn main() -> Result<()> {
         Task::Test { filter } => checks::run(filter.as_deref()),
         Task::Bench { scenarios, rounds } => bench::run(&scenarios, rounds.into()),
         Task::GpuKit { arch } => kit::build(&arch),
+        Task::Fuzz { parsers, seconds } => xtask::fuzz::run(&parsers, seconds),
         Task::SetUp => setup::for_tests(),
     }
 }

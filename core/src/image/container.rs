@@ -2,10 +2,17 @@
 
 use alloc::vec::Vec;
 
-use super::ImageError;
+use super::{Allowance, ImageError};
 
 /// What a container starts with.
 pub const MAGIC: [u8; 4] = [0x10, 0xFF, 0x10, 0xAD];
+
+/// The most images in one container.
+pub const MAX_MEMBERS: usize = 4096;
+
+/// The longest triple, architecture or producer. One that is longer reads as empty.
+const MAX_TEXT: usize = 255;
+
 const HEADER_SIZE: usize = 32;
 const ENTRY_SIZE: usize = 40;
 const OFFLOAD_KIND_NONE: u16 = 0;
@@ -50,6 +57,10 @@ pub fn parse(bytes: &[u8]) -> Result<Container<'_>, ImageError> {
     let size = word(header, 8).max(HEADER_SIZE);
     let bytes = part(bytes, 0, size, "container")?;
     let entries = part(bytes, word(header, 16), count.saturating_mul(ENTRY_SIZE), "entry table")?;
+    if count > MAX_MEMBERS {
+        return Err(ImageError::TooMany(MAX_MEMBERS, "images in one container"));
+    }
+    let mut allowance = Allowance::of(bytes);
     let mut members: Vec<Member<'_>> = Vec::new();
     for entry in entries.chunks_exact(ENTRY_SIZE) {
         let kind = u16::from_le_bytes([entry[2], entry[3]]);
@@ -57,13 +68,13 @@ pub fn parse(bytes: &[u8]) -> Result<Container<'_>, ImageError> {
             continue;
         }
         let strings_len = word(entry, 16).saturating_mul(string_size);
-        let strings = part(bytes, word(entry, 8), strings_len, "string table")?;
+        let strings = allowance.spend(part(bytes, word(entry, 8), strings_len, "string table")?)?;
         let value = |key: &str| {
             let mut pairs = strings.chunks_exact(string_size);
             let pair = pairs.find(|pair| text(bytes, word(pair, 0)) == key);
             pair.map_or("", |pair| text(bytes, word(pair, 8)))
         };
-        let image = part(bytes, word(entry, 24), word(entry, 32), "image")?;
+        let image = allowance.spend(part(bytes, word(entry, 24), word(entry, 32), "image")?)?;
         let (triple, arch, producer) = (value("triple"), value("arch"), value("producer"));
         members.push(Member { image, triple, arch, producer });
     }
@@ -100,7 +111,7 @@ fn word(record: &[u8], offset: usize) -> usize {
 }
 
 fn text(bytes: &[u8], offset: usize) -> &str {
-    let string =
-        bytes.get(offset..).and_then(|rest| core::ffi::CStr::from_bytes_until_nul(rest).ok());
-    string.and_then(|string| string.to_str().ok()).unwrap_or("")
+    let rest = bytes.get(offset..).unwrap_or_default();
+    let string = core::ffi::CStr::from_bytes_until_nul(&rest[..rest.len().min(MAX_TEXT + 1)]);
+    string.ok().and_then(|string| string.to_str().ok()).unwrap_or("")
 }

@@ -7,7 +7,7 @@ use object::LittleEndian;
 use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 
-use super::ImageError;
+use super::{Allowance, ImageError};
 
 /// The header type of every image that Offramp reads.
 pub type Header = elf::FileHeader64<LittleEndian>;
@@ -95,10 +95,14 @@ impl<'a> Elf<'a> {
             return Err(ImageError::Truncated("segment"));
         }
         let sections = header.sections(ENDIAN, bytes)?;
-        let stored =
-            |section: &&elf::SectionHeader64<LittleEndian>| section.sh_type(ENDIAN) < elf::SHT_LOOS;
-        if sections.iter().filter(stored).any(|section| section.data(ENDIAN, bytes).is_err()) {
-            return Err(ImageError::Truncated("section"));
+        let mut allowance = Allowance::of(bytes);
+        for section in sections.iter() {
+            allowance.spend(sections.section_name(ENDIAN, section)?)?;
+            if section.sh_type(ENDIAN) < elf::SHT_LOOS {
+                allowance.spend(
+                    section.data(ENDIAN, bytes).map_err(|_| ImageError::Truncated("section"))?,
+                )?;
+            }
         }
         Ok(Self { bytes, header, segments, sections })
     }
@@ -133,12 +137,12 @@ impl<'a> Elf<'a> {
     pub fn imports(&self) -> Result<Vec<Import<'a>>, ImageError> {
         let symbols = self.dynamic_symbols()?;
         let versions = self.sections.versions(ENDIAN, self.bytes)?;
-        let mut imports: Vec<Import<'a>> = Vec::new();
+        let (mut imports, mut allowance) = (Vec::<Import<'a>>::new(), Allowance::of(self.bytes));
         for (index, symbol) in symbols.enumerate().skip(1) {
             if !symbol.is_undefined(ENDIAN) {
                 continue;
             }
-            let name = symbols.symbol_name(ENDIAN, symbol)?;
+            let name = allowance.spend(symbols.symbol_name(ENDIAN, symbol)?)?;
             let library = match &versions {
                 Some(table) => table.version(table.version_index(ENDIAN, index))?,
                 None => None,
@@ -160,18 +164,19 @@ impl<'a> Elf<'a> {
     /// Compilers hide `declare target` functions, so this reads the static symbol table too.
     pub fn definitions(&self) -> Result<Vec<Definition<'a>>, ImageError> {
         let mut definitions: Vec<Definition<'a>> = Vec::new();
+        let mut allowance = Allowance::of(self.bytes);
         for table in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
             let symbols = self.sections.symbols(ENDIAN, self.bytes, table)?;
             let mut is_in_file = false;
             for symbol in symbols.iter() {
                 // GNU ld drops a hidden symbol's visibility, and lists it under a file with no name.
                 if symbol.st_type() == elf::STT_FILE {
-                    is_in_file = !symbols.symbol_name(ENDIAN, symbol)?.is_empty();
+                    is_in_file = !allowance.spend(symbols.symbol_name(ENDIAN, symbol)?)?.is_empty();
                 }
                 if matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT)
                     && !symbol.is_undefined(ENDIAN)
                 {
-                    let name = symbols.symbol_name(ENDIAN, symbol)?;
+                    let name = allowance.spend(symbols.symbol_name(ENDIAN, symbol)?)?;
                     let offset = symbol.st_value(ENDIAN) as usize;
                     let is_static = is_in_file
                         && symbol.is_local()

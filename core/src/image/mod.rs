@@ -3,6 +3,7 @@
 mod arch;
 pub mod container;
 pub mod elf;
+pub mod entries;
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -59,6 +60,33 @@ pub enum ImageError {
     /// The ELF structure is not valid.
     #[error("it is not a valid ELF file: {0}")]
     Elf(String),
+    /// It is past a limit that no compiler's output comes near.
+    #[error("it has more than {0} {1}")]
+    TooMany(usize, &'static str),
+    /// Reading it would take far more than its size.
+    #[error("its parts overlap too much")]
+    Overlapping,
+}
+
+/// How many more bytes may be read from a file. Its names and parts may share bytes, so without this a
+/// small file could take any amount of time and memory.
+#[derive(Debug)]
+pub struct Allowance(usize);
+
+impl Allowance {
+    /// How many times its own size a file's parts may add up to.
+    const EXPANSION: usize = 8;
+
+    /// The allowance for one pass over `file`.
+    pub fn of(file: &[u8]) -> Self {
+        Self(file.len().saturating_mul(Self::EXPANSION))
+    }
+
+    /// Counts `part` as read.
+    pub fn spend<'a>(&mut self, part: &'a [u8]) -> Result<&'a [u8], ImageError> {
+        self.0 = self.0.checked_sub(part.len()).ok_or(ImageError::Overlapping)?;
+        Ok(part)
+    }
 }
 
 /// A device image, copied out of the program so that it outlives a `dlclose`.

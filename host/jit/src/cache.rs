@@ -26,6 +26,9 @@ const READ_ONLY_VARIABLES: [&str; 3] = [
     "HIPSYCL_RT_NO_JIT_CACHE_POPULATION",
 ];
 
+/// A larger file is a miss, and is not read.
+const MAX_ENTRY: u64 = 1 << 30;
+
 const DEFAULT_CAP: u64 = 1 << 30;
 
 /// A hash of everything that a result depends on.
@@ -69,6 +72,7 @@ fn read_trusted(path: &Path) -> Option<(File, Vec<u8>)> {
     let metadata: fs::Metadata = file.metadata().ok()?;
     if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid())
         || metadata.mode() & 0o022 != 0
+        || metadata.len() > MAX_ENTRY
     {
         return None;
     }
@@ -92,8 +96,14 @@ fn checksum(key: &Key, body: &[u8]) -> blake3::Hash {
     blake3::keyed_hash(key.as_bytes(), body)
 }
 
-/// An entry's description and result.
-fn open<'a>(key: &Key, entry: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+/// The contents of an entry's file.
+pub fn seal(key: &Key, description: &str, result: &[u8]) -> Vec<u8> {
+    let body = [description.replace('\n', " ").as_bytes(), b"\n", result].concat();
+    [MAGIC, &checksum(key, &body).as_bytes()[..], &body].concat()
+}
+
+/// An entry's description and result, unless it is damaged or for another key.
+pub fn open<'a>(key: &Key, entry: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let (stated, body) = entry.strip_prefix(MAGIC)?.split_first_chunk::<{ blake3::OUT_LEN }>()?;
     let end =
         body.iter().position(|&byte| byte == b'\n').filter(|_| checksum(key, body) == *stated)?;
@@ -165,9 +175,8 @@ impl Cache {
 
     /// Stores a result unless the cache is read-only, and evicts what no longer fits.
     pub fn put(&self, key: &Key, description: &str, result: &[u8]) -> io::Result<()> {
-        let body = [description.replace('\n', " ").as_bytes(), b"\n", result].concat();
-        let entry: Vec<u8> = [MAGIC, &checksum(key, &body).as_bytes()[..], &body].concat();
-        if self.is_read_only || entry.len() as u64 > self.cap {
+        let entry: Vec<u8> = seal(key, description, result);
+        if self.is_read_only || entry.len() as u64 > self.cap.min(MAX_ENTRY) {
             return Ok(());
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;

@@ -52,31 +52,6 @@ pub(crate) unsafe fn array<'a, T>(start: *const T, count: usize) -> &'a [T] {
     if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start, count) } }
 }
 
-/// An entry as clang 19 and earlier lay it out.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct OldEntry {
-    pub(crate) address: usize,
-    pub(crate) name: *const c_char,
-    pub(crate) size: usize,
-    pub(crate) flags: u32,
-    pub(crate) data: u32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct NewEntry {
-    pub(crate) zero: u64,
-    pub(crate) version: u16,
-    pub(crate) model: u16,
-    pub(crate) flags: u32,
-    pub(crate) address: usize,
-    pub(crate) name: *const c_char,
-    pub(crate) size: usize,
-    pub(crate) data: u64,
-    auxiliary: usize,
-}
-
 /// A user-defined mapper: handle, base, begin, size, type and name.
 pub(crate) type Mapper = unsafe extern "C" fn(*mut c_void, usize, usize, i64, u64, usize);
 

@@ -4,23 +4,16 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use offramp::internal::LoadedObject;
+use offramp_core::HostAddr;
+use offramp_core::image::entries::{Disagreement, Table};
 use offramp_core::image::{Image, container};
-use offramp_core::mapping::Label;
-use offramp_core::registry::{Entry, EntryKind, Identity, Library, Requirements};
-use offramp_core::{HostAddr, HostRange};
+use offramp_core::registry::{Identity, Library, Requirements};
 use offramp_plugin::table;
 
-use crate::abi::{self, Descriptor, NewEntry, OldEntry};
+use crate::abi::{self, Descriptor};
 use crate::environment::Policy;
 use crate::stop::{stop, stop_with};
 use crate::{binding, global, libomp, names, ompt, watchers};
-
-const CONSTRUCTOR: u32 = 0x02;
-const DESTRUCTOR: u32 = 0x04;
-const INDIRECT_FUNCTION: u32 = 0x08;
-const REQUIRES: u32 = 0x10;
-const VIRTUAL_TABLE: u32 = 0x20;
-const OPENMP_MODEL: u16 = 1;
 
 /// What clang 16 has required on behalf of the library that registers next, or 0.
 static PENDING_REQUIREMENTS: AtomicU64 = AtomicU64::new(0);
@@ -43,10 +36,14 @@ pub(crate) extern "C" fn require(bits: u64) {
 
 fn agree(first: Requirements, second: Requirements, library: &str) {
     if first != second {
-        let message =
-            format_args!("one file of {library} requires {first}, but another requires {second}");
-        stop_with(None, message, &["build all with the same `#pragma omp requires`".into()]);
+        disagree(Disagreement(first, second), library);
     }
+}
+
+fn disagree(Disagreement(first, second): Disagreement, library: &str) -> ! {
+    let message =
+        format_args!("one file of {library} requires {first}, but another requires {second}");
+    stop_with(None, message, &["build all with the same `#pragma omp requires`".into()])
 }
 
 /// # Safety
@@ -158,21 +155,11 @@ pub(crate) unsafe fn decode(
     let identity = identity(images, table);
     let name =
         object.map_or_else(|| format!("the image at {}", identity.image), LoadedObject::title);
-    let mut requirements: Option<Requirements> = None;
-    let mut entries: Vec<Entry> = Vec::new();
-    for raw in raw_entries(table) {
-        if raw.flags & REQUIRES != 0 {
-            let stated = Requirements::from_bits(raw.data.into());
-            agree(*requirements.get_or_insert(stated), stated, &name);
-        } else if raw.address != 0 && !raw.name.is_null() {
-            // SAFETY: the caller's promise.
-            entries.extend(entry(&raw, unsafe { CStr::from_ptr(raw.name) }));
-        }
-    }
-    // A file with no `requires` directive says nothing, but its regions rely on having copies.
-    if entries.iter().any(|entry| entry.kind == EntryKind::Kernel) {
-        requirements.get_or_insert_default();
-    }
+    // SAFETY: the caller's promise.
+    let name_at =
+        |at: usize| unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(at)) }.into();
+    let Table { entries, requirements } =
+        Table::read(table, name_at).unwrap_or_else(|conflict| disagree(conflict, &name));
     let images = images.iter().flat_map(|bytes| Image::unpack(bytes)).collect();
     Library {
         name,
@@ -182,45 +169,4 @@ pub(crate) unsafe fn decode(
         entries,
         requirements,
     }
-}
-
-/// The table's OpenMP entries, in the old layout whichever they have.
-fn raw_entries(table: &[u8]) -> Vec<OldEntry> {
-    fn records<T>(table: &[u8]) -> impl Iterator<Item = T> {
-        // SAFETY: each chunk is as long as a record, and both kinds of record take any bits.
-        table
-            .chunks_exact(size_of::<T>())
-            .map(|chunk| unsafe { chunk.as_ptr().cast::<T>().read_unaligned() })
-    }
-    // An old `requires` entry starts with a zero word too, so that alone does not tell.
-    let is_new = table.len().is_multiple_of(size_of::<NewEntry>())
-        && records::<NewEntry>(table).all(|entry| entry.zero == 0 && entry.version == 1);
-    if !is_new {
-        return records(table).collect();
-    }
-    let of_openmp = records::<NewEntry>(table).filter(|entry| entry.model == OPENMP_MODEL);
-    let old = |NewEntry { address, name, size, flags, data, .. }| OldEntry {
-        address,
-        name,
-        size,
-        flags,
-        data: data as u32,
-    };
-    of_openmp.map(old).collect()
-}
-
-fn entry(raw: &OldEntry, name: &CStr) -> Option<Entry> {
-    let has = |flag: u32| raw.flags & flag != 0;
-    let (kind, len) = match raw.size {
-        // A function may be shorter than the pointer whose size its entry states.
-        _ if has(INDIRECT_FUNCTION) => (EntryKind::Indirect, 1),
-        size if has(VIRTUAL_TABLE) => (EntryKind::Indirect, size),
-        0 if has(CONSTRUCTOR) => (EntryKind::Constructor, 0),
-        0 if has(DESTRUCTOR) => (EntryKind::Destructor, 0),
-        0 => (EntryKind::Kernel, 0),
-        size if name.to_bytes().ends_with(b"_decl_tgt_ref_ptr") => (EntryKind::Reference, size),
-        size => (EntryKind::Variable, size),
-    };
-    let host = HostRange::new(HostAddr(raw.address), len).ok()?;
-    Some(Entry { host, name: name.into(), kind, label: Label(raw.name.expose_provenance()) })
 }

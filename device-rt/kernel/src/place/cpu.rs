@@ -89,9 +89,9 @@ pub unsafe fn run_threads<Packed: Copy, Shared>(
         let row_end = width.min(start + left);
         let (row, offset) = (start as usize..row_end as usize, block[0] as usize * width as usize);
         macro_rules! run_row {
-            (|$x:ident| $before:expr) => {
+            (|$x:ident| $($before:expr)?) => {
                 for $x in row {
-                    $before;
+                    $($before;)?
                     let (thread, has_met) = ([$x, y as usize, z as usize], Cell::new(false));
                     let thread = Thread(Place { thread, threads, block, blocks, runner, has_met });
                     kernel(&thread, &packed, shared);
@@ -106,7 +106,7 @@ pub unsafe fn run_threads<Packed: Copy, Shared>(
             // SAFETY: the caller's promise, since no index in the row is greater than that one.
             run_row!(|x| unsafe { hint::assert_unchecked(is_inside(&packed, offset + x)) });
         } else {
-            run_row!(|x| ());
+            run_row!(|x|);
         }
         left -= row_end - start;
         (start, y, z) = if y + 1 < height { (0, y + 1, z) } else { (0, 0, z + 1) };

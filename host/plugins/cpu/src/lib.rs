@@ -26,6 +26,7 @@ use offramp_plugin::{Failure, Plugin, export_plugin};
 
 use crate::image::LoadedImage;
 use crate::native::NativeImage;
+pub use crate::rewrite::rehearse_load;
 
 #[cfg(not(target_arch = "x86_64"))]
 compile_error!("the CPU plugin calls kernels by the x86-64 convention");

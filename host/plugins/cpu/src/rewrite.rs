@@ -5,8 +5,8 @@ use std::ffi::{CStr, CString};
 use object::elf::{self, Dyn64, ProgramHeader64, Rela64, Sym64};
 use object::read::elf::{Dyn, ProgramHeader, SectionHeader};
 use object::{LittleEndian, U32, U64, pod};
-use offramp_core::image::ImageError;
 use offramp_core::image::elf::{ENDIAN, Elf, is_system_library};
+use offramp_core::image::{Allowance, ImageError};
 use offramp_plugin::table::Binding;
 
 use crate::run::{self, Needs};
@@ -57,6 +57,20 @@ pub(crate) fn rewrite(
     Ok(rewritten)
 }
 
+/// Does with an image all that loading it would, short of the loader, and gives the private copy.
+#[doc(hidden)]
+pub fn rehearse_load(original: &[u8]) -> Result<Vec<u8>, ImageError> {
+    let elf = Elf::parse(original)?;
+    let imports = elf.imports()?;
+    let names: Vec<CString> =
+        imports.iter().filter_map(|import| CString::new(import.name).ok()).collect();
+    let bound = |name| Binding { name: CString::as_c_str(name).into(), address: 1 };
+    let bindings: Vec<Binding<'_>> = names.iter().step_by(2).map(bound).collect();
+    elf.definitions()?;
+    names.last().map(|name| slots(original, name, 4096)).transpose()?;
+    rewrite(original, 0, &bindings).map(|rewritten| rewritten.bytes)
+}
+
 /// Makes the leading read-only segments one, as `-z noseparate-code` would have. Each mapping costs
 /// microseconds, and a process may have only about 65,000.
 fn join_read_only_segments(elf: &Elf<'_>, original: &[u8], copy: &mut [u8]) {
@@ -95,10 +109,11 @@ fn edit_dynamic_section(
 ) -> Result<(), ImageError> {
     let Some((tags, strings)) = elf.sections().dynamic(ENDIAN, original)? else { return Ok(()) };
     let strings = elf.sections().strings(ENDIAN, original, strings)?;
-    let mut versioned: Vec<&[u8]> = Vec::new();
+    let (mut versioned, mut allowance) =
+        (hashbrown::HashSet::<&[u8]>::new(), Allowance::of(original));
     if let Some((mut needs, _)) = elf.sections().gnu_verneed(ENDIAN, original)? {
         while let Some((need, _)) = needs.next()? {
-            versioned.push(need.file(ENDIAN, strings)?);
+            versioned.insert(allowance.spend(need.file(ENDIAN, strings)?)?);
         }
     }
     let symbolic =
@@ -107,13 +122,13 @@ fn edit_dynamic_section(
     for (index, tag) in tags.iter().enumerate() {
         let is_spare = match tag.tag32(ENDIAN) {
             Some(elf::DT_NEEDED) => {
-                let name = tag.string(ENDIAN, strings)?;
+                let name = allowance.spend(tag.string(ENDIAN, strings)?)?;
                 if uses_openmp && (name.starts_with(b"libomp.") || name.starts_with(b"libiomp5.")) {
                     rewritten.libomp = CString::new(name).ok();
                 }
                 let is_runtime = name.starts_with(b"libomptarget.");
                 let is_wanted = !is_runtime && (uses_user_libraries || is_system_library(name));
-                !is_wanted && !versioned.contains(&name)
+                !is_wanted && !versioned.contains(name)
             }
             Some(elf::DT_NULL) => !is_symbolic && index + 1 < tags.len(),
             other => {
@@ -153,7 +168,7 @@ pub(crate) fn slots(original: &[u8], name: &CStr, page: u64) -> Result<Vec<Slot>
     let relro = elf.segments().iter().find(|segment| segment.p_type(ENDIAN) == elf::PT_GNU_RELRO);
     let protected = relro.map_or(0..0, |segment| {
         let (start, len) = (segment.p_vaddr(ENDIAN), segment.p_memsz(ENDIAN));
-        start / page * page..(start + len) / page * page
+        start / page * page..start.saturating_add(len) / page * page
     });
     let slot = |relocation: &Rela64<LittleEndian>| Slot {
         offset: relocation.r_offset.get(ENDIAN) as usize,
