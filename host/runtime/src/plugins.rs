@@ -1,9 +1,11 @@
 //! Finding plugins and opening their tables. Nothing here starts one.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use libloading::os::unix::Library as SharedLibrary;
-use offramp_core::image::Image;
+use offramp_core::image::{Format, Image};
+use offramp_core::registry::Library;
 use offramp_plugin::table::{self, Description, Table};
 use offramp_plugin::{Driver, Failure};
 
@@ -18,11 +20,44 @@ const FILE_SUFFIX: &str = ".so";
 /// Plugins that are used only when they are named, since their devices stand in for others.
 const ONLY_WHEN_NAMED: [&str; 3] = ["isolated", "legacy", "sim"];
 
+/// Plugins whose files are opened only once some image is not for the CPU. Opening both would add a
+/// tenth to the start of every program.
+const ONLY_FOR_GPU_CODE: [&str; 2] = ["amdgpu", "cuda"];
+
 pub(crate) struct Plugin {
     pub(crate) name: String,
-    /// The table, or why there is none.
-    pub(crate) driver: Result<Driver, String>,
+    /// The table, or why there is none, unless its file has not been opened yet.
+    pub(crate) driver: OnceLock<Result<Driver, String>>,
+    put_off: Option<Source>,
     pub(crate) started: Gate<Result<Vec<Candidate>, Failure>>,
+}
+
+impl Plugin {
+    /// The table, if it is open and usable.
+    pub(crate) fn usable(&self) -> Option<&Driver> {
+        self.driver.get()?.as_ref().ok()
+    }
+
+    /// Opens a file that was put off, unless `library` has only code for the CPU. Threads that race
+    /// here each ask the loader, since waiting for one another could deadlock.
+    pub(crate) fn open_for(&self, library: Option<&Library>, tell: impl Fn(Event<'_>)) {
+        let is_for_cpu =
+            |image: &Image| image.format() == Format::Native || image.machine() == libc::EM_X86_64;
+        if let (Some(source), None) = (&self.put_off, self.driver.get())
+            && !library.is_some_and(|library| library.images.iter().all(is_for_cpu))
+        {
+            let driver = open(&self.name, source);
+            report_opening(&self.name, &driver, tell);
+            self.driver.get_or_init(|| driver);
+        }
+    }
+}
+
+fn report_opening(name: &str, driver: &Result<Driver, String>, tell: impl Fn(Event<'_>)) {
+    match driver {
+        Ok(_) => tell(Event::Progress(format_args!("plugin {name} is open"))),
+        Err(why) => tell(Event::Progress(format_args!("plugin {name} is skipped: {why}"))),
+    }
 }
 
 /// A device of a started plugin. It gets a number once it is open.
@@ -92,7 +127,13 @@ pub(crate) fn discover(config: &Config) -> Vec<Plugin> {
         if plugins.iter().any(|plugin| plugin.name == name) {
             continue;
         }
+        let started = Gate::default();
         let driver = match sources.iter().find(|(found, _)| found == name) {
+            Some((_, Source::File(path))) if ONLY_FOR_GPU_CODE.contains(&name) => {
+                let (driver, put_off) = (OnceLock::new(), Some(Source::File(path.clone())));
+                plugins.push(Plugin { name: name.into(), driver, put_off, started });
+                continue;
+            }
             Some((_, source)) => open(name, source),
             None => {
                 let known = found.clone().collect::<Vec<&str>>().join(", ");
@@ -102,11 +143,8 @@ pub(crate) fn discover(config: &Config) -> Vec<Plugin> {
                 Err(format!("no plugin folder has {FILE_PREFIX}{name}{FILE_SUFFIX}"))
             }
         };
-        match &driver {
-            Ok(_) => tell(Event::Progress(format_args!("plugin {name} is open"))),
-            Err(why) => tell(Event::Progress(format_args!("plugin {name} is skipped: {why}"))),
-        };
-        plugins.push(Plugin { name: name.into(), driver, started: Gate::default() });
+        report_opening(name, &driver, |event| _ = tell(event));
+        plugins.push(Plugin { name: name.into(), driver: driver.into(), put_off: None, started });
     }
     plugins
 }

@@ -44,8 +44,8 @@ impl Runtime {
                     reason: reason.to_string(),
                 });
             };
-            match (&plugin.driver, plugin.started.get()) {
-                (Err(why), _) => skip(None, why),
+            match (plugin.driver.get(), plugin.started.get()) {
+                (Some(Err(why)), _) => skip(None, why),
                 (_, Some(Err(why))) => skip(None, why),
                 (_, Some(Ok(candidates))) => {
                     for Candidate { index, description, opened } in candidates {
@@ -79,7 +79,7 @@ impl Runtime {
                 });
             }
             for plugin in &self.plugins {
-                if let Ok(driver) = &plugin.driver {
+                if let Some(driver) = plugin.usable() {
                     explain_refusals(plugin, driver, &library, &mut lines);
                 }
             }

@@ -91,7 +91,8 @@ impl Runtime {
         let mut has_started = false;
         let mut opened: Vec<Opened<'_>> = Vec::new();
         for plugin in &self.plugins {
-            let Ok(driver) = &plugin.driver else { continue };
+            plugin.open_for(library, |event| self.tell(event));
+            let Some(driver) = plugin.usable() else { continue };
             let is_wanted =
                 |library: &Library| library.images.iter().any(|i| is_recognized(driver, i));
             if !library.is_none_or(is_wanted) {
@@ -208,7 +209,7 @@ impl Runtime {
     /// Tells each started plugin that has not heard of the library, if it has an image for it.
     pub(crate) fn announce(&self, library: &Arc<Library>) {
         for (number, plugin) in self.plugins.iter().enumerate() {
-            if let (Ok(driver), Some(Ok(_))) = (&plugin.driver, plugin.started.get())
+            if let (Some(driver), Some(Ok(_))) = (plugin.usable(), plugin.started.get())
                 && let Some(image) = library.images.iter().position(|i| is_recognized(driver, i))
                 && self.claim_announcement(library, number)
             {
@@ -231,7 +232,7 @@ impl Runtime {
     pub(crate) fn withdraw(&self, library: &Arc<Library>) {
         for (number, plugin) in self.plugins.iter().enumerate() {
             let has_heard = self.state.lock().announced.remove(&(token(library), number));
-            if let (true, Ok(driver)) = (has_heard, &plugin.driver) {
+            if let (true, Some(driver)) = (has_heard, plugin.usable()) {
                 driver.library_removed(token(library));
             }
         }

@@ -31,6 +31,15 @@ const ACROSS_LIBRARIES: [&str; 11] = [
     "libraries/two-libraries-import-from-each-other",
 ];
 
+/// A region on a real GPU is one batch of work, which these put under strain.
+const BATCHED: [&str; 5] = [
+    "cases/attached-pointer-survives-updates.c",
+    "cases/reference-counts-decide-transfers.c",
+    "cases/threads-map-the-same-variable.c",
+    "mapping/firstprivate-aggregates-are-private-copies.c",
+    "mapping/struct-members-move-as-each-is-mapped.c",
+];
+
 fn simulate(path: &Path, arch: &str, level: &str) -> Result<()> {
     let executable = Program::new(path).for_gpu(arch, &["--jit"])?.flag(level).build()?;
     Run::on_simulator(&executable)?.finish()?.passed().map(drop)
@@ -104,6 +113,12 @@ fn main() -> Result<()> {
             let name = format!("native/{arch}/{}", path.display());
             add(name, Box::new(move || build_natively(&path, arch)));
         }
+    }
+    for path in BATCHED {
+        add(
+            format!("cuda/jit/{path}"),
+            Box::new(|| run_on_double(path.as_ref(), Double::Cuda, "-O1")),
+        );
     }
     for path in ACROSS_LIBRARIES {
         on_simulator.extend(SIMULATED.map(|arch| (path.into(), arch, "-O1")));

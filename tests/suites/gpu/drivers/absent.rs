@@ -64,12 +64,12 @@ fn an_old_driver_says_which_release_is_needed() -> Result<()> {
 }
 
 #[test]
-fn a_program_for_the_cpu_opens_no_driver() -> Result<()> {
+fn a_program_for_the_cpu_opens_no_gpu_plugin() -> Result<()> {
     let program = Program::new("gpu-tools/devices.c").build()?;
-    for double in Double::BOTH {
-        let run = Run::on_double(double, &program)?.env("OFFRAMP_DEVICES", "");
-        let outcome = run.env("DOUBLE_LOG", "1").finish()?;
-        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("4 devices, ran on the device\n", ""));
-    }
+    let outcome = Run::on(Profile::Release, &program)?.env("LD_DEBUG", "files").finish()?;
+    assert_eq!(outcome.stdout, "4 devices, ran on the device\n");
+    let opened =
+        ["cpu", "cuda", "amdgpu"].map(|name| outcome.stderr.contains(&format!("plugin_{name}.so")));
+    assert_eq!(opened, [true, false, false]);
     Ok(())
 }
