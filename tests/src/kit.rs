@@ -36,6 +36,9 @@ pub fn build(folder: &Path, archs: &[String], exam: &Path) -> Result<u64> {
     shell::empty_folder(folder)?;
     let mut bytes: u64 = add(exam, &folder.join("bin/exam"))?;
     bytes += add(&llvm_runtime().join("libomp.so"), &folder.join("lib/libomp.so.5"))?;
+    // flang's programs need it, and only a compiler would bring it.
+    let atomic = shell::output(llvm_tool("clang").arg("-print-file-name=libatomic.so.1"))?;
+    bytes += add(atomic.trim().as_ref(), &folder.join("lib/libatomic.so.1"))?;
     for file in INSTALLED {
         bytes += add(&Profile::Release.folder().join(file), &folder.join(file))?;
     }
