@@ -99,3 +99,9 @@ fn gdb_stops_in_the_devices_copy_of_a_kernel() -> Result<()> {
     has(&["exited normally"]);
     Ok(())
 }
+
+/// `cargo xtask soak` runs the same program for ten minutes.
+#[test]
+fn threads_that_map_launch_load_and_unload_stay_level() -> Result<()> {
+    Run::on(Profile::Release, &Program::new("soak").build()?)?.finish()?.passed().map(drop)
+}

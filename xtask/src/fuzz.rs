@@ -16,8 +16,7 @@ const INSTRUMENTED: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sa
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
 /// An input is at most 64 KiB, so taking seconds or hundreds of megabytes is a finding too.
-const LIMITS: [&str; 4] =
-    ["-max_len=65536", "-timeout=10", "-malloc_limit_mb=64", "-rss_limit_mb=1024"];
+const LIMITS: [&str; 3] = ["-max_len=65536", "-timeout=10", "-rss_limit_mb=1024"];
 
 /// Fuzzes the named parsers, or all. Each one's corpus and findings stay under `target/fuzz`.
 pub fn run(parsers: &[String], seconds: u32) -> Result<()> {

@@ -10,3 +10,4 @@ pub mod fuzz;
 pub mod kit;
 pub mod setup;
 pub mod shell;
+pub mod soak;

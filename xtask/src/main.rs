@@ -37,6 +37,12 @@ enum Task {
         #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
         seconds: u32,
     },
+    /// Run threads that map, launch, load and unload, and check that nothing grows
+    Soak {
+        /// How long they run
+        #[arg(long, default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
+    },
     /// Install all that the tests need, and do nothing else
     SetUp,
 }
@@ -50,6 +56,7 @@ fn main() -> Result<()> {
         Task::Bench { scenarios, rounds } => bench::run(&scenarios, rounds.into()),
         Task::GpuKit { arch } => kit::build(&arch),
         Task::Fuzz { parsers, seconds } => xtask::fuzz::run(&parsers, seconds),
+        Task::Soak { seconds } => xtask::soak::run(seconds),
         Task::SetUp => setup::for_tests(),
     }
 }

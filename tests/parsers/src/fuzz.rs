@@ -22,4 +22,7 @@ fn plant_seeds() {
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: plant_seeds(), |bytes: &[u8]| drop((PARSER.read)(bytes)));
+libfuzzer_sys::fuzz_target!(init: plant_seeds(), |bytes: &[u8]| {
+    let (_, allocated) = parsers::read(&PARSER, bytes);
+    assert!(allocated < (16 << 20) + 500 * bytes.len(), "it allocated {allocated} bytes");
+});

@@ -2,6 +2,7 @@
 //!
 //! The fuzzer, the tests of limits and the benchmark of growth all work from [`PARSERS`].
 
+mod counting;
 #[path = "../../../host/cli/src/launch/npy.rs"]
 #[expect(dead_code, reason = "the command uses the rest")]
 mod npy;
@@ -16,6 +17,8 @@ use offramp_gpu::code::{Contents, Kind, code_object, fatbinary};
 use offramp_isolation::protocol::{self, LastWords, Reply, Request};
 use offramp_jit::cache::{self, Key};
 use offramp_jit::{Compiled, Symbols};
+
+pub use counting::read;
 
 pub struct Parser {
     pub name: &'static str,

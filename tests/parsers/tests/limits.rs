@@ -1,40 +1,8 @@
 //! What parsers may allocate, and how they refuse what is past their limits.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use offramp_core::hcf::{MARKER, MAX_DEPTH};
 use offramp_core::image::container::MAX_MEMBERS;
-use parsers::{PARSERS, Parser, samples};
-
-struct Counting;
-
-thread_local! {
-    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
-}
-
-// SAFETY: it only forwards.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATED.set(ALLOCATED.get() + layout.size());
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// The parser's answer, and all the bytes that it allocated.
-fn read(parser: &Parser, bytes: &[u8]) -> (Result<(), String>, usize) {
-    let before = ALLOCATED.get();
-    ((parser.read)(bytes), ALLOCATED.get() - before)
-}
+use parsers::{PARSERS, read, samples};
 
 fn refuses(name: &str, bytes: &[u8], why: &str) {
     let (answer, allocated) = read(PARSERS.iter().find(|it| it.name == name).unwrap(), bytes);

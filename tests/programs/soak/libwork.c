@@ -1,0 +1,1 @@
+#include "../cases/dlopen-cycles-do-not-leak/libwork.c"
