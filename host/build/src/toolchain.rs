@@ -59,7 +59,10 @@ pub struct Toolchain {
 impl Toolchain {
     /// One that builds in `folder`. It fails if there is no LLVM.
     pub fn new(folder: PathBuf) -> Result<Self> {
-        let named = env::var_os("OFFRAMP_LLVM").filter(|prefix| !prefix.is_empty());
+        let named = env::var("OFFRAMP_LLVM")
+            .ok()
+            .map(|prefix| prefix.trim().to_owned())
+            .filter(|prefix| !prefix.is_empty());
         let usual = (OLDEST_LLVM..OLDEST_LLVM + 10).map(|it| format!("/usr/lib/llvm-{it}").into());
         let prefixes: Vec<PathBuf> = named.map_or_else(|| usual.collect(), |it| vec![it.into()]);
         let llvm = prefixes.into_iter().find(|it| it.join("bin/llvm-link").is_file()).ok_or_else(|| {

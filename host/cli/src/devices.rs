@@ -22,8 +22,7 @@ impl Observer for Warnings {
 pub fn list(installation: &Installation, plugins: &[String], as_json: bool) -> Result<ExitCode> {
     let runtime =
         Runtime::new(&Config { observer: Some(&Warnings), ..installation.config(plugins)? });
-    let policy = std::env::var("OMP_TARGET_OFFLOAD").unwrap_or_default();
-    if policy.trim().eq_ignore_ascii_case("disabled") {
+    if offramp_plugin::environment::text("OMP_TARGET_OFFLOAD").is_some_and(|it| it == "disabled") {
         eprintln!("offramp: warning: OMP_TARGET_OFFLOAD is disabled, so programs see no devices");
     } else {
         runtime.start_all();

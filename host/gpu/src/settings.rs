@@ -1,9 +1,13 @@
 //! The environment variables that apply to every GPU.
 
+use std::ops::RangeInclusive;
+
+use offramp_plugin::environment::{self, number};
+
 const DEFAULT_HEAP_SIZE: u64 = 64 << 20;
 
 /// The heap numbers its blocks of 16 bytes with 32 bits.
-const HEAP_SIZES: std::ops::RangeInclusive<u64> = 4096..=1 << 36;
+const HEAP_SIZES: RangeInclusive<u64> = 4096..=1 << 36;
 
 /// The user's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,21 +35,16 @@ impl Settings {
         Self {
             teams: count("OMP_NUM_TEAMS"),
             thread_limit: count("OMP_TEAMS_THREAD_LIMIT"),
-            heap_size: number("LIBOMPTARGET_HEAP_SIZE", HEAP_SIZES).unwrap_or(DEFAULT_HEAP_SIZE),
-            stack_size: count("LIBOMPTARGET_STACK_SIZE").map(|size| size as usize),
+            heap_size: size("LIBOMPTARGET_HEAP_SIZE", HEAP_SIZES).unwrap_or(DEFAULT_HEAP_SIZE),
+            stack_size: size("LIBOMPTARGET_STACK_SIZE", 1..=i32::MAX as u64)
+                .map(|size| size as usize),
         }
     }
 }
 
-fn number(name: &str, allowed: std::ops::RangeInclusive<u64>) -> Option<u64> {
-    let value = std::env::var_os(name)?;
-    let text = value.to_string_lossy();
-    let number = text.trim().parse().ok().filter(|number| allowed.contains(number));
-    if number.is_none() && !text.trim().is_empty() {
-        let (least, most) = allowed.into_inner();
-        eprintln!(
-            "offramp: warning: {name}={text} is ignored: it is not a number from {least} to {most}"
-        );
-    }
-    number
+/// A number of bytes, with a warning unless it is in `allowed`.
+fn size(name: &str, allowed: RangeInclusive<u64>) -> Option<u64> {
+    let expected = format!("a number from {} to {}", allowed.start(), allowed.end());
+    let parse = |text: &str| environment::size(text).filter(|size| allowed.contains(size));
+    environment::setting(name, &expected, parse, &environment::warn)
 }

@@ -3,13 +3,14 @@
 //!
 //! An entry is [`MAGIC`], a checksum of its key and the rest, a line that describes it, and the result.
 
+use std::fmt;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use std::{env, fmt};
 
+use offramp_plugin::environment::{boolean, path, setting, size};
 use rustix::process::{Resource, getrlimit};
 
 /// Its last byte is the format's version. An entry of any other version is a miss.
@@ -110,41 +111,9 @@ pub fn open<'a>(key: &Key, entry: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     Some((&body[..end], &body[end + 1..]))
 }
 
-fn setting<T>(
-    name: &str,
-    expected: &str,
-    parse: impl Fn(&str) -> Option<T>,
-    warn: &dyn Fn(fmt::Arguments<'_>),
-) -> Option<T> {
-    let value = env::var_os(name)?;
-    let text =
-        Some(value.to_string_lossy().trim().to_lowercase()).filter(|text| !text.is_empty())?;
-    parse(&text).or_else(|| {
-        warn(format_args!("{name}={} is ignored: it is not {expected}", value.display()));
-        None
-    })
-}
-
-fn size(text: &str) -> Option<u64> {
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let unit = unit.trim().trim_end_matches("ib").trim_end_matches('b');
-    let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == unit)?;
-    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
-}
-
-fn boolean(text: &str) -> Option<bool> {
-    let is_among = |words: [&str; 4]| words.contains(&text);
-    is_among(["1", "true", "yes", "on"])
-        .then_some(true)
-        .or(is_among(["0", "false", "no", "off"]).then_some(false))
-}
-
 impl Cache {
     /// The user's cache, as the environment describes it, or `None` if there is no home to put it in.
     pub fn from_environment(warn: &dyn Fn(fmt::Arguments<'_>)) -> Option<Self> {
-        let path =
-            |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let absolute = |name: &str| path(name).filter(|path| path.is_absolute());
         let base = || absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
         let folder = path("OFFRAMP_CACHE_DIR").or_else(|| Some(base()?.join("offramp")))?;

@@ -4,7 +4,7 @@
 //! the image's providers from `1.bc` on.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use crate::{Compilation, Target};
 
@@ -38,11 +38,11 @@ pub fn bitcode_of(root: &Path, code: &[u8]) -> Vec<Vec<u8>> {
 }
 
 pub(crate) fn store_if_asked(compilation: &Compilation<'_>, code: &[u8]) {
-    let root = env::var_os(VARIABLE).filter(|root| !root.is_empty());
+    let root = offramp_plugin::environment::path(VARIABLE);
     let (Some(root), Target::Gpu(_)) = (root, &compilation.target) else { return };
     let providers = compilation.providers.iter().map(|provider| &provider[..]);
     let bitcode: Vec<&[u8]> = [compilation.image].into_iter().chain(providers).collect();
-    if let Err(why) = store(root.as_ref(), code, &bitcode) {
+    if let Err(why) = store(&root, code, &bitcode) {
         eprintln!("offramp: warning: {VARIABLE}={} cannot be written: {why}", root.display());
     }
 }

@@ -38,12 +38,12 @@ impl Destination {
     /// What suits a device with this plugin and architecture, if anything does.
     pub fn of_device(plugin: &str, arch: &str) -> Option<Self> {
         // The simulator takes either vendor's code, unless this says which.
-        let chosen = || std::env::var("OFFRAMP_SIM_VENDOR").unwrap_or_default();
+        let chosen = || offramp_plugin::environment::text("OFFRAMP_SIM_VENDOR").unwrap_or_default();
         let arch: &str = match arch {
             // LLVM's plugins launch nothing but OpenMP regions.
             _ if plugin == "legacy" => return None,
             "x86_64" => return Some(Self::host()),
-            "bitcode" if chosen().trim().eq_ignore_ascii_case("amd") => "gfx90a",
+            "bitcode" if chosen() == "amd" => "gfx90a",
             "bitcode" => "sm_70",
             gpu => gpu,
         };

@@ -2,19 +2,15 @@
 //!
 //! `bundled` is the `lib/offramp` folder of an installation, whose `toolkits` may have both.
 
-use std::env;
 use std::path::{Path, PathBuf};
 
+use offramp_plugin::environment;
 use serde::{Deserialize, Serialize};
 
 use crate::Vendor;
 
 /// The oldest LLVM that reads clang 22's bitcode.
 const OLDEST_LLVM: u32 = 22;
-
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
 
 /// An installed LLVM.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,7 +24,7 @@ pub struct Llvm {
 impl Llvm {
     /// The one under `OFFRAMP_LLVM`, or else Debian's oldest that is new enough.
     pub fn find() -> Result<Self, String> {
-        if let Some(prefix) = variable("OFFRAMP_LLVM") {
+        if let Some(prefix) = environment::path("OFFRAMP_LLVM") {
             let lacks =
                 || format!("OFFRAMP_LLVM={} lacks lib/libLLVM.so or bin/ld.lld", prefix.display());
             return Self::under(&prefix).ok_or_else(lacks);
@@ -88,9 +84,10 @@ const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
 
 /// The CUDA folder whose `ptxas` is on the `PATH`, which is the only one that flang can find.
 pub fn cuda_on_path() -> Option<PathBuf> {
-    let path = env::var_os("PATH")?;
-    let ptxas =
-        env::split_paths(&path).map(|folder| folder.join("ptxas")).find(|file| file.is_file())?;
+    let ptxas = environment::paths("PATH")
+        .into_iter()
+        .map(|folder| folder.join("ptxas"))
+        .find(|file| file.is_file())?;
     Some(ptxas.canonicalize().ok()?.ancestors().nth(2)?.into())
         .filter(|root: &PathBuf| is_cuda(root))
 }
@@ -102,8 +99,9 @@ fn is_cuda(root: &Path) -> bool {
 /// A CUDA folder with `ptxas`, `nvlink` and the math library.
 pub fn cuda(bundled: &Path) -> Result<PathBuf, String> {
     let usual = ["/usr/local/cuda".into(), bundled.join("toolkits/cuda")];
-    let named =
-        [variable("CUDA_HOME"), variable("CUDA_PATH"), cuda_on_path()].into_iter().flatten();
+    let named = [environment::path("CUDA_HOME"), environment::path("CUDA_PATH"), cuda_on_path()]
+        .into_iter()
+        .flatten();
     named.chain(usual).find(|root| is_cuda(root)).ok_or_else(|| {
         format!("no CUDA toolkit has bin/ptxas, bin/nvlink and {LIBDEVICE}; install one and set CUDA_HOME")
     })
@@ -111,7 +109,7 @@ pub fn cuda(bundled: &Path) -> Result<PathBuf, String> {
 
 /// The folder with ROCm's device libraries.
 pub fn rocm(bundled: &Path) -> Result<PathBuf, String> {
-    let roots = variable("ROCM_PATH")
+    let roots = environment::path("ROCM_PATH")
         .into_iter()
         .chain(["/opt/rocm".into(), bundled.join("toolkits/rocm")]);
     let mut folders =

@@ -1,9 +1,8 @@
 //! The environment variables that the drop-in library reads. A bad value gets a warning.
 
-use std::env;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+
+use offramp_plugin::environment::{self, boolean, path};
 
 use crate::log;
 
@@ -51,21 +50,7 @@ impl Environment {
 }
 
 fn variable<T: Default>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> T {
-    let value = env::var_os(name).unwrap_or_default();
-    let text = value.to_string_lossy().trim().to_lowercase();
-    if text.is_empty() {
-        return T::default();
-    }
-    parse(&text).unwrap_or_else(|| {
-        log::warn(format_args!("{name}={} is ignored: it is not {expected}", value.display()));
-        T::default()
-    })
-}
-
-fn path(name: &str) -> Option<PathBuf> {
-    let value = env::var_os(name)?;
-    let trimmed = value.as_bytes().trim_ascii();
-    (!trimmed.is_empty()).then(|| OsStr::from_bytes(trimmed).into())
+    environment::setting(name, expected, parse, &log::warn).unwrap_or_default()
 }
 
 fn policy(text: &str) -> Option<Policy> {
@@ -73,14 +58,6 @@ fn policy(text: &str) -> Option<Policy> {
         "disabled" => Some(Policy::Disabled),
         "default" => Some(Policy::Default),
         "mandatory" => Some(Policy::Mandatory),
-        _ => None,
-    }
-}
-
-fn boolean(text: &str) -> Option<bool> {
-    match text {
-        "1" | "true" | "yes" | "on" => Some(true),
-        "0" | "false" | "no" | "off" => Some(false),
         _ => None,
     }
 }

@@ -1,9 +1,9 @@
 //! What a runtime is made from.
 
-use std::env;
 use std::path::PathBuf;
 
 use offramp_core::registry::Library;
+use offramp_plugin::environment;
 use offramp_plugin::table::Table;
 
 use crate::event::Observer;
@@ -31,11 +31,9 @@ impl Config {
     /// The settings that `OFFRAMP_PLUGIN_PATH` and `OFFRAMP_DEVICES` give, for an installation whose
     /// libraries are in `lib`.
     pub fn from_environment(lib: Option<PathBuf>) -> Self {
-        let path = env::var_os("OFFRAMP_PLUGIN_PATH").unwrap_or_default();
-        let named = env::split_paths(&path).filter(|folder| !folder.as_os_str().is_empty());
+        let named = environment::paths("OFFRAMP_PLUGIN_PATH").into_iter();
         let plugin_folders = named.chain(lib.map(|lib| lib.join("offramp"))).collect();
-        let list = env::var_os("OFFRAMP_DEVICES").unwrap_or_default();
-        let list = list.to_string_lossy().to_lowercase();
+        let list = environment::text("OFFRAMP_DEVICES").unwrap_or_default();
         let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
         let selection = Some(names.map(String::from).collect::<Vec<String>>());
         Self {

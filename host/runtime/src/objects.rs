@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fs, ptr};
+use std::{fs, ptr};
 
 use offramp_core::HostAddr;
 use offramp_core::hcf::{self, ObjectId};
@@ -42,11 +42,9 @@ pub(crate) struct Mirror {
 /// Writes the object into `ACPP_HCF_DUMP_DIRECTORY`, if that is set.
 pub fn dump_object(unit: &Unit) -> Result<(), String> {
     let names = ["ACPP_HCF_DUMP_DIRECTORY", "HIPSYCL_HCF_DUMP_DIRECTORY"];
-    let mut values = names.into_iter().filter_map(env::var_os);
-    let folder = values.find(|value| !value.as_encoded_bytes().trim_ascii().is_empty());
-    // SAFETY: `getauxval` takes any key.
-    let is_privileged: bool = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let Some(folder) = folder.map(PathBuf::from).filter(|_| !is_privileged) else { return Ok(()) };
+    let Some(folder) = names.into_iter().find_map(offramp_plugin::environment::path) else {
+        return Ok(());
+    };
     let path: PathBuf = folder.join(format!("hipsycl_object_{}.hcf", unit.object.id));
     // Other processes of the same program may be writing or reading it.
     let thread = rustix::thread::gettid().as_raw_nonzero();

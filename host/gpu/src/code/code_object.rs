@@ -6,7 +6,7 @@ use offramp_core::image::elf::{ENDIAN, Elf};
 use rmpv::ValueRef;
 use rmpv::decode::read_value_ref_with_max_depth;
 
-use super::{Allowance, Contents, for_each_definition};
+use super::{Allowance, Contents, for_each_definition, spend};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 const OLDEST_VERSION: u8 = 4;
@@ -40,7 +40,7 @@ fn metadata<'a>(file: &Elf<'a>, bytes: &'a [u8]) -> Result<Vec<ValueRef<'a>>, St
     for section in file.sections().iter() {
         let notes = section.notes(ENDIAN, bytes).map_err(|why| damaged(&why))?;
         let Some(mut notes) = notes else { continue };
-        allowance.spend(section.data(ENDIAN, bytes))?;
+        spend(&mut allowance, section.data(ENDIAN, bytes))?;
         while let Some(note) = notes.next().map_err(|why| damaged(&why))? {
             if note.name() == b"AMDGPU" && note.n_type(ENDIAN) == NT_AMDGPU_METADATA {
                 let document = read_value_ref_with_max_depth(&mut note.desc(), MAX_DEPTH);

@@ -5,7 +5,7 @@ use object::read::elf::{SectionHeader, Sym};
 use offramp_core::image::elf::{ENDIAN, Elf};
 use offramp_core::image::gpu_arch;
 
-use super::{Allowance, Contents, MAX_PARAMETERS, for_each_definition};
+use super::{Allowance, Contents, MAX_PARAMETERS, for_each_definition, spend};
 
 /// The bit of `st_other` that marks a kernel.
 const IS_KERNEL: u8 = 0x10;
@@ -36,11 +36,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
     })?;
     let mut allowance = Allowance::of(bytes);
     for section in file.sections().iter() {
-        let name = allowance.spend(file.sections().section_name(ENDIAN, section))?;
+        let name = spend(&mut allowance, file.sections().section_name(ENDIAN, section))?;
         if let Some(kernel) = name.strip_prefix(ATTRIBUTES_PREFIX)
             && let Some(sizes) = contents.kernels.get_mut(&*String::from_utf8_lossy(kernel))
         {
-            *sizes = parameter_sizes(allowance.spend(section.data(ENDIAN, bytes))?);
+            *sizes = parameter_sizes(spend(&mut allowance, section.data(ENDIAN, bytes))?);
         }
     }
     Ok(contents)

@@ -12,17 +12,14 @@ use std::collections::BTreeMap;
 
 use object::elf;
 use object::read::elf::Sym;
-use offramp_core::image::Format;
 use offramp_core::image::elf::{ENDIAN, Elf};
+use offramp_core::image::{Allowance, Format, ImageError};
 use offramp_jit::Vendor;
 
 pub use arch::fit;
 
 /// The most parameters that a kernel may have. No driver takes more bytes of them than this.
 const MAX_PARAMETERS: usize = 32 << 10;
-
-/// An ELF file's names may share bytes, but may not add up to more than this many times its size.
-const MAX_NAME_EXPANSION: usize = 8;
 
 /// An encoding of finished code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,19 +80,14 @@ impl Contents {
     }
 }
 
-/// How many more bytes of names and records may be read from a file.
-struct Allowance(usize);
-
-impl Allowance {
-    fn of(bytes: &[u8]) -> Self {
-        Self(bytes.len().saturating_mul(MAX_NAME_EXPANSION))
-    }
-
-    fn spend<'a>(&mut self, part: object::Result<&'a [u8]>) -> Result<&'a [u8], String> {
-        let part = part.map_err(|why| format!("it is not a valid ELF file: {why}"))?;
-        self.0 = self.0.checked_sub(part.len()).ok_or("its parts overlap too much")?;
-        Ok(part)
-    }
+/// Counts a part of an ELF file as read.
+fn spend<'a>(
+    allowance: &mut Allowance,
+    part: object::Result<&'a [u8]>,
+) -> Result<&'a [u8], String> {
+    part.map_err(ImageError::from)
+        .and_then(|part| allowance.spend(part))
+        .map_err(|why| why.to_string())
 }
 
 /// Calls `visit` with the name of each symbol that the file's `table` defines.
@@ -107,7 +99,7 @@ fn for_each_definition(
     let mut allowance = Allowance::of(bytes);
     let symbols = file.sections().symbols(ENDIAN, bytes, table).map_err(|why| why.to_string())?;
     for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(ENDIAN)) {
-        let name = allowance.spend(symbols.symbol_name(ENDIAN, symbol))?;
+        let name = spend(&mut allowance, symbols.symbol_name(ENDIAN, symbol))?;
         visit(String::from_utf8_lossy(name).into(), symbol);
     }
     Ok(())

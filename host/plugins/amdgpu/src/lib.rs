@@ -4,7 +4,7 @@ mod aborts;
 
 use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
-use std::{env, ptr};
+use std::ptr;
 
 use offramp_device_protocol::Console;
 use offramp_gpu::code::Contents;
@@ -96,7 +96,7 @@ fn describe(library: &Library, code: i32) -> [*const c_char; 2] {
 
 /// `ROCM_PATH`, then the loader's own folders, then the usual place. An old HIP comes after all those.
 fn candidates() -> Vec<PathBuf> {
-    let named = env::var_os("ROCM_PATH").map(PathBuf::from).filter(|root| root.is_absolute());
+    let named = offramp_plugin::environment::path("ROCM_PATH").filter(|root| root.is_absolute());
     let folders: Vec<PathBuf> = named
         .map(|root| root.join("lib"))
         .into_iter()

@@ -15,14 +15,13 @@ mod shared;
 mod workers;
 
 use std::ffi::CStr;
-use std::num::NonZero;
 use std::ptr;
 
 use offramp_core::image::elf::{ENDIAN, Elf};
 use offramp_plugin::table::{
     self, Binding, Description, Direction, Image, Launch, Load, MemoryKind, Queue, SymbolKind,
 };
-use offramp_plugin::{Failure, Plugin, export_plugin};
+use offramp_plugin::{Failure, Plugin, environment, export_plugin};
 
 use crate::image::LoadedImage;
 use crate::native::NativeImage;
@@ -191,14 +190,6 @@ unsafe fn loaded<'a>(handle: usize) -> &'a Loaded {
 }
 
 fn device_count() -> usize {
-    let Some(text) = std::env::var_os(DEVICE_COUNT_VARIABLE) else { return DEFAULT_DEVICES };
-    let count: Option<NonZero<usize>> = text.to_str().and_then(|text| text.trim().parse().ok());
-    count.map(NonZero::get).filter(|&count| count <= MAX_DEVICES).unwrap_or_else(|| {
-        eprintln!(
-            "offramp: warning: {DEVICE_COUNT_VARIABLE}={} is not a number from 1 to {MAX_DEVICES}; \
-             using {DEFAULT_DEVICES}",
-            text.display()
-        );
-        DEFAULT_DEVICES
-    })
+    environment::number(DEVICE_COUNT_VARIABLE, 1..=MAX_DEVICES as u64)
+        .map_or(DEFAULT_DEVICES, |count| count as usize)
 }

@@ -7,9 +7,9 @@ mod exit;
 mod records;
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsString};
+use std::ffi::CStr;
+use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{env, ptr};
 
 use offramp_core::image::elf::Elf;
 use offramp_plugin::table::{
@@ -66,9 +66,8 @@ impl Plugin for Legacy {
     }
 
     fn start() -> Result<i32, Failure> {
-        let list: OsString = env::var_os(LIBRARIES_VARIABLE).unwrap_or_default();
         let mut started = Started::default();
-        for path in env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()) {
+        for path in offramp_plugin::environment::paths(LIBRARIES_VARIABLE) {
             match Adapted::start(&path, &started.libraries) {
                 Ok(library) => {
                     let library: &'static Adapted = Box::leak(Box::new(library));

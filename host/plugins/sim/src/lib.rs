@@ -41,14 +41,11 @@ fn simulator() -> Result<&'static Simulator, Failure> {
 }
 
 fn chosen_vendor() -> Result<Option<Vendor>, Failure> {
-    let text = std::env::var_os(VENDOR).unwrap_or_default();
-    match text.to_string_lossy().trim().to_lowercase().as_str() {
-        "" => Ok(None),
-        "nvidia" => Ok(Some(Vendor::Nvidia)),
-        "amd" => Ok(Some(Vendor::Amd)),
-        _ => {
-            Err(Failure::new(format_args!("{VENDOR}={} is not `nvidia` or `amd`", text.display())))
-        }
+    match offramp_plugin::environment::text(VENDOR).as_deref() {
+        None => Ok(None),
+        Some("nvidia") => Ok(Some(Vendor::Nvidia)),
+        Some("amd") => Ok(Some(Vendor::Amd)),
+        Some(other) => Err(Failure::new(format_args!("{VENDOR}={other} is not `nvidia` or `amd`"))),
     }
 }
 
