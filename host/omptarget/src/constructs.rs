@@ -37,7 +37,7 @@ impl Construct<'_> {
     }
 
     /// Tells the watchers of the construct, unless they only count it.
-    #[inline(never)]
+    #[inline(always)]
     fn begin(
         &self,
         kind: ConstructKind,
@@ -46,19 +46,22 @@ impl Construct<'_> {
         workspace: &mut Workspace,
     ) -> Option<Begun> {
         let location = self.ident.map(|ident| HostAddr::of(ident.source)).unwrap_or_default();
-        let mut site = Site { location, caller: self.caller, kernel: HostAddr(0) };
-        if kind == ConstructKind::Target {
-            site.kernel = origin;
-            workspace.detail = profile::detail_for(origin, device.number(), trip_count);
-            if workspace.detail == Detail::Changes {
-                watchers::pass(site);
-                return None;
-            }
-            if check::is_alone() {
-                workspace.detail = Detail::Changes;
-            }
+        let is_launch = kind == ConstructKind::Target;
+        let kernel = if is_launch { origin } else { HostAddr(0) };
+        let site = || Site { location, caller: self.caller, kernel };
+        if is_launch && profile::count_untimed(kernel, device.number(), trip_count) {
+            workspace.detail = Detail::Changes;
+            watchers::pass(site());
+            return None;
         }
-        Some(watchers::begin(site, &Request::Construct { kind, device, items: &workspace.items }))
+        workspace.detail = if check::is_alone() {
+            Detail::Changes
+        } else if profile::is_alone() {
+            Detail::Kernel
+        } else {
+            Detail::Everything
+        };
+        Some(watchers::begin(site(), &Request::Construct { kind, device, items: &workspace.items }))
     }
 
     /// Runs `work` on the construct's device and items, unless it is for the host.
@@ -81,8 +84,10 @@ impl Construct<'_> {
                     workspace.items.iter_mut().filter(|item| item.kind.has(MapType::ATTACH));
                 attachments.for_each(|item| item.kind = item.kind | MapType::ALWAYS);
             }
-            let begin = || self.begin(kind, (origin, trip_count), device, workspace);
-            let begun: Option<Begun> = watchers::is_on().then(begin).flatten();
+            let mut begun: Option<Begun> = None;
+            if watchers::is_on() {
+                begun = self.begin(kind, (origin, trip_count), device, workspace);
+            }
             if let Err(error) = work(&global.runtime, device, workspace) {
                 stop(self.ident, &error);
             }

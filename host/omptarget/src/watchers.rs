@@ -10,7 +10,7 @@ use offramp::internal::{Event, Observer, Phase};
 use offramp_core::HostAddr;
 
 use crate::calls::{Caller, Outcome, Request, Site};
-use crate::{global, log, names};
+use crate::{global, log, names, profile};
 
 /// Each method is called on the thread that does the work, with no lock held. Watchers hear of a
 /// begin in the order that they were added in and of an end in reverse, so the last times no other.
@@ -45,6 +45,7 @@ thread_local! {
 pub(crate) fn add(watcher: &'static dyn Watcher) {
     let is_added = WATCHERS.iter().any(|slot| ptr::addr_eq(*slot.get_or_init(|| watcher), watcher));
     debug_assert!(is_added && size_of_val(watcher) > 0);
+    profile::stop_sampling();
     IS_ON.store(true, Ordering::Release);
     if let Some(global) = global::existing() {
         global.runtime.narrate(true);
@@ -56,7 +57,6 @@ pub(crate) fn is_on() -> bool {
     IS_ON.load(Ordering::Relaxed)
 }
 
-#[inline]
 pub(crate) fn is_alone(watcher: &impl Watcher) -> bool {
     WATCHERS[1].get().is_none()
         && WATCHERS[0].get().is_some_and(|&first| ptr::addr_eq(first, watcher))

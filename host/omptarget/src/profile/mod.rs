@@ -8,10 +8,10 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hashbrown::HashMap;
-use offramp::internal::{Detail, Event, Phase};
-use offramp_core::HostAddr;
+use offramp::internal::{Event, Phase};
 use offramp_core::mapping::{Change, Note};
 
+pub(crate) use self::repeats::{count_untimed, forget as stop_sampling};
 use crate::calls::{Outcome, Request, Site};
 use crate::per_process::PerProcess;
 use crate::transfer::{Action, Transfer};
@@ -77,16 +77,10 @@ pub(crate) fn start() {
     watchers::add(&PROFILE);
 }
 
-/// How much the watchers need to hear of a launch. With [`Detail::Changes`] it has been counted.
-#[inline]
-pub(crate) fn detail_for(kernel: HostAddr, device: usize, trip_count: u64) -> Detail {
-    if !watchers::is_alone(&PROFILE) {
-        Detail::Everything
-    } else if repeats::count_untimed(kernel, device, trip_count) {
-        Detail::Changes
-    } else {
-        Detail::Kernel
-    }
+/// Whether this is the only watcher, so that none needs to hear of every launch and item.
+#[inline(never)]
+pub(crate) fn is_alone() -> bool {
+    watchers::is_alone(&PROFILE)
 }
 
 fn kernel_key(site: Site) -> (Subject, &'static str) {
@@ -126,6 +120,9 @@ impl Profile {
         kernel.timed.add(0, nanoseconds);
         if nanoseconds < repeats::SHORT {
             kernel.short.add(0, nanoseconds);
+        }
+        if !is_alone() {
+            return;
         }
         repeats::note_timed(site.kernel, device, trip_count, nanoseconds, || {
             kernel.untimed.entry(clock::thread_id()).or_insert_with(|| Box::leak(Box::default()))

@@ -12,7 +12,7 @@ use offramp_core::HostAddr;
 pub(super) const SHORT: u64 = 20_000;
 const SHORT_LAUNCHES_BEFORE_SAMPLING: u32 = 256;
 /// The gap between samples is this and up to as many again, so that it follows no loop's period.
-const LEAST_GAP: u64 = 192;
+const LEAST_GAP: u64 = 512;
 const SLOTS: usize = 64;
 
 /// Written by one thread, on a cache line of its own.
@@ -34,6 +34,7 @@ struct Key {
 }
 
 #[derive(Clone, Copy)]
+#[repr(align(16))]
 struct Slot {
     key: Key,
     short_in_a_row: u32,
@@ -57,12 +58,13 @@ thread_local! {
     };
 }
 
-/// Empties every thread's slots, since a kernel's address may come back as another's.
-pub(super) fn forget() {
+/// Empties every thread's slots: a kernel's address may come back as another's, or a new watcher
+/// may want every launch.
+pub(crate) fn forget() {
     EPOCH.fetch_add(1, Ordering::Relaxed);
 }
 
-#[inline]
+#[inline(always)]
 fn with_slot<T>(kernel: HostAddr, device: usize, work: impl FnOnce(&Cell<Slot>, Key) -> T) -> T {
     let key = Key { kernel, device, epoch: EPOCH.load(Ordering::Relaxed) };
     // A compiler puts a file's keys in consecutive bytes.
@@ -70,8 +72,8 @@ fn with_slot<T>(kernel: HostAddr, device: usize, work: impl FnOnce(&Cell<Slot>, 
 }
 
 /// Counts the launch and says so, unless it is to be timed.
-#[inline]
-pub(super) fn count_untimed(kernel: HostAddr, device: usize, trip_count: u64) -> bool {
+#[inline(always)]
+pub(crate) fn count_untimed(kernel: HostAddr, device: usize, trip_count: u64) -> bool {
     with_slot(kernel, device, |slot, key| {
         let slot = slot.get();
         let Some((counter, until)) = slot.untimed else { return false };
