@@ -15,6 +15,8 @@ use crate::{libomp, log, profile, scan, trace, watchers};
 pub(crate) struct Global {
     pub(crate) runtime: Runtime,
     pub(crate) environment: Environment,
+    /// The folder that this library is in.
+    pub(crate) lib: Option<PathBuf>,
 }
 
 static GLOBAL: AtomicPtr<Global> = AtomicPtr::new(std::ptr::null_mut());
@@ -51,13 +53,13 @@ fn create() -> &'static Global {
             libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
         };
     }
+    let lib = own_path.and_then(folder_of);
     let config = match environment.policy {
         Policy::Disabled => Config::default(),
         Policy::Default | Policy::Mandatory => {
-            let lib = own_path.and_then(folder_of);
             let config = Config::from_environment(lib.clone());
             if environment.is_checking {
-                crate::check::start(config, &lib.unwrap_or_default())
+                crate::check::start(config, &lib.clone().unwrap_or_default())
             } else {
                 config
             }
@@ -74,7 +76,7 @@ fn create() -> &'static Global {
         ..config
     });
     runtime.narrate(watchers::is_on());
-    let made = Box::into_raw(Box::new(Global { runtime, environment }));
+    let made = Box::into_raw(Box::new(Global { runtime, environment, lib }));
     let first =
         GLOBAL.compare_exchange(std::ptr::null_mut(), made, Ordering::AcqRel, Ordering::Acquire);
     // SAFETY: `made` is a box that no one else has unless it won. The handlers live as long as the

@@ -3,8 +3,6 @@
 //! Reading a name is slow, and its library may be closed before the report. So each is read once,
 //! and kept for as long as the process lives.
 
-use std::path::Path;
-
 use hashbrown::{HashMap, HashSet};
 use offramp::internal::LoadedObject;
 use offramp_core::HostAddr;
@@ -63,19 +61,24 @@ pub(crate) fn line(site: Site) -> &'static str {
     let caller = site.caller.address();
     cached(Key::Line(site.location, caller), || {
         let place = Source::at(site.location).place;
-        let line = place.and_then(|place| Some(place.rsplit_once(':')?.0.into()));
-        line.or_else(|| Some(offset_in_object(caller).unwrap_or_else(|| caller.to_string())))
+        let line = place.as_deref().and_then(|place| Some(place.rsplit_once(':')?.0));
+        let line = line.map(|line| offramp_isolation::shorten(line.as_ref()).display().to_string());
+        line.or_else(|| Some(line_of_call(caller).unwrap_or_else(|| caller.to_string())))
     })
 }
 
-fn offset_in_object(address: HostAddr) -> Option<String> {
-    let object = LoadedObject::holding(address)?;
-    let name = match Path::new(&*object.name.to_string_lossy()).file_name() {
-        Some(name) => name.display().to_string(),
-        None => program(),
-    };
+/// For a routine, or a region of flang's, which pass no location.
+fn line_of_call(caller: HostAddr) -> Option<String> {
+    let object = LoadedObject::holding(caller)?;
+    let path = object.path().canonicalize().ok()?;
     // The return address may be the first of the next line.
-    Some(format!("{name}+{:#x}", address.0.wrapping_sub(object.bias + 1)))
+    let offset = caller.0.wrapping_sub(object.bias + 1);
+    // Reading the lines takes another process, so it is not tried in vain.
+    let folder = global::get().lib.as_ref().filter(|_| object.has_line_table(&path));
+    let line = folder.and_then(|lib| {
+        offramp_isolation::locate_in_file(&lib.join("offramp"), &[(&path, offset)])
+    });
+    line.or_else(|| Some(format!("{}+{offset:#x}", path.file_name()?.display())))
 }
 
 pub(crate) fn program() -> String {

@@ -25,14 +25,25 @@ impl LoadedObject {
         self.try_sections(file, names).unwrap_or_default()
     }
 
-    fn try_sections(&self, file: &Path, names: &[&str]) -> Option<Vec<(usize, HostRange)>> {
+    /// Whether `file` is the object's, and was built with `-g`.
+    pub fn has_line_table(&self, file: &Path) -> bool {
+        self.open_if_same(file).is_some_and(|file| {
+            let table = Header::parse(&file).and_then(|header| header.sections(ENDIAN, &file));
+            table.is_ok_and(|table| table.section_by_name(ENDIAN, b".debug_line").is_some())
+        })
+    }
+
+    fn open_if_same(&self, file: &Path) -> Option<ReadCache<File>> {
         // Opening a pipe would wait for a writer.
         let file = ReadCache::new(file.is_file().then(|| File::open(file))?.ok()?);
         let first: &HostRange = self.segments.first()?;
         let start = HostRange::new(first.start(), first.len().min(COMPARED_BYTES)).ok()?;
-        if file.read_bytes_at(0, start.len() as u64).ok()? != read_constant(start)? {
-            return None;
-        }
+        let is_same = file.read_bytes_at(0, start.len() as u64).ok()? == read_constant(start)?;
+        is_same.then_some(file)
+    }
+
+    fn try_sections(&self, file: &Path, names: &[&str]) -> Option<Vec<(usize, HostRange)>> {
+        let file = self.open_if_same(file)?;
         let table = Header::parse(&file).ok()?.sections(ENDIAN, &file).ok()?;
         let found = table.iter().filter_map(|section| {
             let name: &[u8] = table.section_name(ENDIAN, section).ok()?;

@@ -33,7 +33,9 @@ fn each_kernel_and_variable_has_its_calls_and_bytes() -> Result<()> {
 fn each_kind_of_waste_is_found_at_its_line() -> Result<()> {
     let to_device = "`in` makes a round trip to the device and comes back unchanged, once";
     let to_host = "`out` makes a round trip to the host and goes back unchanged, 4 times";
-    let cases: [(&str, &str, &[&str]); 4] = [
+    let by_routine = "`omp_target_memcpy` is sent again with the same bytes, 4 times";
+    let cases: [(&str, &str, &[&str]); 5] = [
+        ("same_block", "// a routine", &[by_routine]),
         ("same_update", "// the same update", &["`in` is sent again with the same bytes, 4 times"]),
         (
             "same_fetch",
@@ -49,13 +51,6 @@ fn each_kind_of_waste_is_found_at_its_line() -> Result<()> {
             expected.iter().map(|what| format!("{place}: {what}")).collect();
         assert_eq!(findings(&report), expected, "{report}");
     }
-    Ok(())
-}
-
-#[test]
-fn a_routines_waste_is_found_too() -> Result<()> {
-    let report = profile_of("same_block")?;
-    assert!(report.contains("`omp_target_memcpy` is sent again with the same bytes, 4 times"));
     Ok(())
 }
 
@@ -119,6 +114,20 @@ fn names_outlive_their_library() -> Result<()> {
         "{}",
         run.stderr
     );
+    Ok(())
+}
+
+#[test]
+fn a_fortran_region_has_its_line() -> Result<()> {
+    let program = Program::new("cases/fortran-parallel-loop.f90").build()?;
+    let outcome = run(&["--profile"], &program)?.finish()?.passed()?;
+    outcome.said(&["to host", "fortran-parallel-loop.f90:"]).map(drop)
+}
+
+#[test]
+fn the_checker_and_the_profile_work_together() -> Result<()> {
+    let outcome = habit(&["--check", "--profile"], "map_in_loop")?.finish()?.passed()?;
+    assert_eq!(findings(&outcome.stderr).len(), 2, "{}", outcome.stderr);
     Ok(())
 }
 
