@@ -2,21 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::shell::{self, cargo, copy, root, target};
-use crate::{device, setup};
-
-const SONAME: &str = "libomptarget.so.22.1";
-
-/// What programs from clang 16, 19 and 23 ask for.
-const OTHER_SONAMES: [&str; 3] =
-    ["libomptarget.so.16", "libomptarget.so.19.1", "libomptarget.so.23.1"];
-
-const PLUGINS: [&str; 6] = ["amdgpu", "cpu", "cuda", "isolated", "legacy", "sim"];
+use crate::{device, libraries, setup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -69,27 +60,16 @@ pub fn build(profile: Profile) -> Result<()> {
 
 /// Builds the libraries and programs, which needs nothing but Rust.
 pub fn build_for_host(profile: Profile) -> Result<()> {
-    let options = ["--locked", "--profile", profile.name(), "--package"];
-    shell::run(cargo().arg("build").args(options).args([
-        "offramp-omptarget",
-        "--package",
-        "offramp-cli",
-        "--package",
-        "offramp-jit",
-        "--package",
-        "offramp-isolation",
-        "--package",
-        "offramp-acpp",
-    ]))?;
-    for plugin in PLUGINS {
-        // A crate that is also built as a Rust library gets no link-time optimisation.
-        let package = format!("offramp-plugin-{plugin}");
-        shell::run(cargo().arg("rustc").args(options).args([&package, "--crate-type", "cdylib"]))?;
-    }
+    let cargo = |subcommand: &str| {
+        let mut cargo = cargo();
+        cargo.args([subcommand, "--locked", "--profile", profile.name()]);
+        cargo
+    };
+    libraries::build(cargo, &["offramp-cli"])?;
     let (built, folder, lib) = (target(profile.name()), profile.folder(), profile.lib());
     // Running programs keep the old files, which overwriting would corrupt.
     shell::empty_folder(&folder)?;
-    for part in ["bin", "include", "lib/offramp/sonames"] {
+    for part in ["bin", "include"] {
         fs::create_dir_all(folder.join(part))?;
     }
     copy(&built.join("offramp"), &folder.join("bin/offramp"))?;
@@ -97,34 +77,7 @@ pub fn build_for_host(profile: Profile) -> Result<()> {
         &root().join("host/plugin/include/offramp_plugin.h"),
         &folder.join("include/offramp_plugin.h"),
     )?;
-    copy(&built.join("libofframp_omptarget.so"), &lib.join(SONAME))?;
-    copy(&built.join("libofframp_acpp.so"), &lib.join("libofframp_acpp.so"))?;
-    copy(&built.join("offramp-jit"), &lib.join("offramp/offramp-jit"))?;
-    copy(&built.join("offramp-worker"), &lib.join("offramp/offramp-worker"))?;
-    for plugin in PLUGINS {
-        let file = format!("libofframp_plugin_{plugin}.so");
-        copy(&built.join(&file), &lib.join("offramp").join(&file))?;
-    }
-    symlink(SONAME, lib.join("libomptarget.so"))?;
-    for soname in OTHER_SONAMES {
-        symlink(SONAME, lib.join(soname))?;
-        build_stand_in(soname, &built, &lib.join("offramp/sonames"))?;
-    }
-    // clang 16 and 19 link this archive even for the CPU device.
-    fs::write(lib.join("libomptarget.devicertl.a"), "!<arch>\n")?;
+    libraries::lay_out(&built, &lib)?;
     println!("built {}", folder.display());
     Ok(())
-}
-
-/// An empty library with this soname and libomptarget's symbol version, for `offramp run`.
-fn build_stand_in(soname: &str, scratch: &Path, folder: &Path) -> Result<()> {
-    let script = scratch.join("stand-in.map");
-    fs::write(&script, "VERS1.0 { };\n")?;
-    let mut command = Command::new("cc");
-    command.args(["-shared", "-nostdlib", "-x", "c", "/dev/null", "-o"]).arg(folder.join(soname));
-    command
-        .arg(format!("-Wl,-soname,{soname}"))
-        .args(["-Xlinker", "--version-script", "-Xlinker"])
-        .arg(script);
-    shell::output(&mut command).map(drop)
 }

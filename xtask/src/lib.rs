@@ -8,6 +8,9 @@ pub mod device;
 pub mod dist;
 pub mod fuzz;
 pub mod kit;
+#[path = "../../host/cli/build/libraries.rs"]
+mod libraries;
+pub mod package;
 pub mod setup;
 pub mod shell;
 pub mod soak;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Parser;
 use xtask::dist::Profile;
-use xtask::{bench, checks, demo, device, dist, kit, setup};
+use xtask::{bench, checks, demo, device, dist, kit, package, setup};
 
 /// Builds, tests and measures Offramp. Each task installs the packages that it needs.
 #[derive(Parser)]
@@ -11,6 +11,8 @@ use xtask::{bench, checks, demo, device, dist, kit, setup};
 enum Task {
     /// Build target/dist/{bin,lib,include}
     Dist,
+    /// Build target/package/offramp-VERSION-TARGET.tar.gz
+    Package,
     /// Build the GPU runtime for nvptx64 and amdgcn
     BuildDevice,
     /// Run a heat-equation solver on Offramp and on LLVM's runtime
@@ -50,6 +52,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Dist => dist::build(Profile::Release),
+        Task::Package => package::run(),
         Task::BuildDevice => device::build(),
         Task::Demo => demo::run(),
         Task::Test { filter } => checks::run(filter.as_deref()),

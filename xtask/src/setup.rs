@@ -28,6 +28,11 @@ const FOR_TESTS: &Packages = &[
     ("libflang-22-dev", "/usr/share/doc/libflang-22-dev"),
     ("openmpi-bin", "/usr/bin/mpirun.openmpi"),
     ("libopenmpi-dev", "/usr/lib/x86_64-linux-gnu/openmpi/include/mpi.h"),
+    ("cmake", "/usr/bin/cmake"),
+    ("make", "/usr/bin/make"),
+    ("pkgconf", "/usr/bin/pkg-config"),
+    ("git", "/usr/bin/git"),
+    ("valgrind", "/usr/bin/valgrind"),
     ("g++", "/usr/bin/g++"),
     ("gdb", "/usr/bin/gdb"),
 ];

@@ -8,6 +8,7 @@ use offramp_jit::Vendor;
 use offramp_jit::toolkits::{self, ptx_feature, vendor_of};
 
 use crate::installation::Installation;
+use crate::private::{self, Need};
 
 /// They make the device's linker only join the bitcode. The JIT optimises it, and until then every
 /// function must stay, since another library may import it.
@@ -46,6 +47,7 @@ impl Flags {
 
 /// The flags for compiling and linking, on one line.
 pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
+    let installation = Installation { lib: private::plain_path(&installation.lib, Need::Lasting)? };
     let (arch, lib) = (choice.arch.trim().to_lowercase(), installation.lib.display());
     let mut flags = Flags {
         compile: vec!["-fopenmp".into()],
@@ -86,7 +88,8 @@ fn add_gpu(
     let runtime = bundled.join(vendor.triple());
     ensure!(
         runtime.join("libompdevice.a").is_file(),
-        "{} has no device runtime; run `cargo xtask dist`",
+        "{} has no device runtime, which `cargo install` cannot build; in a checkout, run \
+         `cargo xtask package`, and use the command in that archive",
         runtime.display()
     );
     flags.compile.push(format!("--offload-arch={arch}"));

@@ -1,23 +1,29 @@
-//! Where Offramp's libraries are, relative to this command.
+//! Where Offramp's libraries are: beside this command, or unpacked from it.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use offramp::internal::Config;
 
+use crate::bundle;
+use crate::private::Need;
+
 pub struct Installation {
     pub lib: PathBuf,
 }
 
 impl Installation {
-    pub fn find() -> Result<Self> {
+    pub fn find(need: Need) -> Result<Self> {
+        if let Some(lib) = bundle::unpack(need) {
+            return Ok(Self { lib: lib? });
+        }
         let command = std::env::current_exe().context("cannot tell where this command is")?;
         let root = command.ancestors().nth(2).context("this command is not in a `bin` folder")?;
         let installation = Self { lib: root.join("lib") };
         let library = installation.drop_in();
         ensure!(
             library.exists(),
-            "{} is missing; use the command in the folder that `cargo xtask dist` makes",
+            "{} is missing; keep the command in its package, or `cargo install` it without --debug",
             library.display()
         );
         Ok(installation)

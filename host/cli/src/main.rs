@@ -1,5 +1,6 @@
 //! The `offramp` command.
 
+mod bundle;
 mod cache;
 mod check;
 mod devices;
@@ -7,15 +8,18 @@ mod flags;
 mod inspect;
 mod installation;
 mod launch;
+mod manuals;
+mod private;
 mod run;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::installation::Installation;
+use crate::private::Need;
 
 /// Runs OpenMP offload programs on Offramp, and shows what they would run on.
 #[derive(Parser)]
@@ -71,9 +75,15 @@ fn print(text: &str) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn main() -> ExitCode {
+fn obey() -> anyhow::Result<ExitCode> {
+    if let [_, option, share] = &std::env::args_os().collect::<Vec<OsString>>()[..]
+        && option == manuals::OPTION
+    {
+        return manuals::write(Arguments::command(), share.as_ref());
+    }
     let command = Arguments::parse().command;
-    let outcome = Installation::find().and_then(|installation| match command {
+    let need = if matches!(command, Command::Flags(_)) { Need::Lasting } else { Need::Now };
+    Installation::find(need).and_then(|installation| match command {
         Command::Run { selection, tools, command } => {
             run::run(&installation, &selection.plugins, &tools, &command)
         }
@@ -84,8 +94,11 @@ fn main() -> ExitCode {
         Command::Launch(request) => launch::run(&installation, &request),
         Command::Flags(choice) => print(&(flags::line(&installation, &choice)? + "\n")),
         Command::Cache(action) => cache::run(action),
-    });
-    outcome.unwrap_or_else(|error| {
+    })
+}
+
+fn main() -> ExitCode {
+    obey().unwrap_or_else(|error| {
         eprintln!("offramp: error: {error:#}");
         ExitCode::from(2)
     })

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{self, PathBuf};
 use std::process::{Command, ExitCode};
@@ -12,6 +11,7 @@ use clap::Args;
 
 use crate::check::Checking;
 use crate::installation::Installation;
+use crate::private::{self, Need};
 
 /// Each sets a variable that the drop-in library reads.
 #[derive(Args)]
@@ -71,6 +71,7 @@ pub fn run(
 /// Preloading beats an RPATH, which `LD_LIBRARY_PATH` does not. The empty libraries stand for the
 /// other compilers' sonames, so that the loader does not go on to look for LLVM's.
 fn preload_list(installation: &Installation) -> Result<OsString> {
+    let installation = Installation { lib: private::plain_path(&installation.lib, Need::Now)? };
     let folder = installation.lib.join("offramp/sonames");
     let stand_ins =
         folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
@@ -78,11 +79,6 @@ fn preload_list(installation: &Installation) -> Result<OsString> {
     for entry in stand_ins {
         libraries.push(entry?.path());
     }
-    ensure!(
-        !installation.lib.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)),
-        "the loader cannot preload from {}, whose path has a space or colon; move it",
-        installation.lib.display()
-    );
     // The user's come first, since a sanitizer's library insists on that.
     let inherited = std::env::var_os("LD_PRELOAD").filter(|list| !list.is_empty());
     let list: Vec<OsString> =

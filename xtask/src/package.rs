@@ -1,0 +1,54 @@
+//! `cargo xtask package`: one archive that works from wherever it is unpacked.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::dist::{self, Profile};
+use crate::libraries::SONAME;
+use crate::shell::{self, root, target};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+
+/// The files in `xtask/package`, each with the folder that it goes in.
+const TEMPLATES: [(&str, &str); 3] = [
+    ("OfframpConfig.cmake", "lib/cmake/Offramp"),
+    ("OfframpConfigVersion.cmake", "lib/cmake/Offramp"),
+    ("offramp.pc", "lib/pkgconfig"),
+];
+
+pub fn run() -> Result<()> {
+    dist::build(Profile::Release)?;
+    println!("wrote {}", archive()?.display());
+    Ok(())
+}
+
+/// Packs what [`dist::build`] has made, and returns the archive.
+pub fn archive() -> Result<PathBuf> {
+    let (folder, name) = (target("package"), format!("offramp-{VERSION}-{TARGET}"));
+    let (top, archive) = (folder.join(&name), folder.join(format!("{name}.tar.gz")));
+    shell::empty_folder(&folder)?;
+    shell::output(Command::new("cp").arg("-a").arg(Profile::Release.folder()).arg(&top))?;
+    // These links lead to the vendors' files on this machine.
+    fs::remove_dir_all(top.join("lib/offramp/toolkits"))?;
+    for (file, place) in TEMPLATES {
+        let text = fs::read_to_string(root().join("xtask/package").join(file))?;
+        fs::create_dir_all(top.join(place))?;
+        let text = text.replace("@VERSION@", VERSION).replace("@SONAME@", SONAME);
+        fs::write(top.join(place).join(file), text)?;
+    }
+    let (command, share) = (top.join("bin/offramp"), top.join("share"));
+    shell::output(Command::new(command).arg("--write-manuals").arg(&share))?;
+    let manual = share.join("doc/offramp");
+    fs::create_dir_all(&manual)?;
+    let pages = ["README.md", "docs"].map(|page| root().join(page));
+    shell::output(Command::new("cp").arg("-r").args(pages).arg(manual))?;
+    let mut tar = Command::new("tar");
+    tar.args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--mode=u+rw,go=rX"]);
+    shell::output(tar.arg("--file").arg(&archive).arg("--directory").arg(&folder).arg(&name))?;
+    fs::remove_dir_all(top)?;
+    Ok(archive)
+}
