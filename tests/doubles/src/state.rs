@@ -60,6 +60,7 @@ pub struct State {
     pub streams: BTreeMap<usize, Stream>,
     pub modules: BTreeMap<usize, Arc<Module>>,
     pub functions: BTreeMap<usize, Function>,
+    pub has_run_a_kernel: bool,
     pub has_overlapped: bool,
     /// The error that this call is to return.
     injected: Option<i32>,

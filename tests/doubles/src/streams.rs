@@ -34,6 +34,7 @@ pub fn wait(call: &str, handle: usize) -> Answer {
     let mut guard = begin(call)?;
     let (outcome, start) = (guard.outcome(), Instant::now());
     if let Some(wanted) = setting::<usize>("DOUBLE_OVERLAP")
+        && guard.has_run_a_kernel
         && guard.stream(handle)?.has_kernel()
     {
         while !guard.has_overlapped
@@ -153,6 +154,7 @@ impl State {
                     self.modules[&module].run(&self.memory, &name, &values, shape)
                 }
             };
+            self.has_run_a_kernel = true;
             let Err(why) = ran else { continue };
             require(why.to_string().contains("trap"), &format!("the twin runs, but {why}"));
             if is_set("DOUBLE_ABORTS") {

@@ -70,6 +70,9 @@ static void many_rows(void) {
 /* The regions read one input that is not resident, and each prints and reduces. */
 static void overlap(void) {
   long sums[3] = {0};
+  /* Threads that race to load an image free the spare copies, and freeing waits for the device. */
+#pragma omp target map(sums)
+  sums[0] = 0;
   for (int i = 0; i < COUNT; i++) in[i] = i;
   for (int part = 0; part < 3; part++) {
 #pragma omp target teams distribute parallel for nowait map(to : in[0 : COUNT]) \
