@@ -149,8 +149,34 @@ fn a_good_value_gets_no_warning() -> Result<()> {
         ("OMP_TARGET_OFFLOAD", "DEFAULT"),
         ("OFFRAMP_CPU_DEVICES", "1"),
         ("OFFRAMP_DEVICES", " CPU ,"),
+        ("OFFRAMP_PLUGIN_PATH", " /usr : "),
     ] {
         assert_eq!(log_with(name, value)?, "", "{name}={value}");
+    }
+    Ok(())
+}
+
+/// The names in capitals that start like a variable's and lie between two of `quote`.
+fn variables_in(text: &str, quote: char) -> Vec<String> {
+    let starts =
+        ["OFFRAMP_", "LIBOMPTARGET_", "OMP_", "ACPP_", "HIPSYCL_", "CUDA_", "ROCM_", "XDG_"];
+    let is_name = |word: &&str| word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    let is_ours = |word: &&str| starts.iter().any(|start| word.starts_with(start));
+    text.split(quote).filter(is_name).filter(is_ours).map(String::from).collect()
+}
+
+#[test]
+fn the_manual_lists_every_variable_and_a_blank_one_is_unset() -> Result<()> {
+    let root = xtask::shell::root();
+    let listed = variables_in(&std::fs::read_to_string(root.join("docs/environment.md"))?, '`');
+    let mut grep = std::process::Command::new("grep");
+    grep.current_dir(root).args(["-rh", "--include=*.rs", "--exclude-dir=build", "_", "host"]);
+    let used = variables_in(&xtask::shell::output(&mut grep)?, '"');
+    assert!(used.len() > 30);
+    assert_eq!(used.iter().find(|name| !listed.contains(name)), None);
+    // libomp has its own opinion of OpenMP's.
+    for name in listed.iter().filter(|name| !name.starts_with("OMP_")) {
+        assert_eq!(log_with(name, " \t")?, "", "{name}");
     }
     Ok(())
 }

@@ -6,6 +6,9 @@ use crate::dist::{self, Profile};
 use crate::shell::{self, cargo, target};
 use crate::{device, setup};
 
+const UNPUBLISHED: [&str; 7] =
+    ["offramp-*tests", "offramp-doubles", "xtask", "saxpy", "reduction", "matmul", "mandelbrot"];
+
 /// Runs every check. A filter picks tests by name, and leaves out the lints.
 pub fn run(filter: Option<&str>) -> Result<()> {
     setup::for_tests()?;
@@ -15,6 +18,10 @@ pub fn run(filter: Option<&str>) -> Result<()> {
         shell::run(cargo().arg("check").args(everything))?;
         shell::run(cargo().arg("clippy").args(everything).args(["--", "--deny", "warnings"]))?;
         shell::run(with_loom("clippy").args(["--", "--deny", "warnings"]))?;
+        // Without building each crate again, this still finds a file or version that a package lacks.
+        let crates =
+            ["package", "--locked", "--quiet", "--allow-dirty", "--no-verify", "--workspace"];
+        shell::run(cargo().args(crates).args(UNPUBLISHED.map(|name| format!("--exclude={name}"))))?;
         device::build()?;
         for vendor in device::VENDORS {
             shell::run(vendor.cargo("clippy")?.args([
