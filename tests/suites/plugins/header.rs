@@ -90,6 +90,8 @@ fn constants() -> Vec<Fact> {
         ("FORMAT_FATBINARY", Format::Fatbinary as u32),
         ("FORMAT_PTX", Format::Ptx as u32),
         ("FORMAT_SPIRV", Format::SpirV as u32),
+        ("FORMAT_NATIVE", Format::Native as u32),
+        ("FORMAT_NATIVE", FORMAT_NATIVE),
         ("DEVICE_ACCELERATOR", ACCELERATOR),
         ("DEVICE_SEES_HOST", SEES_HOST),
         ("DEVICE_ZERO_COPY", ZERO_COPY),
@@ -114,7 +116,9 @@ fn constants() -> Vec<Fact> {
         ("CALL_VALUES", Convention::Values as u32),
         ("CALL_ENVIRONMENT_LAST", Convention::EnvironmentLast as u32),
     ];
-    values.map(|(name, value)| (format!("OFFRAMP_{name}"), value as usize)).into()
+    let wide = [("VALUE_IS_FLOAT", VALUE_IS_FLOAT), ("VALUE_IS_SIGNED", VALUE_IS_SIGNED)];
+    let all = values.map(|(name, value)| (name, value as usize)).into_iter().chain(wide);
+    all.map(|(name, value)| (format!("OFFRAMP_{name}"), value)).collect()
 }
 
 #[test]
