@@ -3,9 +3,10 @@
 //! One file in memory holds the mailboxes and then the device's memory. A socket asks for a thread to
 //! serve a mailbox, carries the last words, and closes when either side ends.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::thread::futex::{self, Timespec};
@@ -24,9 +25,11 @@ pub const MEMORY_OFFSET: usize = MAILBOXES * size_of::<Mailbox>();
 
 const CAPACITY: usize = (32 << 10) - 2 * size_of::<u32>();
 
-const SPINS: u32 = 100;
-/// Each gives the processor to the other side, if the two share one.
-const YIELDS: u32 = 100;
+/// How long to spin before sleeping. The longest outlasts the other side's waking up.
+const LONGEST_SPIN: Duration = Duration::from_micros(100);
+const SPINS_PER_CLOCK: u32 = 32;
+/// After so many sleeps in a row, the longest spin is tried again.
+const SLEEPS_PER_TRIAL: u32 = 128;
 /// How often a sleeping host looks whether the worker is still there.
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
@@ -74,12 +77,8 @@ impl<'a> End<'a> {
     fn await_turn(&self) -> Result<(), Lost> {
         let (turn, theirs) = (&self.mailbox.turn, self.own_turn() ^ WORKERS_TURN);
         let is_ours = || turn.load(Ordering::Acquire) & WORKERS_TURN != theirs;
-        for round in 0..SPINS + YIELDS {
-            match round {
-                _ if is_ours() => return Ok(()),
-                ..SPINS => std::hint::spin_loop(),
-                _ => std::thread::yield_now(),
-            }
+        if is_ours() || spin_until(is_ours) {
+            return Ok(());
         }
         while !is_ours() {
             let asleep = theirs | HAS_SLEEPER;
@@ -93,6 +92,29 @@ impl<'a> End<'a> {
         }
         Ok(())
     }
+}
+
+/// Spins for a while, and says whether `is_done`. Each failure halves the thread's next try, since a
+/// kernel may be long or the two sides may share a processor. Yielding would be no better: on a busy
+/// machine it costs a whole time slice.
+fn spin_until(is_done: impl Fn() -> bool) -> bool {
+    thread_local! {
+        static SLEEPS: Cell<u32> = const { Cell::new(0) };
+    }
+    let sleeps = SLEEPS.get() % SLEEPS_PER_TRIAL;
+    let deadline = Instant::now() + LONGEST_SPIN / 2u32.saturating_pow(sleeps);
+    let look = |_| {
+        std::hint::spin_loop();
+        is_done()
+    };
+    while !(0..SPINS_PER_CLOCK).any(look) {
+        if Instant::now() >= deadline {
+            SLEEPS.set(sleeps + 1);
+            return false;
+        }
+    }
+    SLEEPS.set(0);
+    true
 }
 
 /// Whether the worker has spoken its last words, or gone.
