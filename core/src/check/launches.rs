@@ -239,11 +239,13 @@ impl Ledger {
         Some((warning, index, allocation))
     }
 
-    /// Looks at the red zones after kernels with these parameters have run.
+    /// Looks at the red zones after kernels with these parameters have run. Unless they ran alone,
+    /// damage elsewhere could be another kernel's.
     pub fn damage_after(
         &self,
         mut parameters: impl Iterator<Item = usize>,
         is_thorough: bool,
+        is_alone: bool,
         memory: &impl Memory,
     ) -> Option<Damage> {
         let (few, width) = if is_thorough {
@@ -251,7 +253,7 @@ impl Ledger {
         } else {
             (FEW_ALLOCATIONS, WIDEST_ACCESS)
         };
-        if self.live.len() <= few {
+        if is_alone && self.live.len() <= few {
             return self.live.values().find_map(|allocation| allocation.damage(width, memory));
         }
         parameters.find_map(|word| self.live_at(word)?.damage(width, memory))

@@ -151,6 +151,11 @@ impl Ledger {
         self.live.values()
     }
 
+    /// The names of all allocations, live or freed.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.live.values().chain(self.freed.values()).map(|allocation| &allocation.name)
+    }
+
     pub(super) fn live_at(&self, address: usize) -> Option<&Allocation> {
         holding(&self.live, address)
     }

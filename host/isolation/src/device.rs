@@ -393,7 +393,7 @@ impl Device {
         }
     }
 
-    /// Ends the worker, after the images' destructors if it is to be `tidy` and no kernel is running.
+    /// Ends the worker, after the images' destructors if it is to be `tidy`.
     pub(crate) fn wind_up(&self, tidy: bool) {
         let Some(Ok(worker)) =
             self.worker.get().filter(|_| self.is_ours() && self.ended.get().is_none())
@@ -405,7 +405,11 @@ impl Device {
         let states: Vec<u8> =
             self.mailboxes.iter().map(|it| it.swap(BUSY, Ordering::Acquire)).collect();
         let images = std::mem::take(&mut *lock(&self.images));
-        if tidy && !states.contains(&BUSY) {
+        if tidy {
+            if states.contains(&BUSY) {
+                // The worker goes when the process does, which had better be soon.
+                return;
+            }
             for image in images.into_iter().rev() {
                 let mut end = self.end_of(worker, &Posted(0));
                 let asked = protocol::send(&mut end, &Request::Unload { image });

@@ -22,7 +22,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use device::{Device, Posted, Trouble};
 pub use plugin::{Isolated, MAX_DEVICES, Supervisor, call_of, device, devices};
-pub use process::{end_workers, locate_in_file};
+pub use process::{end_workers, give_way_to_exit, locate_in_file};
 
 /// The size of a page, which is what can be protected.
 pub const PAGE: usize = 4096;

@@ -15,7 +15,7 @@ use offramp_plugin::{Driver, Failure, Plugin};
 
 use crate::device::{Device, Trouble};
 use crate::protocol::{Answer, Call, Request};
-use crate::{images, inner, lock};
+use crate::{images, inner, lock, process};
 
 pub const MAX_DEVICES: usize = 16;
 
@@ -301,6 +301,8 @@ impl<S: Supervisor> Plugin for Isolated<S> {
         _: &mut Queue,
     ) -> Result<(), Failure> {
         // SAFETY: the runtime vouches for the parameters.
-        unsafe { S::launch(index as usize, kernel, launch) }
+        let ran = unsafe { S::launch(index as usize, kernel, launch) };
+        process::give_way_to_exit();
+        ran
     }
 }

@@ -9,7 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::ptr;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
+use std::time::Duration;
 
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::process::{Pid, WaitOptions, waitpid};
@@ -20,6 +21,9 @@ const PROGRAM: &str = "offramp-worker";
 
 /// The process that started the workers, or 0. The child of a `fork` has none.
 static OWNER: AtomicU32 = AtomicU32::new(0);
+
+/// The thread that is running the process's last destructors, or 0.
+static EXITING: AtomicI32 = AtomicI32::new(0);
 
 pub(crate) struct Worker {
     pid: Pid,
@@ -136,6 +140,18 @@ pub fn end_workers() {
     crate::devices().for_each(|(_, device)| device.wind_up(false));
 }
 
+/// Holds a thread back for a while if another is ending the process. Ending the workers takes long
+/// enough for it to reach libomp, which has shut down by then, and aborts.
+#[inline]
+pub fn give_way_to_exit() {
+    let exiting = EXITING.load(Ordering::Relaxed);
+    if exiting != 0 && exiting != rustix::thread::gettid().as_raw_pid() {
+        std::thread::sleep(Duration::from_secs(2));
+        // A destructor must be waiting for this thread.
+        EXITING.store(0, Ordering::Relaxed);
+    }
+}
+
 /// Destructors of any library may launch, and the loader may run this one before them. An exit handler
 /// that is added now runs after them all.
 #[used]
@@ -150,6 +166,7 @@ static AT_EXIT: extern "C" fn() = {
     }
     extern "C" fn exiting() {
         if OWNER.load(Ordering::Relaxed) == std::process::id() {
+            EXITING.store(rustix::thread::gettid().as_raw_pid(), Ordering::Relaxed);
             // SAFETY: the handler lives as long as the process.
             unsafe { on_exit(last, ptr::null_mut()) };
         }

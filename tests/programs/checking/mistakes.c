@@ -113,6 +113,19 @@ static void late_overrun(void) {
   CHECK(data[0] == 1000);
 }
 
+static void amid_threads(void) {
+#pragma omp parallel for num_threads(4)
+  for (int thread = 0; thread < 4; thread++) {
+    int *data = numbers(N);
+    for (int step = 0; step < 20; step++) {
+      int index = thread == 2 && step == 10 && !fixed ? N : 0;
+#pragma omp target map(data[0 : N]) /* @amid_threads construct */
+      data[index]++;                /* @amid_threads in kernel */
+    }
+    CHECK(data[0] == 20);
+  }
+}
+
 /* More blocks than can have guard pages. */
 static void among_many(void) {
   for (int i = 0; i < 40000; i++) CHECK(omp_target_alloc(8, 0));
@@ -259,7 +272,7 @@ static const struct {
     CASE(host_write),    CASE(double_free),    CASE(long_copy),      CASE(swapped_copy),
     CASE(stale),         CASE(late_stale),     CASE(stale_global),   CASE(dropped),
     CASE(unfilled),      CASE(dropped_output), CASE(unfilled_count), CASE(absent_update),
-    CASE(left_mapped),
+    CASE(left_mapped),   CASE(amid_threads),
 };
 
 int main(int count, char **words) {

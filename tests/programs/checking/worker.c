@@ -1,4 +1,6 @@
 /* What becomes of a worker process, and of what it prints: `worker NAME`. */
+#include <pthread.h>
+
 #include "check.h"
 
 static int worker_process(void) {
@@ -7,6 +9,13 @@ static int worker_process(void) {
   pid = getpid();
   CHECK(pid != getpid());
   return pid;
+}
+
+static void *offload_for_ever(void *unused) {
+  for (int count = 0;;) {
+#pragma omp target map(count)
+    count = 1;
+  }
 }
 
 int main(int count, char **words) {
@@ -37,6 +46,10 @@ int main(int count, char **words) {
     worker = *(volatile int *)omp_target_alloc(sizeof worker, 0);
   } else if (strcmp(name, "host-crashes") == 0) {
     worker = *(volatile int *)(uintptr_t)zero;
+  } else if (strcmp(name, "exits-amid-launches") == 0) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, offload_for_ever, NULL) == 0);
+    usleep(20000);
   } else if (strcmp(name, "host-is-killed") == 0) {
     printf("%d\n", worker);
     fflush(stdout);

@@ -11,7 +11,7 @@ use crate::run;
 const SOURCE: &str = "checking/mistakes.c";
 
 /// Each case of the source, with its headline and what else its report must say.
-const CASES: [(&str, &str, &[&str]); 25] = [
+const CASES: [(&str, &str, &[&str]); 26] = [
     (
         "forgotten_map",
         "error: a kernel reads host memory that is not mapped",
@@ -42,6 +42,7 @@ const CASES: [(&str, &str, &[&str]); 25] = [
     ("one_before", "error: a kernel writes before the start of `text[10:20]`, at byte -1", &[]),
     ("far_past", "error: a kernel writes past the end of `data[0:N]`, at byte 40000", &[]),
     ("late_overrun", "error: a kernel writes past the end of `data[0:N]`, at byte 400 ", &[]),
+    ("amid_threads", "error: a kernel writes past the end of `data[0:N]`, at byte 400 ", &[]),
     ("among_many", "error: a kernel writes past the end of `data[0:N]`, at byte 400 ", &[]),
     ("host_read", "error: the host reads the memory of device 0", &["omp_target_memcpy"]),
     ("host_write", "error: the host writes the memory of device 0", &["`data[0:N]`"]),
@@ -168,6 +169,14 @@ fn a_warning_can_be_silenced_or_made_an_error() -> Result<()> {
     let misspelt = run(&["--check", "--allow", "stale"], &program)?.finish()?;
     misspelt.said(&["`stale` is not one of: all, stale-read, "])?;
     run(&["--check", "--device", "legacy"], &program)?.finish()?.said(&["not on legacy"]).map(drop)
+}
+
+#[test]
+fn a_fortran_report_names_the_array() -> Result<()> {
+    const SOURCE: &str = "checking/stale.f90";
+    let outcome = run(&["--check"], &Program::new(SOURCE).build()?)?.finish()?.passed()?;
+    let [mapped, read] = [place_of(SOURCE, "enter data")?, place_of(SOURCE, "total = ")?];
+    outcome.said(&["a kernel reads `field`, whose host copy has changed", &mapped, &read]).map(drop)
 }
 
 #[test]

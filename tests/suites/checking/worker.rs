@@ -63,6 +63,13 @@ fn its_end_is_an_error() -> Result<()> {
 }
 
 #[test]
+fn the_program_can_exit_while_another_thread_launches() -> Result<()> {
+    let Outcome { status, stderr, .. } = outcome(CHECKED, "exits-amid-launches")?;
+    ensure!(status.success() && !stderr.contains("error"), "{status}\n{stderr}");
+    Ok(())
+}
+
+#[test]
 fn it_ends_with_its_host_even_amid_a_kernel() -> Result<()> {
     let worker: u32 = outcome(PLAIN, "host-is-killed")?.stdout.trim().parse()?;
     for _ in 0..6000 {

@@ -47,7 +47,7 @@ pub(super) struct State {
     images: HashMap<usize, Image>,
     queued: Batch,
     /// The batch that was started last, and its reply if that is still to come.
-    pub(super) latest: Batch,
+    latest: Batch,
     awaited: Option<Posted>,
     /// How many threads are waiting for a launch of their own.
     running: usize,
@@ -56,7 +56,8 @@ pub(super) struct State {
 /// What stops the program. It is reported once the state is unlocked.
 pub(super) enum Mistake {
     Trouble(Trouble),
-    Damage(Box<Damage>),
+    /// With the launches that are likeliest to have done it.
+    Damage(Box<Damage>, Batch),
 }
 
 static STATES: [OnceLock<Mutex<State>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
@@ -89,18 +90,23 @@ fn with_state<T>(
     let result = work(&mut state(index));
     result.map_err(|mistake| match mistake {
         Mistake::Trouble(trouble) => errors::trouble(index, trouble),
-        Mistake::Damage(damage) => errors::damage(index, &damage),
+        Mistake::Damage(damage, batch) => errors::damage(index, &damage, &batch),
     })
 }
 
 impl State {
+    fn blame(&self, damage: Box<Damage>) -> Mistake {
+        Mistake::Damage(damage, self.latest.clone())
+    }
+
     /// Takes in what the worker says of the latest batch.
     fn review(&mut self, ran: &Ran, is_thorough: bool) -> Result<(), Mistake> {
         let each = ran.nanoseconds / self.latest.order.len().max(1) as u64;
         self.latest.calls.iter().for_each(|call| self.ledger.timed(call.kernel, each));
         let parameters = self.latest.calls.iter().flat_map(|call| call.parameters.iter().copied());
-        let damage = self.ledger.damage_after(parameters, is_thorough, &self.memory);
-        damage.map_or(Ok(()), |damage| Err(Mistake::Damage(damage.into())))
+        let damage =
+            self.ledger.damage_after(parameters, is_thorough, self.running == 0, &self.memory);
+        damage.map_or(Ok(()), |damage| Err(self.blame(damage.into())))
     }
 
     fn await_batch(&mut self) -> Result<(), Mistake> {
@@ -258,14 +264,17 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
         with_state(index, |state| {
             let address = placement.section.start;
             let damage = state.ledger.allocated(placement, current_site(), &state.memory);
-            damage.map_or(Ok(address), |damage| Err(Mistake::Damage(damage.into())))
+            damage.map_or(Ok(address), |damage| Err(state.blame(damage.into())))
         })
     }
 
     fn release(index: usize, address: usize, kind: MemoryKind) -> Result<(), Failure> {
         let dropped = with_state(index, |state| {
             state.settle()?;
-            state.ledger.released(address, current_site(), &state.memory).map_err(Mistake::Damage)
+            state
+                .ledger
+                .released(address, current_site(), &state.memory)
+                .map_err(|damage| state.blame(damage))
         })?;
         dropped.iter().for_each(warnings::dropped_results);
         offramp_isolation::device(index)?.release(address, kind)
@@ -298,7 +307,7 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
             let unfinished = with_state(index, |state| {
                 state.settle()?;
                 if let Some(damage) = state.ledger.any_damage(&state.memory) {
-                    return Err(Mistake::Damage(damage.into()));
+                    return Err(state.blame(damage.into()));
                 }
                 let left =
                     state.ledger.allocations().filter(|it| matches!(it.origin, Origin::Mapping(_)));

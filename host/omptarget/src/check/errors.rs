@@ -4,7 +4,7 @@
 use offramp_core::HostAddr;
 use offramp_core::check::{Allocation, Damage, Memory, Misuse, Name, Origin};
 use offramp_core::mapping::{MapItem, MapType};
-use offramp_isolation::protocol::{Cause, LastWords};
+use offramp_isolation::protocol::{Batch, Cause, LastWords};
 use offramp_isolation::{PAGE, Trouble};
 use offramp_plugin::Failure;
 
@@ -178,7 +178,7 @@ fn touches_host(
         Some(Route::Member(holder, offset)) => {
             let whole = spelling(&holder.name).unwrap_or_else(|| "s".into());
             let example = match (whole.split_once('['), holder.origin) {
-                (Some((array, _)), _) => format!("{array}[i].member"),
+                (Some((array, _)), _) => format!("{array}[i][0:n])` or `map({array}[i].member"),
                 (None, Origin::Variable(host)) if host.len() == size_of::<usize>() => whole,
                 (None, _) => format!("{whole}.member"),
             };
@@ -300,14 +300,11 @@ pub(super) fn failed(index: usize, failure: &Failure) -> ! {
 }
 
 /// A red zone does not say who wrote to it, so the last kernels are run again to find out.
-pub(super) fn damage(index: usize, Damage { allocation, address }: &Damage) -> ! {
+pub(super) fn damage(index: usize, Damage { allocation, address }: &Damage, batch: &Batch) -> ! {
     take_the_floor();
-    let (memory, batch) = {
-        let state = state(index);
-        (state.memory, state.latest.clone())
-    };
+    let memory = state(index).memory;
     allocation.paint(&memory);
-    let (kernel, line) = match memory.0.hunt(&batch, *address) {
+    let (kernel, line) = match memory.0.hunt(batch, *address) {
         Some((kernel, line)) => (Some(kernel), line),
         None => (batch.calls.last().map(|call| call.kernel), None),
     };

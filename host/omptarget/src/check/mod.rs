@@ -283,6 +283,7 @@ impl Watcher for Checker {
             }
             _ => {}
         }
+        offramp_isolation::give_way_to_exit();
     }
 
     fn event(&self, _: Option<Site>, event: Event<'_>) {

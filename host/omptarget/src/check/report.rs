@@ -1,5 +1,6 @@
 //! The form of a report, and the names and lines in it.
 
+use std::collections::HashSet;
 use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,8 +9,10 @@ use std::time::Duration;
 use offramp::internal::LoadedObject;
 use offramp_core::HostAddr;
 use offramp_core::check::{Allocation, Name, Origin, Site};
+use offramp_core::mapping::Label;
 
 use super::CHECKER;
+use super::devices::state;
 use crate::source::Source;
 use crate::{log, rank, watchers};
 
@@ -45,7 +48,8 @@ fn without_column(place: &str) -> String {
 impl Position {
     pub(super) fn of(site: Site) -> Option<Self> {
         match Source::at(site.location) {
-            Source { name: function, place: Some(place) } => {
+            // flang gives this for the file of some constructs.
+            Source { name: function, place: Some(place) } if !place.starts_with("FIRModule:") => {
                 Some(Self { text: without_column(&place), function, is_line: true })
             }
             // A return address may be the first of the next line.
@@ -73,10 +77,45 @@ impl Position {
     }
 }
 
+/// flang names an array's descriptor, but gives its elements only the place of the declaration.
+fn name_declared_at(place: &str) -> Option<String> {
+    let mut labels: HashSet<Label> = HashSet::new();
+    for (index, _) in offramp_isolation::devices() {
+        let label = |name: &Name| if let Name::Item(label) = name { Some(*label) } else { None };
+        labels.extend(state(index).ledger.names().filter_map(label));
+    }
+    let mut sources = labels.into_iter().map(Source::of_item);
+    sources.find(|it| it.name.is_some() && it.place.as_deref() == Some(place))?.name
+}
+
+/// The source's name for a variable of a Fortran module, or for a C++ one outside any template.
+fn unmangled(symbol: &str) -> Option<String> {
+    if symbol.starts_with("_Q") {
+        return Some(symbol.rsplit_once('E')?.1.into());
+    }
+    let mut rest = symbol.strip_prefix("_Z")?.trim_start_matches('N');
+    let mut parts: Vec<&str> = Vec::new();
+    while !matches!(rest, "" | "E") {
+        let counted = rest.trim_start_matches('L');
+        let (len, named) = counted.split_at(counted.find(|c: char| !c.is_ascii_digit())?);
+        let part;
+        (part, rest) = named.split_at_checked(len.parse().ok()?)?;
+        parts.push(part);
+    }
+    Some(parts.join("::"))
+}
+
 fn source_of(name: &Name) -> Source {
     match name {
-        Name::Item(label) => Source::of_item(*label),
-        Name::Symbol(symbol) => Source { name: Some(symbol.clone()), place: None },
+        Name::Item(label) => match Source::of_item(*label) {
+            Source { name: None, place: Some(place) } => {
+                Source { name: name_declared_at(&place), place: Some(place) }
+            }
+            source => source,
+        },
+        Name::Symbol(symbol) => {
+            Source { name: Some(unmangled(symbol).unwrap_or_else(|| symbol.clone())), place: None }
+        }
     }
 }
 
@@ -136,7 +175,10 @@ impl Report {
             Source { name: Some(name), place: None } => {
                 self.line("variable", format_args!("`{name}`"))
             }
-            Source { name: None, .. } => self,
+            Source { name: None, place: Some(place) } => {
+                self.line("variable", format_args!("declared at {}", without_column(&place)))
+            }
+            Source { name: None, place: None } => self,
         }
     }
 
@@ -187,5 +229,16 @@ pub(super) fn take_the_floor() {
     static IS_TAKEN: AtomicBool = AtomicBool::new(false);
     while IS_TAKEN.swap(true, Ordering::Relaxed) {
         std::thread::sleep(Duration::from_secs(1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn plain_variables_are_unmangled() {
+        let names =
+            ["_QMledgerErates", "_ZL6factor", "_ZN4mathL2piE", "_ZN1aIiE1bE", "_Z9a", "plain"];
+        let expected = [Some("rates"), Some("factor"), Some("math::pi"), None, None, None];
+        assert_eq!(names.map(super::unmangled), expected.map(|name| name.map(String::from)));
     }
 }
