@@ -7,6 +7,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use anyhow::{Result, ensure};
 use xtask::compilers::require_runtime;
 use xtask::dist::Profile;
+use xtask::shell::root;
 
 /// Long enough for any test on a slow machine. It only ends a hang.
 const TIME_LIMIT: &str = "120";
@@ -34,9 +35,24 @@ impl Run {
     /// The program on this build of Offramp, checked not to get LLVM's runtime, and not allowed to
     /// fall back to the host.
     pub fn on(profile: Profile, program: &Path) -> Result<Self> {
+        Self::plain(program).offloading(profile, program)
+    }
+
+    fn offloading(self, profile: Profile, program: &Path) -> Result<Self> {
         require_runtime(program, &profile.lib())?;
-        let run = Self::plain(program).folder(program.parent().unwrap_or(program));
+        let run = self.folder(program.parent().unwrap_or(program));
         Ok(run.env("LD_LIBRARY_PATH", profile.lib()).env("OMP_TARGET_OFFLOAD", "mandatory"))
+    }
+
+    /// As [`Run::on`] with the release build, under valgrind's memcheck.
+    pub fn under_valgrind(program: &Path) -> Result<Self> {
+        let suppressions = root().join("tests/valgrind.supp");
+        let options = "--quiet --fair-sched=yes --read-inline-info=no --leak-check=full \
+            --show-leak-kinds=definite --errors-for-leak-kinds=definite";
+        let run = Self::plain("valgrind").args(options.split_whitespace());
+        let run = run.args([format!("--suppressions={}", suppressions.display())]).args([program]);
+        // valgrind runs one thread at a time, so one that spins only holds up the others.
+        run.env("KMP_BLOCKTIME", "0").offloading(Profile::Release, program)
     }
 
     #[must_use]

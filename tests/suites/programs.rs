@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use libtest_mimic::{Arguments, Trial};
 use offramp_tests::{Program, Run, programs_folder};
 use xtask::compilers::Clang;
@@ -44,13 +44,27 @@ const FOR_CLANG_23: [&str; 8] = [
     "mapping/strided-update-without-an-address-stops.c",
 ];
 
+const NOT_UNDER_VALGRIND: [&str; 7] = [
+    // Too slow there.
+    "libraries/a-million-mappings-stay-apart.c",
+    // Each child loses the blocks of the threads that it lacks.
+    "libraries/child-launches-after-a-fork-amid-launches.c",
+    // These measure the process, limit it, or start it again, none of which valgrind allows.
+    "cases/dlopen-cycles-do-not-leak",
+    "cases/exit-while-another-thread-offloads.c",
+    "cases/first-use-from-many-threads.c",
+    "cases/five-hundred-libraries",
+    "cases/no-image-files-left-behind.c",
+];
+
+fn with_settings(run: Run, program: &Program) -> Run {
+    program.environment().iter().fold(run, |run, (name, value)| run.env(name, value))
+}
+
 fn check(program: &Program) -> Result<()> {
     let executable = program.build()?;
     for (profile, runs) in RUNS {
-        let settings = program.environment();
-        let mut run = settings
-            .iter()
-            .fold(Run::on(profile, &executable)?, |run, (name, value)| run.env(name, value));
+        let mut run = with_settings(Run::on(profile, &executable)?, program);
         for _ in 0..runs {
             run.finish()?.passed()?;
         }
@@ -58,9 +72,18 @@ fn check(program: &Program) -> Result<()> {
     Ok(())
 }
 
-fn trial(prefix: &str, path: &Path, program: Program) -> Trial {
+/// Fails on any bad access, use of an undefined value or lost block, in a child process too.
+fn check_memory(program: &Program) -> Result<()> {
+    let run = Run::under_valgrind(&program.build()?)?;
+    let outcome = with_settings(run, program).finish()?.passed()?;
+    let is_report = |line: &str| line.starts_with("==");
+    ensure!(!outcome.stderr.lines().any(is_report), "{}", outcome.stderr);
+    Ok(())
+}
+
+fn trial(prefix: &str, path: &Path, program: Program, test: fn(&Program) -> Result<()>) -> Trial {
     let name = format!("{prefix}{}", path.with_extension("").display());
-    Trial::test(name, move || check(&program).map_err(|error| format!("{error:#}").into()))
+    Trial::test(name, move || test(&program).map_err(|error| format!("{error:#}").into()))
 }
 
 fn main() -> Result<()> {
@@ -68,7 +91,13 @@ fn main() -> Result<()> {
     for group in GROUPS {
         for entry in programs_folder().join(group).read_dir()? {
             let path = Path::new(group).join(entry?.file_name());
-            trials.push(trial("", &path, Program::new(&path)));
+            let program = Program::new(&path);
+            if !program.is_fortran()
+                && !NOT_UNDER_VALGRIND.iter().any(|name| path == Path::new(name))
+            {
+                trials.push(trial("valgrind/", &path, program.clone(), check_memory));
+            }
+            trials.push(trial("", &path, program, check));
         }
     }
     for clang in [Clang::V16, Clang::V19, Clang::V23] {
@@ -76,7 +105,7 @@ fn main() -> Result<()> {
         for path in FOR_EVERY_CLANG.iter().chain(extra) {
             let prefix = format!("clang-{}/", clang as u32);
             let program = Program::new(path).compiled_by(clang).flag("-fopenmp-version=51");
-            trials.push(trial(&prefix, Path::new(path), program));
+            trials.push(trial(&prefix, Path::new(path), program, check));
         }
     }
     trials.sort_by(|a, b| a.name().cmp(b.name()));

@@ -20,6 +20,8 @@ fn allocate(size: usize, number: i32, kind: MemoryKind, caller: Caller) -> *mut 
         address => Outcome::Allocated(address),
     };
     watchers::routine(caller, Request::Allocate { place, size, kind }, outcome, || match place {
+        // No block can be larger, and valgrind reports a request for one.
+        Place::Host if isize::try_from(size).is_err() => ptr::null_mut(),
         // SAFETY: `malloc` takes any size.
         Place::Host => unsafe { libc::malloc(size) },
         Place::Device(device) => match device.allocate(size, kind) {

@@ -29,5 +29,7 @@ int main(void) {
         int inside = x >= 2 && y >= 1 && y < 4 && z >= 5;
         CHECK(result[x][y][z] == (inside ? source[x - 1][y + 1][z - 2] + 1000 : -1));
       }
+  omp_target_free(roomy, 0);
+  omp_target_free(tight, 1);
   puts("ok");
 }

@@ -10,8 +10,10 @@ const HUGE_PAGE: usize = 2 << 20;
 #[inline]
 pub(crate) fn allocate(size: usize) -> Option<usize> {
     let alignment = if size >= 2 * HUGE_PAGE { HUGE_PAGE } else { ALIGNMENT };
+    // No block can be larger, and valgrind reports a request for one.
+    let whole = size.checked_add(alignment).filter(|&whole| isize::try_from(whole).is_ok())?;
     // SAFETY: `malloc` takes any size.
-    let original = unsafe { libc::malloc(size.checked_add(alignment)?) };
+    let original = unsafe { libc::malloc(whole) };
     if original.is_null() {
         return None;
     }
