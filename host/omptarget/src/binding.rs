@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use offramp::internal::{Device, Runtime};
+use offramp_runtime::internal::{Device, Runtime};
 
 use crate::{libomp, log, rank};
 

@@ -1,9 +1,9 @@
 //! A program's call into this library, as watchers see it.
 
-use offramp::internal::Device;
 use offramp_core::mapping::MapItem;
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
 use offramp_plugin::table::MemoryKind;
+use offramp_runtime::internal::Device;
 
 use crate::devices::Place;
 

@@ -5,10 +5,10 @@
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
-use offramp::internal::{Detail, Device, Result, Runtime, Workspace};
 use offramp_core::HostAddr;
 use offramp_core::mapping::MapType;
 use offramp_plugin::table::{Convention, Shape};
+use offramp_runtime::internal::{Detail, Device, Result, Runtime, Workspace};
 
 use crate::abi::{Clauses, FAILURE, Ident, KernelArguments, KernelArguments2, Mapper, SUCCESS};
 use crate::calls::{Caller, ConstructKind, Outcome, Request, Site};

@@ -4,9 +4,9 @@
 
 use std::ptr;
 
-use offramp::internal::Result;
 use offramp_core::mapping::{Dimension, Runs};
 use offramp_core::{DeviceAddr, HostAddr};
+use offramp_runtime::internal::Result;
 
 use crate::abi::{self, FAILURE, SUCCESS};
 use crate::calls::{Caller, End, Outcome, Request};

@@ -5,8 +5,8 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use offramp::internal::Device;
 use offramp_core::HostAddr;
+use offramp_runtime::internal::Device;
 
 use crate::abi::{FAILURE, Ident, SUCCESS};
 use crate::environment::Policy;
@@ -49,7 +49,7 @@ pub(crate) fn for_routine(routine: &str, number: i32) -> Option<Place> {
 }
 
 /// Prints why `routine` fails.
-pub(crate) fn refusal(routine: &str) -> impl Fn(Box<offramp::internal::Error>) {
+pub(crate) fn refusal(routine: &str) -> impl Fn(Box<offramp_runtime::internal::Error>) {
     move |error| log::warn(format_args!("{routine}: {}", crate::stop::describe(&error)))
 }
 
@@ -130,7 +130,7 @@ fn uid_of(device: &Device) -> CString {
 }
 
 pub(crate) extern "C" fn uid(number: i32) -> *const c_char {
-    static UIDS: [OnceLock<CString>; offramp::internal::MAX_DEVICES] =
+    static UIDS: [OnceLock<CString>; offramp_runtime::internal::MAX_DEVICES] =
         [const { OnceLock::new() }; _];
     match place(number.into()) {
         None => ptr::null(),

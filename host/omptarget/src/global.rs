@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use offramp::internal::{Config, ForkGuard, Runtime};
+use offramp_runtime::internal::{Config, ForkGuard, Runtime};
 
 use crate::environment::{Environment, Policy};
 use crate::{libomp, log, profile, scan, trace, watchers};

@@ -5,9 +5,9 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{self, null};
 
-use offramp::internal::Device;
 use offramp_core::HostAddr;
 use offramp_plugin::table::{Foreign, Queue};
+use offramp_runtime::internal::Device;
 
 use crate::abi::{FAILURE, Ident, SUCCESS};
 use crate::libomp::{self, Dependence};

@@ -6,8 +6,8 @@ use std::mem::transmute_copy;
 use std::ptr;
 use std::sync::OnceLock;
 
-use offramp::internal::LoadedObject;
 use offramp_core::HostAddr;
+use offramp_runtime::internal::LoadedObject;
 
 use crate::abi::Ident;
 

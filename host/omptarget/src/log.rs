@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use offramp::internal::{Device, Event, Phase};
 use offramp_core::mapping::{Change, MapItem, MapType, Mapping, Note, Owner, Step};
+use offramp_runtime::internal::{Device, Event, Phase};
 
 use crate::calls::{Outcome, Request, Site};
 use crate::environment::Environment;

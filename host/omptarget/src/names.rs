@@ -4,9 +4,9 @@
 //! and kept for as long as the process lives.
 
 use hashbrown::{HashMap, HashSet};
-use offramp::internal::LoadedObject;
 use offramp_core::HostAddr;
 use offramp_core::mapping::Label;
+use offramp_runtime::internal::LoadedObject;
 
 use crate::calls::Site;
 use crate::global;

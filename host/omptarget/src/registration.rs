@@ -3,12 +3,12 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use offramp::internal::LoadedObject;
 use offramp_core::HostAddr;
 use offramp_core::image::entries::{Disagreement, Table};
 use offramp_core::image::{Image, container};
 use offramp_core::registry::{Identity, Library, Requirements};
 use offramp_plugin::table;
+use offramp_runtime::internal::LoadedObject;
 
 use crate::abi::{self, Descriptor};
 use crate::environment::Policy;

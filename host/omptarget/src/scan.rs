@@ -1,8 +1,8 @@
 //! Finding the device code of a loaded object whose registration has not run yet.
 
-use offramp::internal::LoadedObject;
 use offramp_core::image::container;
 use offramp_core::registry::Library;
+use offramp_runtime::internal::LoadedObject;
 
 use crate::{abi, registration};
 

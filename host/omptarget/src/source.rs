@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use offramp::internal::read_constant_string;
 use offramp_core::HostAddr;
 use offramp_core::mapping::Label;
+use offramp_runtime::internal::read_constant_string;
 
 use crate::abi::Ident;
 

@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Write};
 
-use offramp::internal::Error;
 use offramp_core::mapping::{MapError, Mapping, Owner};
 use offramp_plugin::Failure;
+use offramp_runtime::internal::Error;
 
 use crate::abi::Ident;
 use crate::source::Source;

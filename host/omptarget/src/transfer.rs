@@ -1,9 +1,9 @@
 //! Data that moves, in one form whether a construct or a routine moves it.
 
-use offramp::internal::Device;
 use offramp_core::HostAddr;
 use offramp_core::mapping::{Label, Step};
 use offramp_core::registry::DeviceNumber;
+use offramp_runtime::internal::Device;
 
 use crate::calls::{End, Request};
 use crate::devices::Place;

@@ -6,8 +6,8 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use offramp::internal::{Event, Observer, Phase};
 use offramp_core::HostAddr;
+use offramp_runtime::internal::{Event, Observer, Phase};
 
 use crate::calls::{Caller, Outcome, Request, Site};
 use crate::{global, log, names, profile};

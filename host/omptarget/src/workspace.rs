@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
-use offramp::internal::Workspace;
+use offramp_runtime::internal::Workspace;
 
 thread_local! {
     /// A leaked box, or null while it is lent out.

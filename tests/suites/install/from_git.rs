@@ -2,33 +2,18 @@
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
-use xtask::shell::{self, root};
+use xtask::shell;
 
 use crate::{as_user, printed, wrong_on_llvm};
-
-/// Makes `folder` a repository whose one commit is the working tree as it is now.
-fn commit_working_tree(folder: &Path) -> Result<()> {
-    let git = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        git.env("GIT_DIR", folder).env("GIT_WORK_TREE", root()).env_remove("GIT_INDEX_FILE");
-        git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(root());
-        shell::output(git.args(["-c", "user.name=test", "-c", "user.email="]).args(arguments))
-    };
-    git(&["init"])?;
-    git(&["add", "--all"])?;
-    git(&["commit", "--message", "Test"]).map(drop)
-}
 
 /// Installs into `prefix`. The checkout and everything that is built are gone when this returns.
 fn install(prefix: &Path) -> Result<()> {
     let scratch = TempDir::new()?;
-    let (repository, home) = (scratch.path().join("offramp.git"), scratch.path().join("cargo"));
-    commit_working_tree(&repository)?;
+    let (url, home) = (offramp_tests::repository_url()?, scratch.path().join("cargo"));
     // The user's crates and settings serve, but the checkout is not left among them.
     let usual = env::home_dir().map(|home| home.join(".cargo"));
     let usual =
@@ -43,7 +28,7 @@ fn install(prefix: &Path) -> Result<()> {
     for (setting, value) in [("OPT_LEVEL", "0"), ("LTO", "off"), ("CODEGEN_UNITS", "16")] {
         cargo.env(format!("CARGO_PROFILE_RELEASE_{setting}"), value);
     }
-    cargo.args(["install", "--locked", "--git", &format!("file://{}", repository.display())]);
+    cargo.args(["install", "--locked", "--git", &url]);
     shell::output(cargo.args(["offramp-cli", "--root"]).arg(prefix)).map(drop)
 }
 

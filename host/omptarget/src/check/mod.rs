@@ -15,7 +15,6 @@ use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use offramp::internal::{Config, Device, Event, Phase};
 use offramp_core::HostAddr;
 use offramp_core::check::{self, Level, Origin, Policy, Transfer};
 use offramp_core::mapping::{Change, MapItem, MapType, Step};
@@ -23,6 +22,7 @@ use offramp_core::registry::{Library, Requirements};
 use offramp_isolation::{Isolated, inner};
 use offramp_plugin::table::{self, ErrorText, Image, MemoryKind, Status, Table};
 use offramp_plugin::table_of;
+use offramp_runtime::internal::{Config, Device, Event, Phase};
 
 use self::devices::Checked;
 use crate::calls::{ConstructKind, End, Outcome, Request, Site};

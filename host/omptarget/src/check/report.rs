@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use offramp::internal::LoadedObject;
 use offramp_core::HostAddr;
 use offramp_core::check::{Allocation, Name, Origin, Site};
 use offramp_core::mapping::Label;
+use offramp_runtime::internal::LoadedObject;
 
 use super::CHECKER;
 use super::devices::state;

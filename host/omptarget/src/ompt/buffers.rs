@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 use hashbrown::HashMap;
-use offramp::internal::MAX_DEVICES;
 use offramp_plugin::table;
+use offramp_runtime::internal::MAX_DEVICES;
 
 use super::abi::{self, Forms, OnBufferComplete, OnBufferRequest, Record, SetResult};
 use super::{TOOL, Tool};

@@ -10,8 +10,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hashbrown::{HashMap, HashSet};
-use offramp::internal::{LoadedObject, MAX_DEVICES};
 use offramp_core::registry::{Identity, Library};
+use offramp_runtime::internal::{LoadedObject, MAX_DEVICES};
 
 use super::abi::{self, Id, OnFinalize, OnInitialize, OnLoad, OnUnload};
 use super::{Tool, buffers};

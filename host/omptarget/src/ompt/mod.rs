@@ -13,8 +13,8 @@ use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use offramp::internal::Event;
 use offramp_core::registry::Identity;
+use offramp_runtime::internal::Event;
 
 use self::abi::{Client, Data, Id, Lookup};
 use crate::calls::{Outcome, Request, Site};

@@ -6,8 +6,8 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::ptr;
 
-use offramp::internal::{Event, Phase};
 use offramp_core::mapping::{Change, MapType, Mapping, Step};
+use offramp_runtime::internal::{Event, Phase};
 
 use super::abi::{
     self, Body, Data, DataRecord, Endpoint, Forms, Id, KernelRecord, OnData, OnDataEmi, OnSubmit,

@@ -8,8 +8,8 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hashbrown::HashMap;
-use offramp::internal::{Event, Phase};
 use offramp_core::mapping::{Change, Note};
+use offramp_runtime::internal::{Event, Phase};
 
 pub(crate) use self::repeats::{count_untimed, forget as stop_sampling};
 use crate::calls::{Outcome, Request, Site};

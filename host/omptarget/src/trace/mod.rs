@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use offramp::internal::{Event, KernelRun, Phase};
 use offramp_core::mapping::{Change, Note};
+use offramp_runtime::internal::{Event, KernelRun, Phase};
 use serde_json::{Value, json};
 
 use self::file::TraceFile;
