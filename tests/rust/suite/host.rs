@@ -72,6 +72,16 @@ fn too_much_memory_is_an_error() {
 }
 
 #[test]
+fn a_program_with_several_runtimes_can_fork() {
+    let devices = [cpu(), cpu()];
+    let mut child = std::process::Command::new("true");
+    // SAFETY: the closure does nothing. Having one makes `std` use `fork`.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut child, || Ok(())) };
+    assert!(child.status().unwrap().success());
+    assert_ne!(devices[0], devices[1]);
+}
+
+#[test]
 fn no_device_says_why() {
     let Err(Error::NoDevice(why)) = Runtime::with_plugins(&["cdua"]).best_device() else {
         panic!()

@@ -4,6 +4,7 @@
 
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::image::PrivateCopy;
@@ -52,6 +53,10 @@ pub(crate) fn guard_forks() {
             shared.idle_workers.clear();
         }
     }
-    // SAFETY: the handlers live as long as the process, since a plugin is never unloaded.
-    unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
+    // Each of a program's runtimes starts the plugin, and a second handler would wait for the first.
+    static IS_GUARDED: AtomicBool = AtomicBool::new(false);
+    if !IS_GUARDED.swap(true, Ordering::Relaxed) {
+        // SAFETY: the handlers live as long as the process, since a plugin is never unloaded.
+        unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
+    }
 }
