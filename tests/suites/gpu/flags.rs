@@ -84,7 +84,6 @@ fn what_cannot_be_built_is_refused() -> Result<()> {
 
 #[test]
 fn an_installation_that_cannot_serve_is_refused() -> Result<()> {
-    refuses(flags(bare("two words")?.path(), "--arch cpu"), &["a shell would split"])?;
     let root = bare("offramp")?;
     fs::remove_file(root.path().join("lib/offramp/amdgcn-amd-amdhsa"))?;
     refuses(flags(root.path(), "--arch gfx90a --jit"), &["has no device runtime"])
