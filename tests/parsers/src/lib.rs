@@ -37,7 +37,7 @@ pub const PARSERS: [Parser; 9] = [
     Parser { name: "rewrite", read: rewrite, samples: samples::shared_objects, usual: 1000 },
     Parser { name: "cache", read: cache_entry, samples: samples::cache_entries, usual: 1000 },
     Parser { name: "protocol", read: message, samples: samples::messages, usual: 1000 },
-    Parser { name: "npy", read: array, samples: samples::arrays, usual: 100_000 },
+    Parser { name: "npy", read: array, samples: samples::arrays, usual: 5_000_000 },
     Parser { name: "gpu-code", read: gpu_code, samples: samples::gpu_code, usual: 20 },
     Parser { name: "inspect", read: inspect, samples: samples::files, usual: 20 },
 ];

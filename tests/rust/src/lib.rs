@@ -122,6 +122,15 @@ pub fn pass_around(thread: &Thread, mut seen: Disjoint<[u64; 5]>) {
 }
 
 #[kernel]
+pub fn wait_in_some_blocks(thread: &Thread, runs: &[Atomic<u32>]) {
+    let (at, count) = (thread.block_index(), thread.block_count());
+    if at.x % 5 < 2 {
+        thread.barrier();
+    }
+    runs[(at.z * count.y + at.y) * count.x + at.x].fetch_add(1);
+}
+
+#[kernel]
 pub fn leave_early(thread: &Thread) {
     if thread.index_in_block().x != 5 {
         thread.barrier();

@@ -89,6 +89,15 @@ fn barriers_order_shared_memory_in_blocks_of_any_shape() -> Result<()> {
 }
 
 #[test]
+fn blocks_that_wait_and_blocks_that_do_not_each_run_once() -> Result<()> {
+    let (device, blocks) = (device(), [23, 7, 3]);
+    let mut runs = device.zeros(23 * 7 * 3)?;
+    device.launch(Grid::new(blocks, 3), wait_in_some_blocks(&mut runs))?;
+    assert_eq!(runs.to_vec()?, [3; 23 * 7 * 3]);
+    Ok(())
+}
+
+#[test]
 fn shuffles_work_in_later_and_partial_warps() -> Result<()> {
     let (device, block) = (device(), 149);
     let mut seen = device.zeros(2 * block as usize)?;

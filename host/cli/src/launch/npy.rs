@@ -96,8 +96,9 @@ impl Array {
             axes.collect::<Result<_, _>>().ok().context("its shape is damaged")?;
         let (len, actual) = (count(&shape, size)?, data.len());
         ensure!(actual == len * size, "its shape needs {} bytes, but it has {actual}", len * size);
-        let data: Vec<u8> = bytes.split_off(bytes.len() - actual);
-        Ok(Self { header: bytes, len, data })
+        // The data stays in the file's buffer, so a large array is never held twice.
+        let header: Vec<u8> = bytes.drain(..bytes.len() - actual).collect();
+        Ok(Self { header, len, data: bytes })
     }
 
     pub fn read(path: &Path) -> Result<Self> {

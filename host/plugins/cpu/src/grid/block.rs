@@ -1,7 +1,7 @@
 //! Running the threads of one block on one core.
 //!
-//! The block starts as one fiber, which loops over all its threads. If one of them waits for the others,
-//! it keeps that fiber, and each later thread gets its own.
+//! One fiber loops over the threads of block after block. If a thread waits for the others, it keeps
+//! that fiber, and each later thread of its block gets its own.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -40,14 +40,33 @@ type Fiber = Coroutine<Answer, Wait, std::thread::Result<()>, DefaultStack>;
 struct Seat {
     block: Block,
     yielder: *const Yielder<Answer, Wait>,
+    has_waited: Cell<bool>,
 }
 
 unsafe extern "C-unwind" fn meet(block: *const Block, thread: u32, lane: u32, value: u64) -> u64 {
     // SAFETY: a kernel passes back the block that it was given, which starts its own fiber's seat.
-    let yielder = unsafe { &*(*block.cast::<Seat>()).yielder };
+    let (seat, yielder) = unsafe {
+        let seat = &*block.cast::<Seat>();
+        (seat, &*seat.yielder)
+    };
+    seat.has_waited.set(true);
     yielder
         .suspend(Wait { thread, lane, value })
         .unwrap_or_else(|| panic::resume_unwind(Box::new(())))
+}
+
+/// The block that is running or is next, and how many are left, counting that one.
+type Cursor = Cell<([u32; 3], u64)>;
+
+#[inline]
+fn advance(cursor: &Cursor, [width, height, _]: [u32; 3]) {
+    let (index, left) = cursor.get();
+    let next = match index {
+        [x, y, z] if x + 1 < width => [x + 1, y, z],
+        [_, y, z] if y + 1 < height => [0, y + 1, z],
+        [_, _, z] => [0, 0, z + 1],
+    };
+    cursor.set((next, left - 1));
 }
 
 #[derive(Clone, Copy)]
@@ -94,54 +113,67 @@ impl<'a> Runner<'a> {
         Ok(Self { run, shared, first_stack, loan: None })
     }
 
+    /// A fiber that runs one thread of the cursor's block, or else whole blocks until a thread has waited.
+    ///
     /// # Safety
-    /// The kernel must accept the run's values, and the fiber must be retired before `self` ends.
+    /// The kernel must accept the run's values, and the fiber must be retired before `self` or the
+    /// cursor ends.
     #[inline]
-    unsafe fn fiber(
-        &mut self,
-        stack: DefaultStack,
-        index: [u32; 3],
-        first: u32,
-        end: u32,
-    ) -> Fiber {
-        let Run { kernel, values, blocks: count, threads: size, .. } = *self.run;
-        let block = Block { index, count, size, shared: self.shared.as_mut_ptr().cast(), meet };
-        let values: *const *const u8 = values.as_ptr().cast();
+    unsafe fn fiber(&mut self, stack: DefaultStack, cursor: &Cursor, thread: Option<u32>) -> Fiber {
+        let Run { kernel, values, blocks: count, threads: size, thread_count, .. } = *self.run;
+        let (first, end) = thread.map_or((0, thread_count), |thread| (thread, thread + 1));
+        let (values, shared) = (values.as_ptr().cast(), self.shared.as_mut_ptr().cast());
+        let cursor: *const Cursor = cursor;
         Coroutine::with_stack(stack, move |yielder: &Yielder<Answer, Wait>, _| {
-            let seat = Seat { block, yielder };
             // SAFETY: the caller's promise.
-            let threads =
-                || unsafe { (kernel.entry)(values, ptr::from_ref(&seat).cast(), first, end) };
-            panic::catch_unwind(AssertUnwindSafe(threads))
+            let blocks = || unsafe {
+                while let (index, 1..) = (*cursor).get() {
+                    let block = Block { index, count, size, shared, meet };
+                    let seat = Seat { block, yielder, has_waited: Cell::new(false) };
+                    (kernel.entry)(values, ptr::from_ref(&seat).cast(), first, end);
+                    if thread.is_some() || seat.has_waited.get() {
+                        return;
+                    }
+                    advance(&*cursor, count);
+                }
+            };
+            panic::catch_unwind(AssertUnwindSafe(blocks))
         })
     }
 
+    /// Runs `count` blocks, from `first` on.
+    ///
     /// # Safety
     /// The kernel must accept the run's values.
     #[inline]
-    pub(super) unsafe fn run_block(&mut self, index: [u32; 3]) -> Result<(), Failure> {
-        let stack = self.first_stack.take().map_or_else(new_stack, Ok)?;
-        // SAFETY: the caller's promise. The fiber ends here or in `take_turns`.
-        unsafe {
-            let mut fiber = self.fiber(stack, index, 0, self.run.thread_count);
-            match resume(&mut fiber, 0) {
-                Ok(State::Waiting(wait)) => self.take_turns(index, fiber, wait),
-                ended => {
-                    self.first_stack = Some(fiber.into_stack());
-                    ended.map(drop)
+    pub(super) unsafe fn run_blocks(&mut self, first: [u32; 3], count: u64) -> Result<(), Failure> {
+        let cursor = Cursor::new((first, count));
+        while cursor.get().1 > 0 {
+            let stack = self.first_stack.take().map_or_else(new_stack, Ok)?;
+            // SAFETY: the caller's promise. The fiber ends here or in `take_turns`.
+            unsafe {
+                let mut fiber = self.fiber(stack, &cursor, None);
+                match resume(&mut fiber, 0) {
+                    Ok(State::Waiting(wait)) => self.take_turns(&cursor, fiber, wait)?,
+                    ended => {
+                        self.first_stack = Some(fiber.into_stack());
+                        return ended.map(drop);
+                    }
                 }
             }
+            advance(&cursor, self.run.blocks);
         }
+        Ok(())
     }
 
     /// Finishes a block whose first fiber has come to wait.
     ///
     /// # Safety
-    /// As for [`Runner::run_block`].
+    /// As for [`Runner::run_blocks`].
     #[inline(never)]
     unsafe fn take_turns(
         &mut self,
-        index: [u32; 3],
+        cursor: &Cursor,
         first: Fiber,
         wait: Wait,
     ) -> Result<(), Failure> {
@@ -158,10 +190,10 @@ impl<'a> Runner<'a> {
             };
             let stack = loan.stacks.pop().map_or_else(new_stack, Ok)?;
             // SAFETY: the caller's promise; every fiber is retired below.
-            fibers.push(unsafe { self.fiber(stack, index, thread, thread + 1) });
+            fibers.push(unsafe { self.fiber(stack, cursor, Some(thread)) });
             Ok(())
         });
-        let finished = started.and_then(|()| finish(index, &mut states, &mut fibers));
+        let finished = started.and_then(|()| finish(cursor.get().0, &mut states, &mut fibers));
         let mut stacks = fibers.into_iter().map(|fiber| retire(fiber, self.run.kernel));
         self.first_stack = stacks.next();
         if let Some(loan) = &mut self.loan {

@@ -53,7 +53,7 @@ impl Kernel {
         let run = Run { kernel: self, values, blocks, threads, thread_count, shared_bytes };
         // SAFETY: the caller's promise.
         unsafe {
-            if blocks == [1; 3] { Runner::new(&run)?.run_block([0; 3]) } else { run.spread() }
+            if blocks == [1; 3] { Runner::new(&run)?.run_blocks([0; 3], 1) } else { run.spread() }
         }
     }
 }
@@ -70,20 +70,12 @@ impl Run<'_> {
             let mut runner = Runner::new(self)?;
             loop {
                 let first = next.fetch_add(step, Ordering::Relaxed);
-                let mut index = [first % width, first / width % height, first / width / height]
-                    .map(|it| it as u32);
-                for number in first..first + step {
-                    if number >= count || failure.get().is_some() {
-                        return Ok(());
-                    }
-                    // SAFETY: the caller's promise.
-                    unsafe { runner.run_block(index) }?;
-                    index = match index {
-                        [x, y, z] if x + 1 < self.blocks[0] => [x + 1, y, z],
-                        [_, y, z] if y + 1 < self.blocks[1] => [0, y + 1, z],
-                        [_, _, z] => [0, 0, z + 1],
-                    };
+                if first >= count || failure.get().is_some() {
+                    return Ok(());
                 }
+                let index = [first % width, first / width % height, first / width / height];
+                // SAFETY: the caller's promise.
+                unsafe { runner.run_blocks(index.map(|it| it as u32), step.min(count - first)) }?;
             }
         };
         pool.run_on(count, &|| {
