@@ -13,9 +13,9 @@ fn refuses(name: &str, bytes: &[u8], why: &str) {
 #[test]
 fn memory_grows_no_faster_than_the_input() {
     for parser in &PARSERS {
-        for (usual, tenfold) in
-            (parser.samples)(parser.usual).iter().zip((parser.samples)(10 * parser.usual))
-        {
+        // Ten times a large array would need gigabytes.
+        let count = parser.usual.min(100_000);
+        for (usual, tenfold) in (parser.samples)(count).iter().zip((parser.samples)(10 * count)) {
             let [(small, before), (large, after)] =
                 [usual, &tenfold].map(|bytes| read(parser, bytes));
             assert_eq!((small, large), (Ok(()), Ok(())), "{}", parser.name);
