@@ -1,6 +1,6 @@
 //! What parsers may allocate, and how they refuse what is past their limits.
 
-use offramp_core::hcf::{MARKER, MAX_DEPTH};
+use offramp_core::hcf::{MARKER, MAX_DEPTH, MAX_HEADER_BYTES};
 use offramp_core::image::container::MAX_MEMBERS;
 use parsers::{PARSERS, read, samples};
 
@@ -68,6 +68,14 @@ fn names_that_all_run_to_the_end_of_an_elf_table_are_refused() {
 fn hcf_has_a_limit_on_its_nesting() {
     let opened: String = (0..=MAX_DEPTH).map(|depth| format!("{{.{depth}\n")).collect();
     refuses("hcf", (opened + MARKER).as_bytes(), &MAX_DEPTH.to_string());
+}
+
+#[test]
+fn hcf_has_limits_on_its_text_and_its_images() {
+    let text = [&vec![b'\n'; MAX_HEADER_BYTES + 1], MARKER.as_bytes()].concat();
+    refuses("hcf", &text, &format!("more than {MAX_HEADER_BYTES} bytes"));
+    let images = format!("object-id=1\n{{.images\n{}}}.images\n{MARKER}", "{.a\n}.a\n".repeat(257));
+    refuses("hcf", images.as_bytes(), "more than 256 images");
 }
 
 #[test]
