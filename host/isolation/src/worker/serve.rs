@@ -24,7 +24,7 @@ pub(crate) const DEVICE: i32 = 0;
 /// A hunt runs kernels on data that they have already changed, so they may never end.
 const HUNT_SECONDS: u32 = 5;
 /// Another thread may make the write while its page is open for a step.
-const HUNT_ATTEMPTS: usize = 16;
+const HUNT_ATTEMPTS: usize = 256;
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 
@@ -109,7 +109,8 @@ unsafe fn answer(mailbox: usize, request: Request<'_>) -> Result<Answer, Failure
             Request::Hunt { batch, address } => {
                 let (driver, began) = (driver()?, Instant::now());
                 libc::alarm(HUNT_SECONDS);
-                let mut attempts = (0..HUNT_ATTEMPTS).take_while(|_| began.elapsed().as_secs() < 1);
+                keep_to_one_core();
+                let mut attempts = (0..HUNT_ATTEMPTS).take_while(|_| began.elapsed().as_secs() < 2);
                 let again = || drop(run(driver, mailbox, &batch));
                 let culprit = attempts.find_map(|_| watch::hunt(mailbox, address, again));
                 output::take();
@@ -121,6 +122,18 @@ unsafe fn answer(mailbox: usize, request: Request<'_>) -> Result<Answer, Failure
         }
     }
     Ok(Answer::Done)
+}
+
+/// Threads that run side by side can keep slipping through a page that is open for another's step. A
+/// thread that cannot be moved only makes the hunt less sure.
+fn keep_to_one_core() {
+    use rustix::thread::{CpuSet, Pid, sched_getcpu, sched_setaffinity};
+    let mut core = CpuSet::new();
+    core.set(sched_getcpu().min(CpuSet::MAX_CPU - 1));
+    for task in std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten() {
+        let thread = task.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?));
+        let _ = sched_setaffinity(thread, &core);
+    }
 }
 
 /// Copies through a file, so that a bad address is an error and not a fault. `device` is whichever
