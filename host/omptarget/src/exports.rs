@@ -6,10 +6,10 @@
 //! Each jump first loads the return address, which a function may take as a [`Caller`].
 
 use crate::calls::Caller;
-use crate::{
-    allocation, clauses, constructs, copies, devices, interop, log, presence, registration,
-    unsupported,
-};
+use crate::constructs::{self, clauses, interop};
+use crate::routines::{self, allocation, copies, presence};
+use crate::watchers::info;
+use crate::{devices, registration, unsupported};
 
 macro_rules! export {
     (mark $mark:expr; $($($name:ident)|+ => $function:path;)*) => {$($(
@@ -74,10 +74,10 @@ export! {
 
     __tgt_get_num_devices | omp_get_num_devices => devices::count;
     omp_get_initial_device | omp_get_device_num => devices::count;
-    omp_get_uid_from_device => devices::uid;
-    omp_get_device_from_uid => devices::from_uid;
-    __tgt_print_device_info => devices::print;
-    tgt_pause_resource => devices::pause;
+    omp_get_uid_from_device => routines::devices::uid;
+    omp_get_device_from_uid => routines::devices::from_uid;
+    __tgt_print_device_info => routines::devices::print;
+    tgt_pause_resource => routines::devices::pause;
 
     omp_target_alloc | llvm_omp_target_alloc_device => allocation::allocate_device;
     omp_target_free | llvm_omp_target_free_device => allocation::free_device;
@@ -108,16 +108,16 @@ export! {
     __tgt_interop_use60 => interop::use_object_60;
     __tgt_interop_release => interop::release;
     ompx_interop_add_completion_callback => interop::add_callback;
-    omp_get_num_interop_properties => interop::extra_property_count;
-    omp_get_interop_int => interop::integer;
-    omp_get_interop_ptr => interop::pointer;
-    omp_get_interop_str => interop::string;
-    omp_get_interop_name => interop::property_name;
-    omp_get_interop_type_desc => interop::property_type;
-    omp_get_interop_rc_desc | omp_get_interop_rec_desc => interop::code_description;
+    omp_get_num_interop_properties => routines::interop::extra_property_count;
+    omp_get_interop_int => routines::interop::integer;
+    omp_get_interop_ptr => routines::interop::pointer;
+    omp_get_interop_str => routines::interop::string;
+    omp_get_interop_name => routines::interop::property_name;
+    omp_get_interop_type_desc => routines::interop::property_type;
+    omp_get_interop_rc_desc | omp_get_interop_rec_desc => routines::interop::code_description;
 
-    __tgt_set_info_flag => log::set_info;
-    ompx_dump_mapping_tables => log::dump_tables;
+    __tgt_set_info_flag => info::set_mask;
+    ompx_dump_mapping_tables => info::dump_tables;
 
     __tgt_activate_record_replay | __tgt_target_kernel_replay => unsupported::record_and_replay;
     llvmLaunchKernel | __llvmPushCallConfiguration | __llvmPopCallConfiguration
@@ -155,15 +155,15 @@ macro_rules! export_as_libomp {
 }
 
 export_as_libomp! {
-    omp_get_num_interop_properties => interop::extra_property_count;
-    omp_get_interop_int => interop::integer;
-    omp_get_interop_ptr => interop::pointer;
-    omp_get_interop_str => interop::string;
-    omp_get_interop_name => interop::property_name;
-    omp_get_interop_type_desc => interop::property_type;
-    omp_get_interop_rc_desc => interop::code_description;
-    omp_get_uid_from_device => devices::uid;
-    omp_get_device_from_uid => devices::from_uid;
+    omp_get_num_interop_properties => routines::interop::extra_property_count;
+    omp_get_interop_int => routines::interop::integer;
+    omp_get_interop_ptr => routines::interop::pointer;
+    omp_get_interop_str => routines::interop::string;
+    omp_get_interop_name => routines::interop::property_name;
+    omp_get_interop_type_desc => routines::interop::property_type;
+    omp_get_interop_rc_desc => routines::interop::code_description;
+    omp_get_uid_from_device => routines::devices::uid;
+    omp_get_device_from_uid => routines::devices::from_uid;
 }
 
 extern "C" fn nothing_to_do() {}

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use offramp_runtime::internal::{Config, ForkGuard, Runtime};
 
 use crate::environment::{Environment, Policy};
-use crate::{libomp, log, profile, scan, trace, watchers};
+use crate::registration::scan;
+use crate::watchers::{self, info, profile, trace};
+use crate::{libomp, log};
 
 pub(crate) struct Global {
     pub(crate) runtime: Runtime,
@@ -42,7 +44,8 @@ pub(crate) fn runtime() -> &'static Runtime {
 #[cold]
 fn create() -> &'static Global {
     let environment = Environment::read();
-    log::configure(&environment);
+    log::set_debugging(environment.is_debugging);
+    info::set_mask(environment.info);
     libomp::find();
     let own_path = own_path();
     if let Some(path) = own_path {

@@ -10,8 +10,8 @@ use offramp_runtime::internal::LoadedObject;
 
 use crate::calls::Site;
 use crate::global;
-use crate::per_process::PerProcess;
 use crate::source::Source;
+use crate::watchers::per_process::PerProcess;
 
 pub(crate) const UNNAMED: &str = "(unnamed)";
 

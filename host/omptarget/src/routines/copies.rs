@@ -8,9 +8,9 @@ use offramp_core::mapping::{Dimension, Runs};
 use offramp_core::{DeviceAddr, HostAddr};
 use offramp_runtime::internal::Result;
 
+use super::deferred::{self, DependObjects};
 use crate::abi::{self, FAILURE, SUCCESS};
 use crate::calls::{Caller, End, Outcome, Request};
-use crate::deferred::{self, DependObjects};
 use crate::devices::{self, Place};
 use crate::stop::stop_with;
 use crate::{log, watchers};

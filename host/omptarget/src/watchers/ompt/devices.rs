@@ -16,7 +16,7 @@ use offramp_runtime::internal::{LoadedObject, MAX_DEVICES};
 use super::abi::{self, Id, OnFinalize, OnInitialize, OnLoad, OnUnload};
 use super::{Tool, buffers};
 use crate::global;
-use crate::per_process::PerProcess;
+use crate::watchers::per_process::PerProcess;
 
 const DOCUMENTATION: &CStr = c"Offramp has OMPT's tracing entry points, with no native records. \
     Times are in nanoseconds, on the host's monotonic clock.";

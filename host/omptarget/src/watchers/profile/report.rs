@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use super::waste::Waste;
 use super::{Kernel, Subject, Tables, Totals};
-use crate::{names, rank};
+use crate::rank;
+use crate::watchers::names;
 
 pub(super) fn format(tables: &Tables) -> String {
     let title = format!("{}: profile of {}", rank::prefix(), names::program());

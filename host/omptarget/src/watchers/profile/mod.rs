@@ -13,10 +13,10 @@ use offramp_runtime::internal::{Event, Phase};
 
 pub(crate) use self::repeats::{count_untimed, forget as stop_sampling};
 use crate::calls::{Outcome, Request, Site};
-use crate::per_process::PerProcess;
-use crate::transfer::{Action, Transfer};
-use crate::watchers::{self, Watcher};
-use crate::{clock, log, names};
+use crate::log;
+use crate::watchers::per_process::PerProcess;
+use crate::watchers::transfer::{Action, Transfer};
+use crate::watchers::{self, Watcher, clock, names};
 
 /// A kernel, variable or routine, and the line that uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

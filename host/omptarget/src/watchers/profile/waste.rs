@@ -10,7 +10,7 @@ use offramp_core::{DeviceAddr, HostAddr, HostRange};
 
 use super::{Subject, Tables, Totals};
 use crate::abi;
-use crate::transfer::{Action, Cause, Transfer};
+use crate::watchers::transfer::{Action, Cause, Transfer};
 
 /// Smaller items are flags, sums and Fortran's descriptors, which often repeat and must still move.
 const LEAST_BYTES: usize = 128;

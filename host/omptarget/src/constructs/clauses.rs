@@ -5,10 +5,10 @@ use std::ffi::c_void;
 use offramp_core::mapping::{Label, MapItem, MapType};
 use offramp_core::{HostAddr, HostRange};
 
+use super::strided;
 use crate::abi::{Clauses, Ident, Mapper};
 use crate::source::Source;
 use crate::stop::stop_with;
-use crate::strided;
 
 pub(crate) const NON_CONTIGUOUS: u64 = 1 << 44;
 

@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use self::file::TraceFile;
 use crate::calls::{End, Outcome, Request, Site};
 use crate::devices::Place;
-use crate::per_process::PerProcess;
-use crate::transfer::Transfer;
-use crate::watchers::{self, Watcher};
-use crate::{clock, log, names, rank};
+use crate::watchers::per_process::PerProcess;
+use crate::watchers::transfer::Transfer;
+use crate::watchers::{self, Watcher, clock, names};
+use crate::{log, rank};
 
 const ENDING: &str = "\n]}\n";
 

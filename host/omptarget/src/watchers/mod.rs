@@ -1,6 +1,15 @@
 //! Handing calls and the runtime's events to whoever watches them: the log, the profile, the trace,
 //! an OMPT tool and the checker. While there is no watcher, a call pays for one flag.
 
+mod clock;
+pub(crate) mod info;
+pub(crate) mod names;
+pub(crate) mod ompt;
+mod per_process;
+pub(crate) mod profile;
+pub(crate) mod trace;
+mod transfer;
+
 use std::cell::Cell;
 use std::ptr;
 use std::sync::OnceLock;
@@ -10,7 +19,7 @@ use offramp_core::HostAddr;
 use offramp_runtime::internal::{Event, Observer, Phase};
 
 use crate::calls::{Caller, Outcome, Request, Site};
-use crate::{global, log, names, profile};
+use crate::{global, log};
 
 /// Each method is called on the thread that does the work, with no lock held. Watchers hear of a
 /// begin in the order that they were added in and of an end in reverse, so the last times no other.

@@ -12,10 +12,11 @@ use offramp_core::image::elf::Elf;
 use offramp_core::mapping::{Dimension, MapItem, MapType, Runs};
 use offramp_core::{HostAddr, HostRange};
 
+use super::clauses;
 use crate::abi::{self, Clauses, Ident, Mapper};
+use crate::global;
 use crate::source::Source;
 use crate::stop::stop_with;
-use crate::{clauses, global};
 
 const FIRST_CLANG_WITH_BYTE_OFFSETS: u32 = 23;
 const MEMBER_OF_SHIFT: u32 = 48;

@@ -4,7 +4,7 @@ use offramp_core::image::container;
 use offramp_core::registry::Library;
 use offramp_runtime::internal::LoadedObject;
 
-use crate::{abi, registration};
+use crate::abi;
 
 pub(crate) fn find(object: &LoadedObject) -> Option<Library> {
     let names = [".llvm.offloading", "llvm_offload_entries", "omp_offloading_entries"];
@@ -18,5 +18,5 @@ pub(crate) fn find(object: &LoadedObject) -> Option<Library> {
     let table = section(1).or_else(|| section(2));
     // SAFETY: the file is the one that was loaded, so this is its relocated entry table.
     (!images.is_empty())
-        .then(|| unsafe { registration::decode(&images, table.unwrap_or_default(), Some(object)) })
+        .then(|| unsafe { super::decode(&images, table.unwrap_or_default(), Some(object)) })
 }

@@ -7,7 +7,8 @@ use offramp_runtime::internal::Device;
 
 use crate::calls::{End, Request};
 use crate::devices::Place;
-use crate::{global, names};
+use crate::global;
+use crate::watchers::names;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Action {

@@ -15,9 +15,9 @@ use super::abi::{
 };
 use super::{Tool, buffers, devices};
 use crate::calls::{ConstructKind, End, Outcome, Request, Site};
-use crate::clock;
 use crate::devices::{Place, count as host_number};
-use crate::transfer::{Action, Transfer};
+use crate::watchers::clock;
+use crate::watchers::transfer::{Action, Transfer};
 
 /// What is kept from a call's begin to its end. The tool writes the cells through pointers.
 struct Call {

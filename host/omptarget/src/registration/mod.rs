@@ -1,5 +1,8 @@
 //! Decoding what a program or library registers.
 
+mod binding;
+pub(crate) mod scan;
+
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,7 +16,8 @@ use offramp_runtime::internal::LoadedObject;
 use crate::abi::{self, Descriptor};
 use crate::environment::Policy;
 use crate::stop::{stop, stop_with};
-use crate::{binding, global, libomp, names, ompt, watchers};
+use crate::watchers::{self, names, ompt};
+use crate::{global, libomp};
 
 /// What clang 16 has required on behalf of the library that registers next, or 0.
 static PENDING_REQUIREMENTS: AtomicU64 = AtomicU64::new(0);
@@ -147,11 +151,7 @@ fn identity(images: &[&[u8]], table: &[u8]) -> Identity {
 ///
 /// # Safety
 /// Each entry's name must be null or a C string.
-pub(crate) unsafe fn decode(
-    images: &[&[u8]],
-    table: &[u8],
-    object: Option<&LoadedObject>,
-) -> Library {
+unsafe fn decode(images: &[&[u8]], table: &[u8], object: Option<&LoadedObject>) -> Library {
     let identity = identity(images, table);
     let name =
         object.map_or_else(|| format!("the image at {}", identity.image), LoadedObject::title);

@@ -2,6 +2,11 @@
 //!
 //! Each is unsafe in the same way: its arguments must be those that a compiler passes.
 
+pub(crate) mod clauses;
+pub(crate) mod interop;
+mod strided;
+mod workspace;
+
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
@@ -14,8 +19,8 @@ use crate::abi::{Clauses, FAILURE, Ident, KernelArguments, KernelArguments2, Map
 use crate::calls::{Caller, ConstructKind, Outcome, Request, Site};
 use crate::global::{self, Global};
 use crate::stop::{stop, stop_with};
-use crate::watchers::{self, Begun};
-use crate::{check, clauses, devices, profile, workspace};
+use crate::watchers::{self, Begun, profile};
+use crate::{check, devices};
 
 /// The team count of a region that is not a `teams` construct.
 const NO_TEAMS: i32 = -1;

@@ -12,8 +12,9 @@ use offramp_runtime::internal::MAX_DEVICES;
 
 use super::abi::{self, Forms, OnBufferComplete, OnBufferRequest, Record, SetResult};
 use super::{TOOL, Tool};
-use crate::per_process::PerProcess;
-use crate::{clock, global, libomp};
+use crate::watchers::clock;
+use crate::watchers::per_process::PerProcess;
+use crate::{global, libomp};
 
 const RECORD: usize = size_of::<Record>();
 const ALL_FORMS: [Forms; 3] = [abi::TARGET, abi::DATA_OPERATION, abi::SUBMIT];
