@@ -1,7 +1,7 @@
 //! The decisions of an offload runtime, as state machines with no locks and no I/O.
 //!
 //! The caller owns the locks and lends the buffers. This crate says what to allocate, copy and
-//! load; the `offramp` crate does it.
+//! load; `offramp-runtime` does it.
 
 #![no_std]
 #![forbid(unsafe_code)]

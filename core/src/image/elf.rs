@@ -192,8 +192,7 @@ impl<'a> Elf<'a> {
 
     /// The major version of the newest clang that the image says it was compiled by.
     pub fn clang_version(&self) -> Option<u32> {
-        let (_, section) = self.sections.section_by_name(ENDIAN, b".comment")?;
-        let comments = section.data(ENDIAN, self.bytes).ok()?.split(|&byte| byte == 0);
+        let comments = self.section(".comment")?.split(|&byte| byte == 0);
         let major = |comment: &[u8]| -> Option<u32> {
             let (_, version) = core::str::from_utf8(comment).ok()?.split_once("clang version ")?;
             version.split('.').next()?.parse().ok()

@@ -85,7 +85,7 @@ pub struct Plan {
     pub narrate: bool,
     /// For each item, the entry that it holds a reference to, or the null key.
     pub(super) held: Vec<EntryId>,
-    /// Each entry whose counts moved, with what they were.
+    /// Each entry whose counts moved, with what a reservation added, or what they were before an exit.
     pub(super) counted: Vec<(EntryId, Counts)>,
     /// Whether a reservation's references are still to be dropped.
     pub(super) holds_references: bool,

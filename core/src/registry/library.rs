@@ -63,11 +63,6 @@ impl Requirements {
         Self(bits as u32 & Self::NAMES.iter().fold(0, |all, (bit, _)| all | bit))
     }
 
-    /// The compiler's bits.
-    pub fn bits(self) -> u32 {
-        self.0
-    }
-
     /// Whether all of `other` are required.
     pub fn includes(self, other: Self) -> bool {
         self.0 & other.0 == other.0

@@ -124,7 +124,7 @@ impl Runtime {
             // SAFETY: the kernel was found on this device, and the caller vouches for its parameters.
             let run = || unsafe { device.launch(kernel, &launch, &mut Queue::default()) };
             if self.is_narrating() && *detail != Detail::Changes {
-                return self.narrate_launch(device, (key, &launch.shape, parameters), run);
+                return self.narrate_launch(device, key, &launch.shape, run);
             }
             run()
         };

@@ -12,8 +12,7 @@ use crate::runtime::Runtime;
 impl Runtime {
     /// Whether the library has an image that the device can run.
     pub fn can_run(&self, device: &Device, id: LibraryId) -> bool {
-        let library = self.state.lock().registry.library(id).cloned();
-        library.is_some_and(|library| device.best_image(&library).is_some())
+        self.library(id).is_some_and(|library| device.best_image(&library).is_some())
     }
 
     /// The plugin's handle for a kernel that the library need not list. It is valid until the library

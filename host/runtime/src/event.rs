@@ -3,7 +3,6 @@
 use std::ffi::CStr;
 use std::fmt;
 
-use offramp_core::HostAddr;
 use offramp_core::mapping::{Note, Step};
 use offramp_core::registry::{DeviceNumber, Library};
 use offramp_plugin::table::Shape;
@@ -32,14 +31,10 @@ pub enum Detail {
 /// One launch of a kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct KernelRun<'a> {
-    /// The host address that stands for the kernel.
-    pub key: HostAddr,
-    /// Its symbol.
+    /// The kernel's symbol.
     pub name: &'a CStr,
     /// The teams and threads that were asked for.
     pub shape: &'a Shape,
-    /// One word for each item that is a parameter.
-    pub parameters: &'a [usize],
 }
 
 /// Something that happened.

@@ -62,8 +62,7 @@ impl Runtime {
                     _ if role == Role::WeakImport => Provider::Host(HostAddr(0)),
                     _ => {
                         let (library, symbol) = (name(), symbol.to_string_lossy().into_owned());
-                        let owner =
-                            owner.and_then(|id| self.state.lock().registry.library(id).cloned());
+                        let owner = owner.and_then(|id| self.library(id));
                         return Err(Box::new(match owner.map(|owner| owner.name.clone()) {
                             Some(owner) => {
                                 Error::HostOnlyImport { library, device: number, symbol, owner }
@@ -91,7 +90,7 @@ impl Runtime {
         };
         if host.is_some() {
             let owner = owner?;
-            let library = self.state.lock().registry.library(owner).cloned()?;
+            let library = self.library(owner)?;
             if defines(owner, &library) {
                 return Some(owner);
             }

@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+mod announcements;
 mod batch;
 mod config;
 mod construct;
@@ -17,7 +18,6 @@ mod gate;
 mod imports;
 mod leases;
 mod libraries;
-mod loader_index;
 mod loading;
 mod lock;
 mod narration;
@@ -26,7 +26,6 @@ mod plugins;
 mod process;
 mod report;
 mod runtime;
-mod sections;
 mod starting;
 mod variables;
 

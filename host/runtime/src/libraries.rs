@@ -14,6 +14,7 @@ use offramp_core::registry::{Identity, Library, LibraryId};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::process::{LoadedObject, LoaderCounts};
+use crate::report::image_lines;
 use crate::runtime::Runtime;
 
 #[derive(Default)]
@@ -47,7 +48,7 @@ impl Runtime {
         self.forget_unloaded();
         let state = self.state.lock();
         let earlier = state.registry.find(library.identity);
-        let is_retired = earlier.is_some_and(|id| state.retirements.since.contains_key(&id));
+        let is_retired = earlier.is_some_and(|id| state.retirements.contains(id));
         drop(state);
         if let (Some(earlier), true) = (earlier, is_retired) {
             self.forget(earlier);
@@ -74,14 +75,7 @@ impl Runtime {
         drop(state);
         let (name, entries) = (&library.name, library.entries.len());
         self.progress(format_args!("{name} is registered with {entries} entries"));
-        for (number, image) in library.images.iter().enumerate() {
-            match image.defect() {
-                None => self.progress(format_args!("image {number} of {name}: {image}")),
-                Some(why) => {
-                    self.progress(format_args!("image {number} of {name} is declined: {why}"))
-                }
-            }
-        }
+        image_lines(&library).for_each(|line| self.progress(format_args!("{line}")));
         self.announce(&library);
         self.start_and_catch_up(Some(&library));
         Ok(id)
@@ -100,6 +94,19 @@ impl Runtime {
         self.add(library).map(Some)
     }
 
+    pub(crate) fn library(&self, id: LibraryId) -> Option<Arc<Library>> {
+        self.state.lock().registry.library(id).cloned()
+    }
+
+    pub(crate) fn libraries(&self) -> Vec<Arc<Library>> {
+        let state = self.state.lock();
+        state
+            .registry
+            .libraries_from(LibraryId(0))
+            .map(|(_, library)| Arc::clone(library))
+            .collect()
+    }
+
     /// The library of the host object that holds `address`.
     pub fn library_at(&self, address: HostAddr) -> Option<Arc<Library>> {
         let state = self.state.lock();
@@ -113,8 +120,7 @@ impl Runtime {
         self.forget_unloaded();
         let counts = LoaderCounts::now();
         let mut state = self.state.lock();
-        let found =
-            state.registry.find(identity).filter(|id| !state.retirements.since.contains_key(id));
+        let found = state.registry.find(identity).filter(|&id| !state.retirements.contains(id));
         let Some((id, library)) =
             found.and_then(|id| Some((id, state.registry.library(id)?.clone())))
         else {

@@ -14,13 +14,13 @@ use offramp_core::{DeviceAddr, HostAddr};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Binding, Convention, Launch, Load, Queue, Shape, SymbolKind};
 
+use crate::announcements::token;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::imports::{Import, Provider};
 use crate::plugins::view;
 use crate::runtime::Runtime;
-use crate::starting::token;
 
 /// A library that is not ready on the device, with all that loading it takes.
 struct Pending {
@@ -145,9 +145,8 @@ impl Runtime {
         let lookup = || {
             let state = self.state.lock();
             let (id, index) = state.registry.kernel(key)?;
-            let readiness = state.readiness.get(&(id, device.number)).and_then(|gate| gate.get());
             let translation = state.registry.translation(id, device.number);
-            let ready = translation.filter(|_| matches!(readiness, Some(Ok(()))));
+            let ready = translation.filter(|_| state.is_ready(id, device.number));
             Some((id, index, ready.and_then(|translation| translation.symbols[index])))
         };
         let found = match lookup() {
@@ -218,8 +217,7 @@ impl Runtime {
 
     fn pending(&self, device: &Device, id: LibraryId) -> Result<Option<Pending>> {
         let state = self.state.lock();
-        if let Some(Ok(())) = state.readiness.get(&(id, device.number)).and_then(|gate| gate.get())
-        {
+        if state.is_ready(id, device.number) {
             return Ok(None);
         }
         let library = state.registry.library(id).cloned().ok_or_else(unloaded)?;

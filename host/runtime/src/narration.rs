@@ -1,9 +1,11 @@
 //! Running a construct's work one piece at a time, with an event on each side of it.
 
 use std::slice;
+use std::sync::Arc;
 
 use offramp_core::HostAddr;
 use offramp_core::mapping::{Change, Note, Plan, Step};
+use offramp_core::registry::Library;
 use offramp_plugin::table::Shape;
 
 use crate::device::Device;
@@ -14,9 +16,14 @@ use crate::runtime::Runtime;
 impl Runtime {
     /// The symbol of the kernel that `key` stands for, if its library is registered.
     pub fn kernel_name(&self, key: HostAddr) -> Option<String> {
+        let (library, index) = self.kernel_entry(key)?;
+        Some(library.entries[index].name.to_string_lossy().into_owned())
+    }
+
+    fn kernel_entry(&self, key: HostAddr) -> Option<(Arc<Library>, usize)> {
         let state = self.state.lock();
         let (id, index) = state.registry.kernel(key)?;
-        Some(state.registry.library(id)?.entries[index].name.to_string_lossy().into_owned())
+        Some((Arc::clone(state.registry.library(id)?), index))
     }
 
     /// Tells of the plan's notes and steps. `run` must wait for the steps that it is given.
@@ -44,15 +51,13 @@ impl Runtime {
     pub(crate) fn narrate_launch(
         &self,
         device: &Device,
-        (key, shape, parameters): (HostAddr, &Shape, &[usize]),
+        key: HostAddr,
+        shape: &Shape,
         run: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let state = self.state.lock();
-        let found = (state.registry.kernel(key))
-            .and_then(|(id, index)| Some((state.registry.library(id)?.clone(), index)));
-        drop(state);
+        let found = self.kernel_entry(key);
         let name = found.as_ref().map_or(c"", |(library, index)| &library.entries[*index].name);
-        let kernel = KernelRun { key, name, shape, parameters };
+        let kernel = KernelRun { name, shape };
         self.tell(Event::Launch(Phase::Begin, device.number, &kernel));
         run()?;
         self.tell(Event::Launch(Phase::End, device.number, &kernel));

@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use offramp_core::image::Image;
 use offramp_core::registry::Library;
 use offramp_plugin::Driver;
 
-use crate::device::Device;
-use crate::plugins::{Candidate, Plugin, view};
+use crate::plugins::{Candidate, Plugin};
 use crate::runtime::Runtime;
 use crate::starting::{best_image, is_recognized};
 
@@ -71,13 +69,7 @@ impl Runtime {
             lines.push("no device code is registered; build with -fopenmp-targets".into());
         }
         for library in libraries {
-            let name = &library.name;
-            for (number, image) in library.images.iter().enumerate() {
-                lines.push(match image.defect() {
-                    None => format!("image {number} of {name}: {image}"),
-                    Some(why) => format!("image {number} of {name} is declined: {why}"),
-                });
-            }
+            lines.extend(image_lines(&library));
             for plugin in &self.plugins {
                 if let Some(driver) = plugin.usable() {
                     explain_refusals(plugin, driver, &library, &mut lines);
@@ -86,6 +78,15 @@ impl Runtime {
         }
         lines
     }
+}
+
+/// What each of the library's images is, or why no device can use it.
+pub(crate) fn image_lines(library: &Library) -> impl Iterator<Item = String> {
+    let name = &library.name;
+    library.images.iter().enumerate().map(move |(number, image)| match image.defect() {
+        None => format!("image {number} of {name}: {image}"),
+        Some(why) => format!("image {number} of {name} is declined: {why}"),
+    })
 }
 
 fn explain_refusals(plugin: &Plugin, driver: &Driver, library: &Library, lines: &mut Vec<String>) {
@@ -111,12 +112,5 @@ fn explain_refusals(plugin: &Plugin, driver: &Driver, library: &Library, lines: 
                 }
             }
         }
-    }
-}
-
-impl Device {
-    /// Whether the device could run this image.
-    pub fn accepts(&self, image: &Image) -> bool {
-        is_recognized(self.driver(), image) && self.driver().rank(self.index, &view(image)).is_ok()
     }
 }

@@ -37,6 +37,12 @@ pub(crate) struct State {
     pub(crate) announced: HashSet<(u64, usize)>,
 }
 
+impl State {
+    pub(crate) fn is_ready(&self, id: LibraryId, device: DeviceNumber) -> bool {
+        matches!(self.readiness.get(&(id, device)).and_then(|gate| gate.get()), Some(Ok(())))
+    }
+}
+
 /// A set of libraries, plugins and devices. It can be used from any number of threads.
 pub struct Runtime {
     pub(crate) state: Lock<State>,

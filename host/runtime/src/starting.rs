@@ -1,17 +1,15 @@
 //! Starting the plugins and devices that a library's images can use, and numbering the devices.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use offramp_core::image::Image;
-use offramp_core::registry::{DeviceNumber, Library, LibraryId, Requirements};
+use offramp_core::registry::{DeviceNumber, Library, Requirements};
 use offramp_plugin::table::{self, Description};
 use offramp_plugin::{Driver, Failure};
 
 use crate::device::Device;
 use crate::event::Event;
-use crate::loading::with_load;
 use crate::plugins::{Candidate, Plugin, view};
 use crate::runtime::{MAX_DEVICES, Runtime};
 
@@ -59,6 +57,13 @@ pub(crate) fn is_recognized(driver: &Driver, image: &Image) -> bool {
     image.defect().is_none() && driver.recognizes(&view(image))
 }
 
+impl Device {
+    /// Whether the device could run this image.
+    pub fn accepts(&self, image: &Image) -> bool {
+        is_recognized(self.driver(), image) && self.driver().rank(self.index, &view(image)).is_ok()
+    }
+}
+
 impl Runtime {
     /// Starts every plugin and every device, whether or not an image needs it.
     pub fn start_all(&self) {
@@ -75,15 +80,6 @@ impl Runtime {
                 has_started |= self.start_for(Some(&library));
             }
         }
-    }
-
-    pub(crate) fn libraries(&self) -> Vec<Arc<Library>> {
-        let state = self.state.lock();
-        state
-            .registry
-            .libraries_from(LibraryId(0))
-            .map(|(_, library)| Arc::clone(library))
-            .collect()
     }
 
     /// Says whether this call started a plugin or opened a device.
@@ -175,7 +171,7 @@ impl Runtime {
         candidate.opened.pass(PATIENCE, open)?.as_ref().ok()
     }
 
-    pub(crate) fn is_numbered(&self, plugin: &Plugin, index: i32) -> bool {
+    fn is_numbered(&self, plugin: &Plugin, index: i32) -> bool {
         self.devices().any(|device| device.index == index && device.plugin == plugin.name)
     }
 
@@ -205,41 +201,4 @@ impl Runtime {
             self.tell(Event::Started(device.number));
         }
     }
-
-    /// Tells each started plugin that has not heard of the library, if it has an image for it.
-    pub(crate) fn announce(&self, library: &Arc<Library>) {
-        for (number, plugin) in self.plugins.iter().enumerate() {
-            if let (Some(driver), Some(Ok(_))) = (plugin.usable(), plugin.started.get())
-                && let Some(image) = library.images.iter().position(|i| is_recognized(driver, i))
-                && self.claim_announcement(library, number)
-            {
-                with_load(library, image, &[], |load| driver.library_added(load));
-            }
-        }
-    }
-
-    /// Whether to tell the plugin. It would never hear the end of a library that has unregistered.
-    fn claim_announcement(&self, library: &Arc<Library>, plugin: usize) -> bool {
-        let mut state = self.state.lock();
-        let is_registered = state.registry.find(library.identity).is_some_and(|id| {
-            let is_same = state.registry.library(id).is_some_and(|now| Arc::ptr_eq(now, library));
-            is_same && !state.retirements.contains(id)
-        });
-        is_registered && state.announced.insert((token(library), plugin))
-    }
-
-    /// Tells the plugins that heard of the library that it is gone.
-    pub(crate) fn withdraw(&self, library: &Arc<Library>) {
-        for (number, plugin) in self.plugins.iter().enumerate() {
-            let has_heard = self.state.lock().announced.remove(&(token(library), number));
-            if let (true, Some(driver)) = (has_heard, plugin.usable()) {
-                driver.library_removed(token(library));
-            }
-        }
-    }
-}
-
-/// What plugins know a library by. It is unique even among the runtimes of one process.
-pub(crate) fn token(library: &Arc<Library>) -> u64 {
-    Arc::as_ptr(library).addr() as u64
 }

@@ -11,7 +11,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use offramp_core::image::elf::{ENDIAN, Header};
 use offramp_core::{HostAddr, HostRange};
 
-use crate::process::{LoadedObject, read_constant};
+use super::{LoadedObject, read_constant};
 
 /// How much of the file must equal memory. The headers and the build id lie within it.
 const COMPARED_BYTES: usize = 4096;

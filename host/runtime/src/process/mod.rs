@@ -1,5 +1,8 @@
 //! Questions to the system's loader about the objects in this process.
 
+mod index;
+mod sections;
+
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,7 +11,7 @@ use std::{ptr, slice};
 
 use offramp_core::{HostAddr, HostRange};
 
-use crate::loader_index::{self, Found};
+use self::index::Found;
 use crate::lock;
 
 /// Held while a thread reads the loader's list. glibc locks the list meanwhile, and the child of a
@@ -211,7 +214,7 @@ fn ask_holder<T>(
             return Some(Some(answer));
         }
         // SAFETY: no object can be unloaded during this callback.
-        match std::mem::take(&mut is_first).then(|| unsafe { loader_index::find(address) })? {
+        match std::mem::take(&mut is_first).then(|| unsafe { index::find(address) })? {
             Found::Object(holder) => Some(ask(&holder)),
             Found::Nothing => Some(None),
             Found::Unknown => None,
