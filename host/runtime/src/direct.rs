@@ -25,9 +25,9 @@ impl Runtime {
         let found = unsafe {
             device.driver().find_symbol(device.index, translation.handle, name, SymbolKind::Kernel)
         };
-        found.map_err(|_| {
+        found.map_err(|failure| {
             let (library, symbol) = (library.name.clone(), name.to_string_lossy().into_owned());
-            Box::new(Error::MissingSymbol { library, device: device.number(), symbol })
+            Box::new(Error::MissingSymbol { library, device: device.number(), symbol, failure })
         })
     }
 }

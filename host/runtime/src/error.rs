@@ -28,8 +28,8 @@ pub enum Error {
     NoImage { library: String, device: usize },
     #[error("the image of {library} cannot be loaded on device {device}: {failure}")]
     Load { library: String, device: usize, failure: Failure },
-    #[error("the image of {library} on device {device} lacks `{symbol}`")]
-    MissingSymbol { library: String, device: usize, symbol: String },
+    #[error("`{symbol}` cannot be found in the image of {library} on device {device}: {failure}")]
+    MissingSymbol { library: String, device: usize, symbol: String, failure: Failure },
     #[error(
         "device code in {library} uses `{symbol}`, which no library defines for device {device}; \
          define it under `#pragma omp declare target`, and load its library first"

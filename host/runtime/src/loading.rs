@@ -159,14 +159,11 @@ impl Runtime {
         }
         self.load(device, id)?;
         let (library, translation) = self.loaded(device, id)?;
-        translation.symbols[index].map(|kernel| kernel.0).ok_or_else(|| {
-            let symbol = library.entries[index].name.to_string_lossy().into_owned();
-            Box::new(Error::MissingSymbol {
-                library: library.name.clone(),
-                device: device.number(),
-                symbol,
-            })
-        })
+        match translation.symbols[index] {
+            Some(kernel) => Ok(kernel.0),
+            // Asking again gives the plugin's reason, which may be its driver's and may have passed.
+            None => self.find_named(device, id, &library.entries[index].name),
+        }
     }
 
     pub(crate) fn loaded(

@@ -43,7 +43,7 @@ fn scales(module: &Module, plugin: &str, grid: Grid) -> Result<()> {
     assert_eq!(to.to_vec()?, [-1.5, -3.0, -4.5, -6.0]);
     let missing = module.kernel(&device, "not_a_function").unwrap_err();
     assert!(
-        matches!(&missing, Error::Image(why) if why.contains("lacks `not_a_function`")),
+        matches!(&missing, Error::Image(why) if why.contains("`not_a_function` cannot be found")),
         "{missing}"
     );
     Ok(())
