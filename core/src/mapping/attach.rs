@@ -15,6 +15,10 @@ fn pointer_range(item: &MapItem) -> HostRange {
     HostRange::new(item.base, len.max(POINTER_SIZE)).unwrap_or(HostRange::at(item.base))
 }
 
+fn count_in(sorted: &[EntryId], wanted: EntryId) -> usize {
+    sorted.partition_point(|&id| id <= wanted) - sorted.partition_point(|&id| id < wanted)
+}
+
 impl Table {
     /// Picks the pointers that must be written, and claims the entries that hold them.
     #[inline]
@@ -30,6 +34,8 @@ impl Table {
         if !may_attach {
             return Ok(());
         }
+        // Under `always`, a mapper may pin an entry for each element of an array.
+        plan.pins.sort_unstable();
         for (index, item) in items.iter().enumerate() {
             if !item.kind.has(MapType::POINTER_AND_OBJECT | MapType::ATTACH)
                 || item.kind.has(MapType::PRIVATE)
@@ -45,8 +51,7 @@ impl Table {
                 if entry.claim.is_none() {
                     // Another construct's copy was planned without this pointer, and would carry
                     // it to the wrong side.
-                    let own_pins = || plan.pins.iter().filter(|&&id| id == holder).count();
-                    if entry.pins > 0 && entry.pins as usize > own_pins() {
+                    if entry.pins > 0 && entry.pins as usize > count_in(&plan.pins, holder) {
                         return Err(Halt::Blocked);
                     }
                     entry.claim = Some(Claim::Attaching);

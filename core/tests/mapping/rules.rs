@@ -27,6 +27,26 @@ fn an_attached_pointer_survives_copies_in_both_directions() {
     }
 }
 
+/// Each holder is pinned twice and out of order, and none of those pins is another construct's.
+#[test]
+fn always_attaches_in_many_holders_that_it_also_copies() {
+    const HOLDERS: usize = 100_000;
+    let mut machine = Machine::new(0);
+    machine.host.0 = vec![0; 8 * HOLDERS + 8];
+    let (always, pointee) = (MapType::ALWAYS | MapType::TO, 8 * HOLDERS);
+    let holders = || (0..HOLDERS).map(|index| 8 * index);
+    holders().for_each(|at| machine.host.set_pointer(host(at), host(pointee)));
+    let mut items: Vec<MapItem> = holders().map(|at| item(at, 8, always)).collect();
+    items.push(item(pointee, 8, MapType::NONE));
+    machine.enter(&items);
+    items.extend(holders().rev().map(|at| item(at, 8, always)));
+    items.extend(holders().map(|at| through(at, pointee, 8, MapType::ATTACH | MapType::ALWAYS)));
+    machine.enter(&items);
+    for holder in [0, pointee - 8] {
+        assert_eq!(machine.device_pointer(holder), machine.translate(pointee));
+    }
+}
+
 #[test]
 fn a_private_lambda_gets_translated_captures() {
     let mut machine = Machine::new(0);
