@@ -15,7 +15,7 @@ fn main() -> Result<()> {
     };
     let image = Image::bare(&fs::read(image)?);
     // SAFETY: the user vouches for the plugin and for the image.
-    let devices = unsafe { exam::sit(&open_plugin(plugin)?, &table_image(&image)) }?;
+    let devices = unsafe { exam::sit(open_plugin(plugin)?, &table_image(&image)) }?;
     ensure!(devices > 0, "the plugin has no devices");
     println!("{devices} devices: ok");
     Ok(())

@@ -5,14 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use libloading::os::unix::Library;
 use offramp_core::image::Image;
-use offramp_plugin::Driver;
 use offramp_plugin::table::{self, Table};
 
-/// The plugin in a file that is named as the runtime expects.
+/// The table of the plugin in a file that is named as the runtime expects.
 ///
 /// # Safety
 /// The file must be a plugin.
-pub unsafe fn open_plugin(file: &Path) -> Result<Driver> {
+pub unsafe fn open_plugin(file: &Path) -> Result<*const Table> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let symbol = stem.strip_prefix("lib").context("a plugin's file starts with `lib`")?;
     // SAFETY: the caller's promise, and the library stays loaded.
@@ -20,7 +19,7 @@ pub unsafe fn open_plugin(file: &Path) -> Result<Driver> {
         let library = Library::new(file)?;
         let table = library.get::<extern "C" fn() -> *const Table>(symbol.as_bytes())?();
         library.into_raw();
-        Ok(Driver::new(table)?)
+        Ok(table)
     }
 }
 

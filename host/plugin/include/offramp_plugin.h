@@ -7,6 +7,9 @@
  * Every function may be called from any thread, at the same time as any other. The runtime holds
  * no lock while it calls one. `device` is the plugin's own index, from 0. Functions that return
  * offramp_status write their reason for failing into `error`.
+ *
+ * A later runtime may offer images of a new format. It gives a plugin no other value that the
+ * plugin's own version of this header lacks.
  */
 #ifndef OFFRAMP_PLUGIN_H
 #define OFFRAMP_PLUGIN_H

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use crate::table::{
-    Convention, Direction, Entry, Image, Launch, Load, MemoryKind, Queue, Shape, SymbolKind,
+    Convention, Direction, Entry, Image, Launch, Load, MemoryKind, Queue, Shape, SymbolKind, Table,
 };
 use crate::{Driver, Failure};
 
@@ -13,20 +13,25 @@ const VARIABLE: &CStr = c"exam_total";
 /// Starts the plugin and examines each of its devices. Returns how many there are.
 ///
 /// # Safety
-/// The plugin must not have been started, and `image` must define, for its devices:
+/// `table` must be what a plugin's entry point returned. The plugin must stay loaded, and must not have
+/// been started. `image` must define, for its devices:
 ///
 /// ```c
 /// long exam_total;
 /// void exam_add(void *environment, long *word, long amount) { exam_total += *word += amount; }
 /// ```
-pub unsafe fn sit(driver: &Driver, image: &Image<'_>) -> Result<i32, Failure> {
+pub unsafe fn sit(table: *const Table, image: &Image<'_>) -> Result<i32, Failure> {
+    // SAFETY: the caller vouches for the table.
+    let driver = &unsafe { Driver::new(table) }.map_err(Failure::new)?;
+    let start: &[u8] =
+        image.bytes.get().get(..8).ok_or_else(|| Failure::new("the image is too short"))?;
     expect(driver.recognizes(image), "the plugin recognizes its own image")?;
     let count = driver.start()?;
     for device in 0..count {
         let candidate = Candidate { driver, device };
         expect(!driver.describe(device)?.name().is_empty(), "a device has a name")?;
         driver.rank(device, image)?;
-        let stump = Image { bytes: image.bytes.get()[..8].into(), ..*image };
+        let stump = Image { bytes: start.into(), ..*image };
         expect(driver.rank(device, &stump).is_err(), "a truncated image is declined")?;
         driver.open(device)?;
         candidate.examine_memory()?;

@@ -4,6 +4,7 @@ use std::fmt;
 
 /// A plugin's reason for failing.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Failure {
     /// The device has no room. The runtime frees what it can and tries again.
     OutOfMemory,

@@ -69,8 +69,12 @@ impl<'a> Name<'a> {
     }
 }
 
+pub const FORMAT_UNKNOWN: u32 = 0;
 pub const FORMAT_ELF: u32 = 1;
 pub const FORMAT_BITCODE: u32 = 2;
+pub const FORMAT_FATBINARY: u32 = 4;
+pub const FORMAT_PTX: u32 = 5;
+pub const FORMAT_SPIRV: u32 = 6;
 pub const FORMAT_NATIVE: u32 = 256;
 
 #[repr(C)]
@@ -124,7 +128,7 @@ pub(crate) fn write_text(field: &mut [u8], text: &str) {
     field[len] = 0;
 }
 
-pub(crate) fn read_text(field: &[u8]) -> String {
+fn read_text(field: &[u8]) -> String {
     String::from_utf8_lossy(field.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
 
@@ -280,6 +284,7 @@ type Error = *mut ErrorText;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Table {
     pub version: u32,
     pub size: u32,
@@ -308,7 +313,7 @@ pub struct Table {
         Option<unsafe extern "C" fn(i32, Option<&mut Queue>, &mut Foreign, Error) -> Status>,
 }
 
-pub type FindSymbolFn =
+type FindSymbolFn =
     unsafe extern "C" fn(i32, usize, Name<'_>, SymbolKind, &mut usize, Error) -> Status;
-pub type CopyFn =
+type CopyFn =
     unsafe extern "C" fn(i32, Direction, usize, usize, usize, &mut Queue, Error) -> Status;

@@ -9,7 +9,6 @@ use anyhow::{Context, Result};
 use offramp_jit::{Compilation, Jit, Target};
 use offramp_tests::Run;
 use tempfile::TempDir;
-use xtask::compilers::llvm_tool;
 use xtask::dist::Profile;
 use xtask::shell::{self, cargo, root, target};
 
@@ -50,14 +49,7 @@ fn the_examples_check_their_results_on_every_device() -> Result<()> {
 
 /// What the JIT makes of the program's bitcode for `arch`.
 fn compiled(program: &Path, triple: &str, arch: &str) -> Result<Vec<u8>> {
-    let folder = TempDir::new()?;
-    let mut copy = llvm_tool("llvm-objcopy");
-    copy.args(["-O", "binary", "--only-section=.llvm.offloading"]).arg(program);
-    shell::output(copy.arg(folder.path().join("section")))?;
-    let section = fs::read(folder.path().join("section"))?;
-    let mut images = offramp_core::image::container::split(&section)
-        .into_iter()
-        .flat_map(offramp_core::image::Image::unpack);
+    let mut images = offramp_tests::images_in(program)?.into_iter();
     let image = images.find(|image| image.triple().starts_with(triple)).context("no such image")?;
     let jit =
         Jit::new(&Profile::Release.lib().join("offramp"), None).map_err(anyhow::Error::msg)?;

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use libloading::os::unix::Library;
-use offramp_plugin::table::{FORMAT_BITCODE, Image, Table};
-use offramp_plugin::{Driver, exam};
-use offramp_tests::{Program, Run, extract_image, place_of};
+use offramp_plugin::exam;
+use offramp_plugin::table::{FORMAT_BITCODE, Image};
+use offramp_tests::{Program, Run, extract_image, open_plugin, place_of};
 use serde_json::Value;
 use xtask::compilers::{Clang, llvm_tool};
 use xtask::device::{VENDORS, Vendor};
@@ -131,12 +130,7 @@ fn sit(arch: &str) -> Result<i32> {
     let image = Image { bytes: bytes[..].into(), format: FORMAT_BITCODE, machine: 0 };
     // SAFETY: the file is this project's plugin, which is new to this process and stays loaded, and
     // the image is the exam's.
-    unsafe {
-        let library = Library::new(bundled().join("libofframp_plugin_sim.so"))?;
-        let table = library.get::<extern "C" fn() -> *const Table>(b"offramp_plugin_sim")?();
-        library.into_raw();
-        Ok(exam::sit(&Driver::new(table)?, &image)?)
-    }
+    Ok(unsafe { exam::sit(open_plugin(&bundled().join("libofframp_plugin_sim.so"))?, &image) }?)
 }
 
 /// A plugin starts once, so each sitting is this test again in a process of its own.

@@ -4,10 +4,9 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
-use libloading::os::unix::Library;
-use offramp_plugin::table::{FORMAT_ELF, Image, Table};
-use offramp_plugin::{Driver, exam};
-use offramp_tests::Run;
+use offramp_plugin::exam;
+use offramp_plugin::table::{FORMAT_ELF, Image};
+use offramp_tests::{Run, open_plugin};
 use xtask::dist::Profile;
 
 use crate::fixtures::{built, output_of};
@@ -21,13 +20,9 @@ fn sit(folder: &Path, name: &str, image: &Path) -> Result<i32> {
     let image = Image { bytes: bytes[..].into(), format: FORMAT_ELF, machine: EM_X86_64 };
     // SAFETY: the file is one of this project's plugins, which is new to this process and stays
     // loaded, and the image is the exam's.
-    unsafe {
-        let library = Library::new(folder.join(format!("libofframp_plugin_{name}.so")))?;
-        let symbol = format!("offramp_plugin_{name}");
-        let table = library.get::<extern "C" fn() -> *const Table>(symbol.as_bytes())?();
-        library.into_raw();
-        Ok(exam::sit(&Driver::new(table)?, &image)?)
-    }
+    Ok(unsafe {
+        exam::sit(open_plugin(&folder.join(format!("libofframp_plugin_{name}.so")))?, &image)
+    }?)
 }
 
 /// This test again, as the process in which one plugin sits the exam.

@@ -93,11 +93,9 @@ pub(crate) fn start(config: Config, lib: &Path) -> Config {
     watchers::add(CHECKER.get_or_init(|| made));
     let mut linked_plugins: Vec<(String, &'static Table)> = vec![(PLUGIN.into(), checked)];
     linked_plugins.extend(inner.map(|inner| {
-        let gated = Table {
-            recognizes: Some(recognizes_if_needed),
-            start: Some(start_if_needed),
-            ..*inner
-        };
+        let mut gated: Table = *inner;
+        gated.recognizes = Some(recognizes_if_needed);
+        gated.start = Some(start_if_needed);
         (name.into(), &*Box::leak(Box::new(gated)))
     }));
     let selection = Some(linked_plugins.iter().map(|(name, _)| name.clone()).collect());

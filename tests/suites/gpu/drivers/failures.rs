@@ -137,7 +137,7 @@ fn exercise_twice(double: Double, image: &str) -> Result<()> {
     let name = std::ffi::CString::new(kernels.into_keys().next().context("no kernel")?)?;
     // SAFETY: the files are the project's own, and the image is that of `dot.c`.
     unsafe {
-        let driver = open_plugin(&plugin_file(double))?;
+        let driver = Driver::new(open_plugin(&plugin_file(double))?)?;
         if let Err(why) = exercise(&driver, &image, &name) {
             ensure!(why.to_string().contains(&error(double, "UNKNOWN")), "{why}");
             // A device that cannot be described is not tried again.
