@@ -1,6 +1,7 @@
 //! The records and parameters that an OpenMP kernel is launched with.
 
 use offramp_device_protocol::KernelEnvironment;
+use offramp_plugin::Failure;
 use offramp_plugin::table::{Convention, Launch};
 
 /// The environment in the first bytes of a kernel's `_kernel_environment` global.
@@ -12,6 +13,24 @@ pub fn kernel_environment(bytes: &[u8; size_of::<KernelEnvironment>()]) -> Kerne
 /// The size of the buffer that the kernel reduces across teams in, or 0 if it does not.
 pub fn reduction_bytes(kernel: &KernelEnvironment) -> usize {
     kernel.reduction_size.max(0) as usize * kernel.reduction_records.max(0) as usize
+}
+
+/// Refuses a launch that does not give parameters of these sizes, since the kernel would read past them.
+#[inline]
+pub fn check_parameters(launch: &Launch<'_>, sizes: &[usize]) -> Result<(), Failure> {
+    if let Some(values) = launch.values() {
+        return values.check(sizes);
+    }
+    let (taken, given) = (sizes.len(), parameters(launch, 0).count());
+    if taken != given {
+        return Err(Failure::new(format_args!("it takes {taken} parameters, not {given}")));
+    }
+    match sizes.iter().position(|&size| size > size_of::<usize>()) {
+        Some(index) => {
+            Err(Failure::new(format_args!("its parameter {index} is larger than a word")))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The kernel's parameters, with the address of its launch environment where its compiler wants it.

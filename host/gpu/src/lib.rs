@@ -1,6 +1,6 @@
-//! What Offramp's GPU plugins share, whether the GPU is real or simulated: sizing a grid, the records
-//! that a kernel reads, and the console that it writes. [`driver`] is all but the vendors' own parts of
-//! the `cuda` and `amdgpu` plugins.
+//! What Offramp's GPU plugins share, whether the GPU is real or simulated: setting up an image, sizing
+//! a grid, the records that a kernel reads, and the console that it writes. [`driver`] is all but the
+//! vendors' own parts of the `cuda` and `amdgpu` plugins.
 
 #![warn(missing_docs)]
 
@@ -9,8 +9,9 @@ pub mod console;
 pub mod driver;
 mod grid;
 mod launch;
+pub mod modules;
 mod settings;
 
 pub use grid::{Grid, Limits};
-pub use launch::{kernel_environment, parameters, reduction_bytes};
+pub use launch::{check_parameters, kernel_environment, parameters, reduction_bytes};
 pub use settings::Settings;

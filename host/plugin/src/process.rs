@@ -129,6 +129,11 @@ pub struct SharedObject {
     pub base: usize,
 }
 
+// SAFETY: the handle is only closed, which any thread may do.
+unsafe impl Send for SharedObject {}
+// SAFETY: a shared reference gives only the base.
+unsafe impl Sync for SharedObject {}
+
 impl Drop for SharedObject {
     fn drop(&mut self) {
         // SAFETY: the handle is this value's own.

@@ -98,24 +98,6 @@ impl Kernel {
         Err(Failure::new(why))
     }
 
-    /// The driver would read past the end of what it is given.
-    fn check_parameters(&self, launch: &Launch<'_>) -> Result<(), Failure> {
-        let Some(sizes) = &self.parameter_sizes else { return Ok(()) };
-        if let Some(values) = launch.values() {
-            return values.check(sizes);
-        }
-        let (taken, given) = (sizes.len(), crate::parameters(launch, 0).count());
-        if taken != given {
-            return Err(Failure::new(format_args!("it takes {taken} parameters, not {given}")));
-        }
-        match sizes.iter().position(|&size| size > size_of::<usize>()) {
-            Some(index) => {
-                Err(Failure::new(format_args!("its parameter {index} is larger than a word")))
-            }
-            None => Ok(()),
-        }
-    }
-
     /// # Safety
     /// The kernel must be the current GPU's, and accept the values of the parameters.
     pub(super) unsafe fn launch(
@@ -127,7 +109,9 @@ impl Kernel {
         let settings = &current.gpu.driver.settings;
         let grid = Grid::choose(&launch.shape, self.environment.as_ref(), &self.limits, settings);
         self.check_grid(current, &grid, launch.shape.group_memory)?;
-        self.check_parameters(launch)?;
+        if let Some(sizes) = &self.parameter_sizes {
+            crate::check_parameters(launch, sizes)?;
+        }
         // SAFETY: the caller's promise.
         unsafe { self.submit(current, launch, grid, stream) }
             .map_err(|why| current.gpu.failure(why))

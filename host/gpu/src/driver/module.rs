@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use offramp_device_protocol::{
     DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment, SERVICES,
@@ -18,11 +17,10 @@ use super::images::Prepared;
 use super::kernel::Kernel;
 use super::{Answer, Api};
 use crate::code::Contents;
+use crate::modules::{self, Lifetime};
 
 /// Where the device runtime of LLVM 21 and earlier finds the memory for `malloc` on AMD.
 const LLVMS_HEAP: &CStr = c"__omp_rtl_device_memory_pool";
-
-const WORD: usize = size_of::<usize>();
 
 /// The kernels that run an image's constructors, or its destructors, as each compiler names them.
 struct List {
@@ -50,7 +48,6 @@ const DESTRUCTORS: List = List {
 pub(super) struct Module {
     gpu: &'static Gpu,
     handle: usize,
-    pub(super) library: u64,
     /// A driver may load a kernel from these bytes as late as its first use.
     _code: Vec<u8>,
     contents: Option<Contents>,
@@ -59,8 +56,7 @@ pub(super) struct Module {
     kernels: Mutex<HashMap<CString, Arc<Kernel>>>,
     /// What the image's records point at.
     blocks: Vec<Block>,
-    constructed: OnceLock<Result<(), Failure>>,
-    is_destructed: AtomicBool,
+    lifetime: Lifetime,
 }
 
 impl Drop for Module {
@@ -73,7 +69,7 @@ impl Drop for Module {
     }
 }
 
-fn c_name(name: String) -> CString {
+fn c_name(name: impl Into<Vec<u8>>) -> CString {
     CString::new(name).unwrap_or_default()
 }
 
@@ -111,15 +107,13 @@ impl Module {
         let mut module = Self {
             gpu: current.gpu,
             handle: load_code(current, &code)?,
-            library: load.library,
             _code: code,
             contents,
             imports,
             entries: HashMap::new(),
             kernels: Mutex::default(),
             blocks: Vec::new(),
-            constructed: OnceLock::new(),
-            is_destructed: AtomicBool::new(false),
+            lifetime: Lifetime::default(),
         };
         module.fill_records(current, load).map_err(|refusal| current.gpu.failure(refusal))?;
         // The runtime takes a symbol that it cannot look up for one that the image lacks, so a driver's
@@ -149,7 +143,7 @@ impl Module {
 
     fn fill_records(&mut self, current: &Current, load: &Load<'_>) -> Answer {
         let mut environment = self.gpu.environment();
-        let calls = self.indirect_calls(current, load)?;
+        let calls = modules::indirect_calls(load, |name| self.word(current, name))?;
         if !calls.is_empty() {
             let table = current.block(size_of_val(&calls[..]), MemoryKind::Device)?;
             // SAFETY: the block is as large.
@@ -169,22 +163,6 @@ impl Module {
             self.blocks.push(heap);
         }
         Ok(())
-    }
-
-    /// Pairs of a host function and its device version, sorted.
-    fn indirect_calls(&self, current: &Current, load: &Load<'_>) -> Answer<Vec<[usize; 2]>> {
-        let mut calls: Vec<[usize; 2]> = Vec::new();
-        for entry in load.entries.get().iter().filter(|entry| entry.kind == SymbolKind::Indirect) {
-            if let Some(target) = self.read::<WORD>(current, entry.name.get())? {
-                // A virtual table may be pointed into at any of its slots.
-                let (target, slots) =
-                    (usize::from_le_bytes(target), (0..entry.size.max(1)).step_by(WORD));
-                calls
-                    .extend(slots.map(|offset| [entry.host + offset, target.wrapping_add(offset)]));
-            }
-        }
-        calls.sort_unstable();
-        Ok(calls)
     }
 
     /// The address and the size of a global.
@@ -207,6 +185,10 @@ impl Module {
         let found = self.variable(current, name)?.filter(|&(_, size)| size >= N);
         // SAFETY: the global has that many bytes.
         found.map(|(address, _)| unsafe { current.read(address) }).transpose()
+    }
+
+    fn word(&self, current: &Current, name: &CStr) -> Answer<Option<usize>> {
+        Ok(self.read(current, name)?.map(usize::from_le_bytes))
     }
 
     /// Writes as much as the image's global has room for, since older runtimes have shorter records.
@@ -255,23 +237,17 @@ impl Module {
     /// # Safety
     /// The image's code runs.
     pub(super) unsafe fn link(&self, providers: &[&Self]) -> Result<(), Failure> {
-        let link = || {
+        self.lifetime.construct(|| {
             let current = self.gpu.enter()?;
-            let mut addresses: Vec<usize> = Vec::new();
-            for ImportedVariable { provider, symbol } in &self.imports {
-                let lacks = || Failure::new(format_args!("its provider lacks `{symbol}`"));
-                let provider = providers.get(*provider).ok_or_else(lacks)?;
-                addresses.push(
-                    provider.variable(&current, &c_name(symbol.clone()))?.ok_or_else(lacks)?.0,
-                );
-            }
+            let addresses = modules::imported_addresses(&self.imports, providers, |from, name| {
+                Ok(from.variable(&current, &c_name(name))?.map(|(address, _)| address))
+            })?;
             if !addresses.is_empty() {
                 self.write(&current, IMPORT_TABLE, &addresses)?;
             }
             // SAFETY: the caller's promise.
             unsafe { self.run(&current, &CONSTRUCTORS) }
-        };
-        self.constructed.get_or_init(link).clone()
+        })
     }
 
     /// Runs the destructors, once, if the constructors have run.
@@ -283,22 +259,16 @@ impl Module {
         let has_none = |contents: &Contents| {
             !names.iter().any(|name| contents.kernels.contains_key(&*name.to_string_lossy()))
         };
-        if self.constructed.get() != Some(&Ok(()))
-            || self.contents.as_ref().is_some_and(has_none)
-            || self.is_destructed.swap(true, Ordering::Relaxed)
-        {
+        if self.contents.as_ref().is_some_and(has_none) {
             return;
         }
-        let ran = match self.gpu.enter() {
+        self.lifetime.destruct(|| match self.gpu.enter() {
             // Compressed code may well have had none to run.
-            Err(refusal) if refusal.code == Api::SHUT_DOWN && self.contents.is_none() => return,
+            Err(refusal) if refusal.code == Api::SHUT_DOWN && self.contents.is_none() => Ok(()),
             Err(refusal) => Err(refusal.into()),
             // SAFETY: the caller's promise.
             Ok(current) => unsafe { self.run(&current, &DESTRUCTORS) },
-        };
-        if let Err(why) = ran {
-            eprintln!("offramp: warning: a destructor on the device failed: {why}");
-        }
+        });
     }
 
     /// # Safety
@@ -327,15 +297,11 @@ impl Module {
         let mut objects: Vec<(u64, usize, usize)> = Vec::new();
         for name in contents.variables.keys().filter(|name| name.starts_with(&prefix)) {
             let priority = name.rsplit('_').next().and_then(|digits| digits.parse().ok());
-            let name = c_name(name.clone());
+            let name = c_name(name.as_str());
             if let Some(((address, _), function)) =
-                self.variable(current, &name)?.zip(self.read(current, &name)?)
+                self.variable(current, &name)?.zip(self.word(current, &name)?)
             {
-                objects.push((
-                    priority.unwrap_or(u64::MAX),
-                    address,
-                    usize::from_le_bytes(function),
-                ));
+                objects.push((priority.unwrap_or(u64::MAX), address, function));
             }
         }
         objects.sort_unstable();

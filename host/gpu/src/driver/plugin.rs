@@ -1,10 +1,10 @@
 //! The plugin's table, for either vendor.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, OnceLock};
 
 use offramp_jit::Jit;
 use offramp_plugin::table::{
@@ -19,9 +19,10 @@ use super::module::Module;
 use super::stream::Stream;
 use super::{Answer, Api, Connect, images};
 use crate::Settings;
+use crate::modules::{self, Modules};
 
 /// NVIDIA's driver defines this for LLVM's own device runtime, and no library on the host does.
-const OF_THE_DRIVER: &str = "__assertfail";
+const OF_THE_DRIVER: &CStr = c"__assertfail";
 
 /// The plugin for the vendor `V`.
 pub struct GpuPlugin<V>(PhantomData<V>);
@@ -31,8 +32,7 @@ struct Started {
     process: u32,
     gpus: Vec<Result<Gpu, Failure>>,
     jit: Result<Jit, String>,
-    /// In the order of loading.
-    modules: Mutex<Vec<Arc<Module>>>,
+    modules: Modules<Module>,
 }
 
 /// One for each vendor, since a Rust program links both plugins with one copy of this crate.
@@ -84,16 +84,9 @@ impl<V: Connect> GpuPlugin<V> {
             process: std::process::id(),
             gpus: (0..count).map(|index| Ok(Gpu::new(driver, index)?)).collect(),
             jit: Jit::for_plugin(),
-            modules: Mutex::default(),
+            modules: Modules::default(),
         })
     }
-}
-
-/// # Safety
-/// `handle` must come from `load_image`, and not have been unloaded.
-unsafe fn module<'a>(handle: usize) -> &'a Module {
-    // SAFETY: the caller's promise.
-    unsafe { &*ptr::with_exposed_provenance::<Module>(handle) }
 }
 
 /// The queue's stream. It is given one if it is empty.
@@ -160,14 +153,11 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         if image.format != FORMAT_BITCODE {
             return Ok(());
         }
-        let symbols = Self::jit()?.symbols(image.bytes.get()).map_err(Failure::new)?;
-        let defined = symbols.defined.into_iter().map(|name| (name, Role::Defined));
-        let role = |is_weak: bool| if is_weak { Role::WeakImport } else { Role::Imported };
-        let imported = symbols.imported.into_iter().filter(|(name, _)| name != OF_THE_DRIVER);
-        for (name, role) in defined.chain(imported.map(|(name, is_weak)| (name, role(is_weak)))) {
-            visit(&CString::new(name).map_err(Failure::new)?, role);
-        }
-        Ok(())
+        modules::list_symbols(Self::jit()?, image.bytes.get(), |name, role| {
+            if name != OF_THE_DRIVER {
+                visit(name, role);
+            }
+        })
     }
 
     unsafe fn load_image(index: i32, load: &Load<'_>) -> Result<usize, Failure> {
@@ -176,38 +166,32 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
             FORMAT_BITCODE => images::compile(gpu, Self::jit()?, load),
             _ => images::prepare(gpu, load.image.bytes.get()),
         };
-        let module = Arc::new(Module::load(&gpu.enter()?, prepared.map_err(Failure::new)?, load)?);
-        let handle = Arc::as_ptr(&module).expose_provenance();
-        lock(&Self::started()?.modules).push(module);
-        Ok(handle)
+        let module = Module::load(&gpu.enter()?, prepared.map_err(Failure::new)?, load)?;
+        Ok(Self::started()?.modules.add(load.library, module))
     }
 
     unsafe fn link(_device: i32, handle: usize, providers: &[usize]) -> Result<(), Failure> {
         // SAFETY: the runtime passes handles that it has not unloaded, and vouches for their code.
         unsafe {
-            let providers: Vec<&Module> = providers.iter().map(|&handle| module(handle)).collect();
-            module(handle).link(&providers)
+            let providers: Vec<&Module> =
+                providers.iter().map(|&handle| Modules::get(handle)).collect();
+            Modules::<Module>::get(handle).link(&providers)
         }
     }
 
-    /// The images of a program that exits are never unloaded, so this is when their destructors run.
     fn library_removed(library: u64) {
         let started = Self::started().ok().filter(|started| started.process == std::process::id());
         let Some(started) = started else { return };
-        let modules = lock(&started.modules);
-        let own: Vec<Arc<Module>> =
-            modules.iter().filter(|it| it.library == library).cloned().collect();
-        drop(modules);
-        // SAFETY: the runtime vouched for the code when it loaded it.
-        own.iter().for_each(|module| unsafe { module.destruct() });
+        for module in started.modules.of_library(library) {
+            // SAFETY: the runtime vouched for the code when it loaded it.
+            unsafe { module.destruct() };
+        }
     }
 
     unsafe fn unload_image(_device: i32, handle: usize) {
         let Ok(started) = Self::started() else { return };
-        let is_it = |module: &mut Arc<Module>| Arc::as_ptr(module).addr() == handle;
-        let module = lock(&started.modules).extract_if(.., is_it).next();
-        // SAFETY: the runtime vouched for the code when it loaded it.
-        module.inspect(|module| unsafe { module.destruct() });
+        // SAFETY: the runtime gives a handle back once, and vouched for the code when it loaded it.
+        unsafe { started.modules.remove(handle).destruct() };
     }
 
     unsafe fn find_symbol(
@@ -217,7 +201,7 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         kind: SymbolKind,
     ) -> Result<usize, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
-        unsafe { module(handle) }
+        unsafe { Modules::<Module>::get(handle) }
             .find(name, kind)?
             .ok_or_else(|| Failure::new("the image does not define it"))
     }

@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_void};
 use std::ops::Range;
 use std::slice;
 
+use offramp_device_protocol::KernelEnvironment;
 use offramp_plugin::table::Shape;
 
 use crate::libomp::{self, Ident, Libomp, call_closure};
@@ -51,14 +52,6 @@ pub(crate) fn for_each_team(libomp: &Libomp, shape: &Shape, kernel: &dyn Fn()) {
         builtins::push_teams(ident, thread, clamp(shape.teams[0]), clamp(shape.threads[0]));
         (libomp.fork_teams)(ident, 1, call_closure, &body);
     }
-}
-
-/// The start of the record that describes a kernel.
-#[repr(C)]
-struct KernelEnvironment {
-    modes: [u8; 3],
-    min_threads: i32,
-    max_threads: i32,
 }
 
 thread_local! {

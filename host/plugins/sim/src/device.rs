@@ -4,13 +4,11 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use offramp_device_protocol::{
-    Console, DeviceEnvironment, LaunchEnvironment, MODE_GENERIC, MODE_SPMD, Services,
-};
+use offramp_device_protocol::{Console, DeviceEnvironment, LaunchEnvironment, Services};
 use offramp_gpu::{Grid, Limits, Settings, console};
 use offramp_jit::simulated::DYNAMIC_SHARED_BYTES;
 use offramp_plugin::Failure;
-use offramp_plugin::table::Launch;
+use offramp_plugin::table::{Launch, Shape};
 
 use crate::block::Stop;
 use crate::grid::{self, Run};
@@ -93,14 +91,8 @@ impl Device {
         Turn(&self.running_in)
     }
 
-    /// # Safety
-    /// The kernel must be loaded on this device, and accept the values of the parameters.
-    pub(crate) unsafe fn launch(
-        &self,
-        kernel: &Kernel,
-        launch: &Launch<'_>,
-    ) -> Result<(), Failure> {
-        let Kernel { entry, ref parameter_sizes, warp_size, environment } = *kernel;
+    fn choose_grid(&self, kernel: &Kernel, shape: &Shape) -> Result<Grid, Failure> {
+        let Kernel { warp_size, environment, .. } = *kernel;
         let limits = Limits {
             warp_size,
             max_threads: MAX_THREADS,
@@ -108,7 +100,7 @@ impl Device {
             max_blocks: i32::MAX as u32,
             filling_blocks: FILLING_BLOCKS,
         };
-        let grid = Grid::choose(&launch.shape, environment.as_ref(), &limits, &self.settings);
+        let grid = Grid::choose(shape, environment.as_ref(), &limits, &self.settings);
         if grid.threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count))
             > MAX_THREADS
         {
@@ -117,17 +109,28 @@ impl Device {
                 grid.threads
             )));
         }
-        if launch.shape.group_memory as usize > DYNAMIC_SHARED_BYTES {
+        if shape.group_memory as usize > DYNAMIC_SHARED_BYTES {
             return Err(Failure::new(format_args!(
                 "a block has at most {DYNAMIC_SHARED_BYTES} bytes of dynamic shared memory"
             )));
         }
+        Ok(grid)
+    }
+
+    /// # Safety
+    /// The kernel must be loaded on this device, and accept the values of the parameters.
+    pub(crate) unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        launch: &Launch<'_>,
+    ) -> Result<(), Failure> {
+        let grid = self.choose_grid(kernel, &launch.shape)?;
+        offramp_gpu::check_parameters(launch, &kernel.parameter_sizes)?;
         let mut records: Vec<u128> = Vec::new();
-        let words = environment
-            .as_ref()
-            .map_or(0, offramp_gpu::reduction_bytes)
-            .div_ceil(size_of::<u128>());
-        records.try_reserve_exact(words).map_err(|_| Failure::OutOfMemory)?;
+        let bytes = kernel.environment.as_ref().map_or(0, offramp_gpu::reduction_bytes);
+        records
+            .try_reserve_exact(bytes.div_ceil(size_of::<u128>()))
+            .map_err(|_| Failure::OutOfMemory)?;
         let reduction_buffer = records.as_mut_ptr().expose_provenance() as u64;
         let mut shared = LaunchEnvironment { reduction_buffer, ..LaunchEnvironment::default() };
         let words: Vec<usize> =
@@ -135,25 +138,11 @@ impl Device {
                 .collect();
         let parameters: Vec<*const usize> = match launch.values() {
             Some(values) => {
-                values.check(parameter_sizes)?;
                 values.addresses.iter().map(|&at| ptr::with_exposed_provenance(at)).collect()
             }
-            None if words.len() == parameter_sizes.len() => {
-                words.iter().map(ptr::from_ref).collect()
-            }
-            None => {
-                let (taken, given) = (parameter_sizes.len(), words.len());
-                return Err(Failure::new(format_args!("it takes {taken} parameters, not {given}")));
-            }
+            None => words.iter().map(ptr::from_ref).collect(),
         };
-        let mode = environment.map_or(MODE_SPMD, |environment| environment.mode);
-        let run = Run::new(
-            entry,
-            &parameters,
-            grid,
-            warp_size,
-            (mode & MODE_GENERIC != 0, mode == MODE_GENERIC),
-        );
+        let run = Run::new(kernel, &parameters, grid);
 
         let _turn = self.take_turn();
         // SAFETY: the caller's promise. The console is this turn's, and no thread runs the kernel now.

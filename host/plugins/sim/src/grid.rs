@@ -7,17 +7,19 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use offramp_device_protocol::{MODE_GENERIC, MODE_SPMD};
 use offramp_gpu::Grid;
 
 use crate::block::{self, Stop};
 use crate::fiber::Stacks;
+use crate::module::{Entry, Kernel};
 
 /// Each worker maps two regions for every thread of a block, and the system allows about 65,000.
 const MAX_WORKERS: usize = 16;
 
 /// One launch, as all its blocks see it.
 pub(crate) struct Run<'a> {
-    pub(crate) entry: unsafe extern "C" fn(*const *const usize),
+    pub(crate) entry: Entry,
     pub(crate) parameters: &'a [*const usize],
     pub(crate) grid: Grid,
     pub(crate) warp_size: u32,
@@ -32,23 +34,18 @@ pub(crate) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(
-        entry: unsafe extern "C" fn(*const *const usize),
-        parameters: &'a [*const usize],
-        grid: Grid,
-        warp_size: u32,
-        (may_end_early, may_meet_apart): (bool, bool),
-    ) -> Self {
+    pub(crate) fn new(kernel: &Kernel, parameters: &'a [*const usize], grid: Grid) -> Self {
+        let mode = kernel.environment.map_or(MODE_SPMD, |environment| environment.mode);
         let (Grid { blocks, threads: [x, y, z] }, mut hidden_arguments) = (grid, [0; 64]);
         hidden_arguments[..5].copy_from_slice(&[blocks[0], blocks[1], blocks[2], x | y << 16, z]);
         let (next_block, stop) = (AtomicU64::new(0), OnceLock::new());
         Self {
-            entry,
+            entry: kernel.entry,
             parameters,
             grid,
-            warp_size,
-            may_end_early,
-            may_meet_apart,
+            warp_size: kernel.warp_size,
+            may_end_early: mode & MODE_GENERIC != 0,
+            may_meet_apart: mode == MODE_GENERIC,
             hidden_arguments,
             next_block,
             stop,

@@ -7,11 +7,12 @@ mod grid;
 mod module;
 mod warp;
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::ptr;
 use std::sync::OnceLock;
 
 use offramp_gpu::Settings;
+use offramp_gpu::modules::{self, Modules};
 use offramp_jit::{Jit, Vendor};
 use offramp_plugin::table::{
     self, Description, Direction, Image, Launch, Load, MemoryKind, Queue, Role, SymbolKind,
@@ -32,6 +33,7 @@ struct Simulator {
     /// Whose code it runs, if not both vendors'.
     vendor: Option<Vendor>,
     devices: [OnceLock<Device>; DEVICE_COUNT],
+    modules: Modules<Module>,
 }
 
 static SIMULATOR: OnceLock<Simulator> = OnceLock::new();
@@ -52,13 +54,6 @@ fn chosen_vendor() -> Result<Option<Vendor>, Failure> {
 fn device(index: i32) -> Result<&'static Device, Failure> {
     let device = simulator()?.devices.get(index as usize).and_then(OnceLock::get);
     device.ok_or_else(|| Failure::new("the device is not open"))
-}
-
-/// # Safety
-/// `handle` must come from `load_image`, and not have been unloaded.
-unsafe fn module<'a>(handle: usize) -> &'a Module {
-    // SAFETY: the caller's promise.
-    unsafe { &*ptr::with_exposed_provenance::<Module>(handle) }
 }
 
 export_plugin!(offramp_plugin_sim, Simulator);
@@ -82,6 +77,7 @@ impl Plugin for Simulator {
             settings: Settings::from_environment(),
             vendor: chosen_vendor()?,
             devices: Default::default(),
+            modules: Modules::default(),
         };
         SIMULATOR.get_or_init(|| made);
         Ok(DEVICE_COUNT as i32)
@@ -124,33 +120,35 @@ impl Plugin for Simulator {
     }
 
     fn list_symbols(image: &Image<'_>, visit: &mut dyn FnMut(&CStr, Role)) -> Result<(), Failure> {
-        let symbols = simulator()?.jit.symbols(image.bytes.get()).map_err(Failure::new)?;
-        let defined = symbols.defined.into_iter().map(|name| (name, Role::Defined));
-        let role = |is_weak: bool| if is_weak { Role::WeakImport } else { Role::Imported };
-        for (name, role) in
-            defined.chain(symbols.imported.into_iter().map(|(name, is_weak)| (name, role(is_weak))))
-        {
-            visit(&CString::new(name).map_err(Failure::new)?, role);
-        }
-        Ok(())
+        modules::list_symbols(&simulator()?.jit, image.bytes.get(), visit)
     }
 
     unsafe fn load_image(index: i32, load: &Load<'_>) -> Result<usize, Failure> {
-        let module = Module::load(&simulator()?.jit, device(index)?, load)?;
-        Ok(Box::into_raw(Box::new(module)).expose_provenance())
+        let Self { jit, modules, .. } = simulator()?;
+        Ok(modules.add(load.library, Module::load(jit, device(index)?, load)?))
     }
 
     unsafe fn link(_device: i32, handle: usize, providers: &[usize]) -> Result<(), Failure> {
         // SAFETY: the runtime passes handles that it has not unloaded, and vouches for their code.
         unsafe {
-            module(handle)
-                .link(&providers.iter().map(|&handle| module(handle)).collect::<Vec<&Module>>())
+            let providers: Vec<&Module> =
+                providers.iter().map(|&handle| Modules::get(handle)).collect();
+            Modules::<Module>::get(handle).link(&providers)
+        }
+    }
+
+    fn library_removed(library: u64) {
+        let Ok(simulator) = simulator() else { return };
+        for module in simulator.modules.of_library(library) {
+            // SAFETY: the runtime vouched for the code when it loaded it.
+            unsafe { module.destruct() };
         }
     }
 
     unsafe fn unload_image(_device: i32, handle: usize) {
-        // SAFETY: `load_image` made the handle from a box, and the runtime gives it back once.
-        unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<Module>(handle)).destruct() };
+        let Ok(simulator) = simulator() else { return };
+        // SAFETY: the runtime gives a handle back once, and vouched for the code when it loaded it.
+        unsafe { simulator.modules.remove(handle).destruct() };
     }
 
     unsafe fn find_symbol(
@@ -160,7 +158,7 @@ impl Plugin for Simulator {
         kind: SymbolKind,
     ) -> Result<usize, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
-        let module = unsafe { module(handle) };
+        let module: &Module = unsafe { Modules::get(handle) };
         let found = match kind {
             SymbolKind::Kernel => {
                 module.kernel(name).map(|kernel| ptr::from_ref(kernel).expose_provenance())

@@ -1,27 +1,31 @@
 //! An image that has been compiled for the simulator and loaded on one device.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::ffi::CStr;
 use std::ptr;
-use std::sync::OnceLock;
 
 use offramp_core::image::elf::Elf;
 use offramp_device_protocol::{
     DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment, SERVICES,
 };
+use offramp_gpu::modules::{self, Lifetime};
 use offramp_jit::simulated::{ENTRY_PREFIX, HOOK, Hook};
 use offramp_jit::{
     CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit, Target,
 };
 use offramp_plugin::Failure;
 use offramp_plugin::process::{MemoryFile, SharedObject};
-use offramp_plugin::table::{Convention, Launch, Load, Shape, SymbolKind};
+use offramp_plugin::table::{Convention, Launch, Load, Shape};
 
 use crate::device::Device;
 use crate::fiber;
 
+/// Runs one thread of a kernel, given the address of each parameter.
+pub(crate) type Entry = unsafe extern "C" fn(*const *const usize);
+
 pub(crate) struct Kernel {
-    pub(crate) entry: unsafe extern "C" fn(*const *const usize),
+    pub(crate) entry: Entry,
     pub(crate) parameter_sizes: Vec<usize>,
     pub(crate) warp_size: u32,
     /// Only an OpenMP region has one.
@@ -35,7 +39,7 @@ pub(crate) struct Module {
     imports: Vec<ImportedVariable>,
     /// The image's device environment points into this.
     indirect_calls: Vec<[usize; 2]>,
-    constructed: OnceLock<Result<(), Failure>>,
+    lifetime: Lifetime,
     _loaded: (SharedObject, MemoryFile),
 }
 
@@ -63,7 +67,7 @@ impl Module {
             kernels: HashMap::new(),
             imports: compiled.imports,
             indirect_calls: Vec::new(),
-            constructed: OnceLock::new(),
+            lifetime: Lifetime::default(),
             _loaded: (object, file),
         };
         for offramp_jit::Kernel { name, parameter_sizes } in compiled.kernels {
@@ -77,10 +81,7 @@ impl Module {
             let (entry, environment) = unsafe {
                 let environment = environment
                     .map(|at| offramp_gpu::kernel_environment(&*ptr::with_exposed_provenance(at)));
-                (
-                    std::mem::transmute::<usize, unsafe extern "C" fn(*const *const usize)>(entry),
-                    environment,
-                )
+                (std::mem::transmute::<usize, Entry>(entry), environment)
             };
             let kernel =
                 Kernel { entry, parameter_sizes, warp_size: compiled.warp_size, environment };
@@ -91,17 +92,12 @@ impl Module {
     }
 
     fn fill_environments(&mut self, load: &Load<'_>) {
-        for entry in load.entries.get().iter().filter(|entry| entry.kind == SymbolKind::Indirect) {
-            if let Some(at) = self.address_of(entry.name.get().to_bytes()) {
-                // SAFETY: an indirect entry's symbol holds a pointer.
-                let target = unsafe { ptr::with_exposed_provenance::<usize>(at).read() };
-                // A virtual table may be pointed into at any of its slots.
-                let slots = (0..entry.size.max(1)).step_by(size_of::<usize>());
-                self.indirect_calls
-                    .extend(slots.map(|offset| [entry.host + offset, target + offset]));
-            }
-        }
-        self.indirect_calls.sort_unstable();
+        let Ok(calls) = modules::indirect_calls::<Infallible>(load, |name| {
+            // SAFETY: an indirect entry's symbol holds a pointer.
+            let read = |at: usize| unsafe { ptr::with_exposed_provenance::<usize>(at).read() };
+            Ok(self.address_of(name.to_bytes()).map(read))
+        });
+        self.indirect_calls = calls;
         let environment = DeviceEnvironment {
             indirect_table: self.indirect_calls.as_ptr().expose_provenance() as u64,
             indirect_count: self.indirect_calls.len() as u64,
@@ -137,32 +133,23 @@ impl Module {
     /// # Safety
     /// The image's code runs.
     pub(crate) unsafe fn link(&self, providers: &[&Self]) -> Result<(), Failure> {
-        let link = || {
-            for (index, ImportedVariable { provider, symbol }) in self.imports.iter().enumerate() {
-                let address = providers
-                    .get(*provider)
-                    .and_then(|provider| provider.address_of(symbol.as_bytes()));
-                let address = address
-                    .ok_or_else(|| Failure::new(format_args!("its provider lacks `{symbol}`")))?;
+        self.lifetime.construct(|| {
+            let find = |from: &Self, name: &str| Ok(from.address_of(name.as_bytes()));
+            let addresses = modules::imported_addresses(&self.imports, providers, find)?;
+            for (index, address) in addresses.into_iter().enumerate() {
                 // SAFETY: the table has a word for each import.
                 unsafe { self.write(IMPORT_TABLE, index, address) };
             }
             // SAFETY: the caller's promise.
             unsafe { self.run_alone(CONSTRUCTOR) }
-        };
-        self.constructed.get_or_init(link).clone()
+        })
     }
 
     /// # Safety
     /// The image's code runs.
-    pub(crate) unsafe fn destruct(self) {
-        if self.constructed.get() != Some(&Ok(())) {
-            return;
-        }
+    pub(crate) unsafe fn destruct(&self) {
         // SAFETY: the caller's promise.
-        if let Err(why) = unsafe { self.run_alone(DESTRUCTOR) } {
-            eprintln!("offramp: warning: a destructor on the device failed: {why}");
-        }
+        self.lifetime.destruct(|| unsafe { self.run_alone(DESTRUCTOR) });
     }
 
     /// # Safety

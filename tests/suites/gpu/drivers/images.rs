@@ -10,7 +10,7 @@ use tempfile::{NamedTempFile, tempdir};
 use xtask::compilers::Clang;
 use xtask::{setup, shell};
 
-use super::{plugin_file, scene, stops, with_bitcode};
+use super::{plugin_file, scene, stops};
 use crate::fixtures::{flags_of_llvm_19, printed, source};
 
 fn exam(double: Double, image: &[u8], devices: &str) -> Result<String> {
@@ -165,9 +165,13 @@ fn each_reader_finds_the_same_kernel_and_survives_damage() -> Result<()> {
 fn device_globals_are_constructed_when_they_can_print_and_destroyed_at_exit() -> Result<()> {
     for double in Double::BOTH {
         let finished = Program::new("drivers/lifetimes.cpp").with_twin(double.arch())?;
-        for run in
-            [with_bitcode(double, "drivers/lifetimes.cpp")?, Run::on_double(double, &finished)?]
-        {
+        let bitcode = Program::new("drivers/lifetimes.cpp").for_gpu(double.arch(), &["--jit"])?;
+        let bitcode = bitcode.flag("-O2").build()?;
+        for run in [
+            Run::on_double(double, &bitcode)?,
+            Run::on_double(double, &finished)?,
+            Run::on_simulator(&bitcode)?,
+        ] {
             assert_eq!(printed(run)?, "made 1 on 1\nmade 2 on 1\nsum 3\nended 2\nended 1\n");
         }
     }
