@@ -57,8 +57,12 @@ impl Double {
         let folder = built.with_file_name(format!("double-{}", self.plugin()));
         fs::create_dir_all(&folder)?;
         let link = folder.join(self.soname());
-        // Several tests may get here at once.
-        ensure!(symlink(&built, &link).is_ok() || link.exists(), "cannot make {}", link.display());
+        // Relative, so that a copy of the folder uses its own double. Several tests may get here at once.
+        ensure!(
+            symlink(Path::new("..").join(FILE), &link).is_ok() || link.exists(),
+            "cannot make {}",
+            link.display()
+        );
         Ok(folder)
     }
 
