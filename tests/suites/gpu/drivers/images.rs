@@ -170,7 +170,8 @@ fn device_globals_are_constructed_when_they_can_print_and_destroyed_at_exit() ->
         for run in [
             Run::on_double(double, &bitcode)?,
             Run::on_double(double, &finished)?,
-            Run::on_simulator(&bitcode)?,
+            // It loads images on the default device whether or not that is used.
+            Run::on_simulator(&bitcode)?.env("OMP_DEFAULT_DEVICE", "1"),
         ] {
             assert_eq!(printed(run)?, "made 1 on 1\nmade 2 on 1\nsum 3\nended 2\nended 1\n");
         }
