@@ -61,7 +61,12 @@ impl Memory {
                 self.used += size.next_multiple_of(PAGE);
                 address
             }
-            _ => map(size, ACCESSIBLE)?,
+            _ => {
+                let address = map(size, ACCESSIBLE)?;
+                // SAFETY: the memory is new. As with a real driver's, a child of a fork lacks it.
+                unsafe { libc::madvise(address as *mut _, size, libc::MADV_DONTFORK) };
+                address
+            }
         };
         self.blocks.insert(address, (size, kind));
         let spoiled = size.min(SPOILED_BYTES);

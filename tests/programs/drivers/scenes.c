@@ -203,9 +203,12 @@ static void peek(void) { printf("%d\n", *(volatile int *)omp_target_alloc(sizeof
 
 static void in_a_child(long unused) { CHECK(on_device()); }
 
+static void aborts(long unused) { abort(); }
+
 static void forked(void) {
   CHECK(on_device());
   CHECK(stopped_cleanly(in_child(in_a_child, 0)) && strstr(said, "in the child of a fork"));
+  CHECK(WTERMSIG(in_child(aborts, 0)) == SIGABRT);
   CHECK(on_device());
 }
 

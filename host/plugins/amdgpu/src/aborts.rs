@@ -5,7 +5,7 @@
 
 use std::mem::zeroed;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use offramp_device_protocol::Console;
 use offramp_gpu::console;
@@ -14,10 +14,13 @@ const MAX_CONSOLES: usize = 128;
 
 static CONSOLES: [AtomicPtr<Console>; MAX_CONSOLES] =
     [const { AtomicPtr::new(ptr::null_mut()) }; _];
-static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// The process that has the consoles, or 0. The child of a `fork` inherits the handler, but none of
+/// HIP's pinned memory.
+static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// # Safety
-/// The console must stay valid until HIP shuts down.
+/// The console must stay valid in this process until HIP shuts down.
 pub(crate) unsafe fn watch(console: *const Console) {
     let console = console.cast_mut();
     for slot in &CONSOLES {
@@ -27,7 +30,7 @@ pub(crate) unsafe fn watch(console: *const Console) {
             break;
         }
     }
-    if IS_INSTALLED.swap(true, Ordering::Relaxed) {
+    if OWNER.swap(std::process::id(), Ordering::Relaxed) != 0 {
         return;
     }
     // SAFETY: zeros are a valid action, and both functions live as long as the process.
@@ -49,7 +52,8 @@ extern "C" fn forget() {
 }
 
 extern "C" fn on_abort(signal: i32) {
-    let consoles = CONSOLES.iter().map(|slot| slot.load(Ordering::Acquire));
+    let is_owner = OWNER.load(Ordering::Relaxed) == std::process::id();
+    let consoles = CONSOLES.iter().filter(|_| is_owner).map(|slot| slot.load(Ordering::Acquire));
     // SAFETY: `watch` was promised valid consoles, and `write` and `raise` may be called in a handler.
     unsafe {
         for words in consoles.take_while(|it| !it.is_null()).filter_map(|it| console::failure(it)) {
