@@ -4,28 +4,22 @@ use std::ops::RangeInclusive;
 
 use offramp_plugin::environment::{self, number};
 
-const DEFAULT_HEAP_SIZE: u64 = 64 << 20;
+const DEFAULT_HEAP_SIZE: usize = 64 << 20;
 
 /// The heap numbers its blocks of 16 bytes with 32 bits.
 const HEAP_SIZES: RangeInclusive<u64> = 4096..=1 << 36;
 
 /// The user's settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     /// `OMP_NUM_TEAMS`: the teams of a region with no `num_teams` clause.
     pub teams: Option<u32>,
     /// `OMP_TEAMS_THREAD_LIMIT`: the threads in a team with no `thread_limit` clause.
     pub thread_limit: Option<u32>,
     /// `LIBOMPTARGET_HEAP_SIZE`: the bytes that kernels can allocate.
-    pub heap_size: u64,
+    pub heap_size: Option<usize>,
     /// `LIBOMPTARGET_STACK_SIZE`: the bytes of each thread's stack on a real GPU.
     pub stack_size: Option<usize>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { teams: None, thread_limit: None, heap_size: DEFAULT_HEAP_SIZE, stack_size: None }
-    }
 }
 
 impl Settings {
@@ -35,16 +29,20 @@ impl Settings {
         Self {
             teams: count("OMP_NUM_TEAMS"),
             thread_limit: count("OMP_TEAMS_THREAD_LIMIT"),
-            heap_size: size("LIBOMPTARGET_HEAP_SIZE", HEAP_SIZES).unwrap_or(DEFAULT_HEAP_SIZE),
-            stack_size: size("LIBOMPTARGET_STACK_SIZE", 1..=i32::MAX as u64)
-                .map(|size| size as usize),
+            heap_size: size("LIBOMPTARGET_HEAP_SIZE", HEAP_SIZES),
+            stack_size: size("LIBOMPTARGET_STACK_SIZE", 1..=i32::MAX as u64),
         }
+    }
+
+    /// The size of a heap that Offramp allocates.
+    pub fn heap_bytes(&self) -> usize {
+        self.heap_size.unwrap_or(DEFAULT_HEAP_SIZE)
     }
 }
 
 /// A number of bytes, with a warning unless it is in `allowed`.
-fn size(name: &str, allowed: RangeInclusive<u64>) -> Option<u64> {
+fn size(name: &str, allowed: RangeInclusive<u64>) -> Option<usize> {
     let expected = format!("a number from {} to {}", allowed.start(), allowed.end());
     let parse = |text: &str| environment::size(text).filter(|size| allowed.contains(size));
-    environment::setting(name, &expected, parse, &environment::warn)
+    environment::setting(name, &expected, parse, &environment::warn).map(|size| size as usize)
 }

@@ -59,6 +59,20 @@ fn enable_peer(state: &mut State, peer: usize, flags: u32) -> Answer {
     Ok(())
 }
 
+fn set_limit(state: &mut State, limit: i32, value: usize) -> Answer {
+    const STACK: i32 = 0;
+    const HEAP: i32 = 2;
+    state.current()?;
+    if state::is_set("DOUBLE_LOG") {
+        eprintln!("limit {limit} {value}");
+    }
+    match limit {
+        STACK if value < 128 << 10 => Ok(()),
+        HEAP if !state.has_run_a_kernel => Ok(()),
+        _ => Err(state::INVALID_VALUE),
+    }
+}
+
 fn load(
     call: &str,
     module: &mut usize,
@@ -116,10 +130,7 @@ export! {
         CURRENT.set(Some(device as usize));
         Ok(())
     };
-    cuCtxSetLimit | hipDeviceSetLimit (limit: i32, value: usize) locked |it| {
-        it.current()?;
-        if limit == 0 && value < 128 << 10 { Ok(()) } else { Err(state::INVALID_VALUE) }
-    };
+    cuCtxSetLimit | hipDeviceSetLimit (limit: i32, value: usize) locked |it| set_limit(it, limit, value);
     cuCtxSynchronize | hipDeviceSynchronize () locked |it| it.run_all().and(it.outcome());
     cuDeviceCanAccessPeer | hipDeviceCanAccessPeer (can: &mut i32, device: i32, peer: i32) locked |it| {
         give(can, (device != peer && it.device(device).arch.clone() == it.device(peer).arch).into())

@@ -41,8 +41,19 @@ pub struct Traits {
     pub log_options: Option<[i32; 2]>,
     /// The stack of a thread whose needs the compiler could not work out, unless the driver's will do.
     pub stack_size: Option<usize>,
+    /// The limit on the heap of the driver's own `malloc`, if LLVM's device runtime calls that.
+    pub heap_limit: Option<i32>,
     /// The most threads on one axis of a whole grid.
     pub max_grid_threads: u64,
+}
+
+/// One end of a copy between GPUs.
+#[derive(Clone, Copy, Debug)]
+pub struct End {
+    /// Where the bytes are.
+    pub address: usize,
+    /// The [place](Backend::place) of their GPU.
+    pub place: usize,
 }
 
 /// The calls and rules that are one vendor's own. A *place* is what the driver makes current on a
@@ -72,14 +83,8 @@ pub trait Backend: Send + Sync {
     unsafe fn make_current(&self, place: usize) -> Answer;
     /// Lets the current place reach the memory of another.
     unsafe fn enable_peer(&self, peer: usize) -> Answer;
-    /// Queues a copy. Each end is an address and its place.
-    unsafe fn copy_peer(
-        &self,
-        to: [usize; 2],
-        from: [usize; 2],
-        size: usize,
-        stream: usize,
-    ) -> Answer;
+    /// Queues a copy between GPUs.
+    unsafe fn copy_peer(&self, to: End, from: End, size: usize, stream: usize) -> Answer;
 
     /// Lets a function have this much dynamic shared memory, if the driver must be told.
     unsafe fn allow_shared(&self, _function: usize, _bytes: u32) -> Answer {
@@ -89,7 +94,7 @@ pub trait Backend: Send + Sync {
     unsafe fn parameter_sizes(&self, _function: usize) -> Option<Vec<usize>> {
         None
     }
-    /// Tells of a console, which stays valid until the driver shuts down.
+    /// Tells of a console, which stays valid in this process until the driver shuts down.
     unsafe fn watch(&self, _console: *const Console) {}
 }
 

@@ -14,5 +14,5 @@ mod services;
 mod stream;
 
 pub use api::{Answer, Api, Library, Refusal, Signature};
-pub use backend::{Attribute, Backend, Connect, Traits};
+pub use backend::{Attribute, Backend, Connect, End, Traits};
 pub use plugin::GpuPlugin;

@@ -77,6 +77,12 @@ fn unless_missing<T>(answer: Answer<T>) -> Answer<Option<T>> {
     answer.map(Some).or_else(|why| if why.code == Api::NOT_FOUND { Ok(None) } else { Err(why) })
 }
 
+/// Such an image's `malloc` is not Offramp's.
+fn has_llvms_runtime(contents: &Contents) -> bool {
+    let has = |name: &CStr| contents.variables.contains_key(&*name.to_string_lossy());
+    has(DEVICE_ENVIRONMENT) && !has(SERVICES)
+}
+
 fn load_code(current: &Current, code: &[u8]) -> Result<usize, Failure> {
     let (mut handle, mut log) = (0, [0u8; 320]);
     let mut options = current.gpu.driver.traits.log_options;
@@ -104,6 +110,9 @@ impl Module {
         load: &Load<'_>,
     ) -> Result<Self, Failure> {
         let Prepared { code, contents, imports } = prepared;
+        if contents.as_ref().is_some_and(has_llvms_runtime) {
+            current.size_drivers_heap();
+        }
         let mut module = Self {
             gpu: current.gpu,
             handle: load_code(current, &code)?,
@@ -157,7 +166,7 @@ impl Module {
             self.write(current, SERVICES, &[current.services()?])?;
         } else if self.gpu.arch.starts_with("gfx") && self.variable(current, LLVMS_HEAP)?.is_some()
         {
-            let size = self.gpu.driver.settings.heap_size as usize;
+            let size = self.gpu.driver.settings.heap_bytes();
             let heap = current.block(size, MemoryKind::Device)?;
             self.write(current, LLVMS_HEAP, &[heap.address, size])?;
             self.blocks.push(heap);

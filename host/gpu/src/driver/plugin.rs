@@ -17,7 +17,7 @@ use super::gpu::{Current, Driver, Gpu, lock};
 use super::kernel::Kernel;
 use super::module::Module;
 use super::stream::Stream;
-use super::{Answer, Api, Connect, images};
+use super::{Answer, Api, Connect, End, images};
 use crate::Settings;
 use crate::modules::{self, Modules};
 
@@ -252,8 +252,9 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         let (source, place) = Self::on(from.0, |current| Ok((current.gpu, current.place)))?;
         Self::on(to.0, |current| {
             current.befriend(source, place);
-            let (to, from, backend) =
-                ([to.1, current.place], [from.1, place], &source.driver.backend);
+            let (to, from) =
+                (End { address: to.1, place: current.place }, End { address: from.1, place });
+            let backend = &source.driver.backend;
             // SAFETY: the runtime vouches for both ranges.
             current.at_once(|stream| unsafe { backend.copy_peer(to, from, size, stream.handle) })
         })

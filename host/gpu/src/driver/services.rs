@@ -1,7 +1,7 @@
 //! The memory that all of a GPU's images share: the heap, the console and a blank launch record.
 
 use std::ptr;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use offramp_device_protocol::{Console, HeapHeader, LaunchEnvironment, Services};
@@ -17,6 +17,7 @@ const MAX_LAST_WORDS: usize = 384;
 #[derive(Default)]
 pub(super) struct Lent {
     heap: OnceLock<Block>,
+    has_sized_drivers_heap: AtomicBool,
     /// In the host's memory, which can be read even after a fault has ruined the context.
     console: OnceLock<Block>,
     blank_launch: OnceLock<Block>,
@@ -44,8 +45,7 @@ impl Current {
 
     pub(super) fn services(&self) -> Answer<Services> {
         let (lent, driver) = (&self.gpu.lent, self.gpu.driver);
-        let heap =
-            once(&lent.heap, || self.zeroed::<HeapHeader>(driver.settings.heap_size as usize))?;
+        let heap = once(&lent.heap, || self.zeroed::<HeapHeader>(driver.settings.heap_bytes()))?;
         let console = once(&lent.console, || {
             let block = self.block(size_of::<Console>(), MemoryKind::Pinned)?;
             // SAFETY: the block is new, and as large.
@@ -59,6 +59,19 @@ impl Current {
             heap_size: heap.size as u64,
             console: console.address as u64,
         })
+    }
+
+    /// Passes the user's heap size on to the driver's own `malloc`, if it has one. It is asked once, since
+    /// it refuses after a kernel has used that heap.
+    pub(super) fn size_drivers_heap(&self) {
+        let driver = self.gpu.driver;
+        if let Some((limit, size)) = driver.traits.heap_limit.zip(driver.settings.heap_size)
+            && !self.gpu.lent.has_sized_drivers_heap.swap(true, Ordering::Relaxed)
+            // SAFETY: the driver checks the size.
+            && let Err(why) = unsafe { self.api.set_limit(limit, size) }
+        {
+            eprintln!("offramp: warning: LIBOMPTARGET_HEAP_SIZE has no effect: {why}");
+        }
     }
 
     /// The launch record of every kernel that does not reduce across teams.

@@ -9,7 +9,7 @@ use std::ptr;
 use offramp_device_protocol::Console;
 use offramp_gpu::code::Contents;
 use offramp_gpu::driver::{
-    Answer, Api, Attribute, Backend, Connect, GpuPlugin, Library, Signature, Traits,
+    Answer, Api, Attribute, Backend, Connect, End, GpuPlugin, Library, Signature, Traits,
 };
 use offramp_gpu::driver_functions;
 use offramp_jit::Vendor;
@@ -149,6 +149,7 @@ impl Backend for Hip {
             pinned_flags: PINNED_FLAGS,
             log_options: None,
             stack_size: Some(STACK_SIZE),
+            heap_limit: None,
             max_grid_threads: u32::MAX.into(),
         }
     }
@@ -209,15 +210,12 @@ impl Backend for Hip {
         unsafe { self.own.enable_peer(peer as i32, 0) }
     }
 
-    unsafe fn copy_peer(
-        &self,
-        to: [usize; 2],
-        from: [usize; 2],
-        size: usize,
-        stream: usize,
-    ) -> Answer {
+    unsafe fn copy_peer(&self, to: End, from: End, size: usize, stream: usize) -> Answer {
+        let (to_device, from_device) = (to.place as i32, from.place as i32);
         // SAFETY: the caller's promise.
-        unsafe { self.own.copy_peer(to[0], to[1] as i32, from[0], from[1] as i32, size, stream) }
+        unsafe {
+            self.own.copy_peer(to.address, to_device, from.address, from_device, size, stream)
+        }
     }
 
     unsafe fn watch(&self, console: *const Console) {

@@ -7,9 +7,9 @@ use std::ffi::c_char;
 use std::ptr;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option, CUresult};
+use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option, CUlimit, CUresult};
 use offramp_gpu::driver::{
-    Answer, Api, Attribute, Backend, Connect, GpuPlugin, Library, Signature, Traits,
+    Answer, Api, Attribute, Backend, Connect, End, GpuPlugin, Library, Signature, Traits,
 };
 use offramp_gpu::driver_functions;
 use offramp_jit::Vendor;
@@ -117,6 +117,7 @@ impl Backend for Cuda {
                 CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES as i32,
             ]),
             stack_size: None,
+            heap_limit: Some(CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE as i32),
             max_grid_threads: u64::MAX,
         }
     }
@@ -181,15 +182,9 @@ impl Backend for Cuda {
         unsafe { self.own.enable_peer(peer, 0) }
     }
 
-    unsafe fn copy_peer(
-        &self,
-        to: [usize; 2],
-        from: [usize; 2],
-        size: usize,
-        stream: usize,
-    ) -> Answer {
+    unsafe fn copy_peer(&self, to: End, from: End, size: usize, stream: usize) -> Answer {
         // SAFETY: the caller's promise.
-        unsafe { self.own.copy_peer(to[0], to[1], from[0], from[1], size, stream) }
+        unsafe { self.own.copy_peer(to.address, to.place, from.address, from.place, size, stream) }
     }
 
     unsafe fn allow_shared(&self, function: usize, bytes: u32) -> Answer {

@@ -50,7 +50,7 @@ impl Drop for Turn<'_> {
 
 impl Device {
     pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
-        let (heap, console) = (zeroed(settings.heap_size as usize)?, zeroed(size_of::<Console>())?);
+        let (heap, console) = (zeroed(settings.heap_bytes())?, zeroed(size_of::<Console>())?);
         Ok(Self {
             settings: *settings,
             heap,
@@ -77,7 +77,7 @@ impl Device {
     pub(crate) fn services(&self) -> Services {
         Services {
             heap: self.heap as u64,
-            heap_size: self.settings.heap_size,
+            heap_size: self.settings.heap_bytes() as u64,
             console: self.console as u64,
         }
     }

@@ -200,7 +200,7 @@ fn a_program_with_several_images_gives_each_gpu_its_own() -> Result<()> {
 }
 
 #[test]
-fn a_reduction_runs_on_llvms_own_runtime() -> Result<()> {
+fn a_reduction_runs_on_llvms_own_runtime_with_the_users_heap_size() -> Result<()> {
     for double in Double::BOTH {
         let program = Program::new(source("dot.c")).compiled_by(Clang::V19);
         let program = program.only_flags(flags_of_llvm_19(double.arch())?);
@@ -215,7 +215,10 @@ fn a_reduction_runs_on_llvms_own_runtime() -> Result<()> {
             &fs::read(extract_image(&with_bitcode)?)?,
         )?;
         for executable in [with_bitcode, finished] {
-            Run::on_double(double, &executable)?.finish()?.passed()?;
+            let run = Run::on_double(double, &executable)?.env("LIBOMPTARGET_HEAP_SIZE", "100M");
+            let log = run.env("DOUBLE_LOG", "1").finish()?.passed()?.stderr;
+            // On NVIDIA, that runtime's `malloc` is the driver's.
+            assert_eq!(log.matches("limit 2 104857600\n").count(), double.pick(1, 0), "{log}");
         }
     }
     Ok(())
