@@ -85,6 +85,17 @@ fn a_log_that_cannot_be_written_changes_nothing() -> Result<()> {
     Ok(())
 }
 
+/// The log is far longer than a pipe holds, so most of it comes after the reader has left.
+#[test]
+fn a_log_whose_reader_leaves_changes_nothing() -> Result<()> {
+    let script = r#"("$0" many_launches 2>&1 >&3 | head -c 1 >&2) 3>&1"#;
+    let executable = Program::new("tools/habits.cpp").build()?;
+    let shell = Run::plain("sh").args(["-c", script]).args([&executable]);
+    let shell = shell.env("LD_LIBRARY_PATH", Profile::Checked.lib());
+    assert_eq!(shell.env("LIBOMPTARGET_INFO", "16").finish()?.passed()?.stderr, "o");
+    Ok(())
+}
+
 #[test]
 fn logging_everything_leaves_hard_programs_passing() -> Result<()> {
     for program in [

@@ -116,7 +116,7 @@ export! {
     omp_get_interop_type_desc => routines::interop::property_type;
     omp_get_interop_rc_desc | omp_get_interop_rec_desc => routines::interop::code_description;
 
-    __tgt_set_info_flag => info::set_mask;
+    __tgt_set_info_flag => info::set_flag;
     ompx_dump_mapping_tables => info::dump_tables;
 
     __tgt_activate_record_replay | __tgt_target_kernel_replay => unsupported::record_and_replay;

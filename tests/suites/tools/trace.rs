@@ -1,9 +1,10 @@
 //! `offramp run --trace` and `LIBOMPTARGET_PROFILE`.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::Result;
-use offramp_tests::{Program, Run, place_of};
+use offramp_tests::{Outcome, Program, Run, place_of};
 use serde_json::Value;
 use tempfile::TempDir;
 use xtask::dist::Profile;
@@ -45,6 +46,40 @@ fn a_construct_holds_its_copies_and_its_kernel() -> Result<()> {
     assert!(time <= span(construct).iter().sum());
     assert_eq!((&upload["args"]["bytes"], &upload["args"]["device"]), (&4000.into(), &0.into()));
     assert!(upload["args"]["line"].as_str().unwrap().ends_with(&place_of(HABITS, "// in a loop")?));
+    Ok(())
+}
+
+/// Other programs read these, so a release may only add to them.
+#[test]
+fn each_event_has_the_fields_that_the_manual_lists() -> Result<()> {
+    let keys = |value: &Value| {
+        let keys: BTreeSet<&str> = value.as_object().unwrap().keys().map(String::as_str).collect();
+        Vec::from_iter(keys).join(" ")
+    };
+    let mut found: BTreeSet<String> = BTreeSet::new();
+    for name in ["killed_in_a_kernel", "same_block"] {
+        for event in trace_of(name)?.1 {
+            let [phase, category] = ["ph", "cat"].map(|key| event[key].as_str().unwrap_or("event"));
+            found.insert(format!("{phase}: {}", keys(&event)));
+            found.insert(format!("{category}: {}", keys(&event["args"])));
+        }
+    }
+    let expected = [
+        "B: args cat name ph pid tid ts",
+        "M: args name ph pid tid ts",
+        "X: args cat dur name ph pid tid ts",
+        "allocate: bytes device line",
+        "construct: device line",
+        "event: name",
+        "free: device line",
+        "i: args cat name ph pid s tid ts",
+        "kernel: device iterations line symbol teams threads",
+        "map: bytes device line",
+        "to device: bytes device line",
+        "to host: bytes device line",
+        "unmap: bytes device line",
+    ];
+    assert_eq!(Vec::from_iter(found), expected);
     Ok(())
 }
 
@@ -102,6 +137,28 @@ fn a_trace_can_go_to_a_pipe() -> Result<()> {
         names,
         [&["X allocate omp_target_alloc"][..], &copies, &["X free omp_target_free"]].concat()
     );
+    Ok(())
+}
+
+/// Runs a script in which `$0` is the program, and whose descriptor 3 gets the trace.
+fn piped(script: &str) -> Result<Outcome> {
+    let shell = Run::plain("sh").args(["-c", script]).args([Program::new(HABITS).build()?]);
+    let shell = shell.env("LD_LIBRARY_PATH", Profile::Release.lib());
+    shell.env("LIBOMPTARGET_PROFILE", "/dev/fd/3").finish()
+}
+
+#[test]
+fn a_reader_that_leaves_ends_the_trace_and_not_the_program() -> Result<()> {
+    let outcome = piped(r#""$0" many_launches 3>&1 >&2 | head -c 1"#)?;
+    outcome.said(&["cannot write the trace /dev/fd/3: Broken pipe", "\nok\n"]).map(drop)
+}
+
+#[test]
+fn a_child_stays_out_of_its_parents_pipe() -> Result<()> {
+    let outcome = piped(r#""$0" forked 3>&1 >&2"#)?.said(&["another process is writing"])?;
+    let whole: Value = serde_json::from_str(&outcome.stdout)?;
+    let events = whole["traceEvents"].as_array().unwrap();
+    assert_eq!(events.iter().filter(|event| event["cat"] == "kernel").count(), 1);
     Ok(())
 }
 

@@ -26,7 +26,13 @@ struct Log {
 
 static LOG: Log = Log { info: AtomicU32::new(0) };
 
-pub(crate) extern "C" fn set_mask(mask: u32) {
+pub(crate) extern "C" fn set_flag(mask: u32) {
+    // The environment is read first, or its mask would replace this one later.
+    global::get();
+    set_mask(mask);
+}
+
+pub(crate) fn set_mask(mask: u32) {
     LOG.info.store(mask, Ordering::Relaxed);
     if mask != 0 {
         watchers::add(&LOG);
@@ -48,7 +54,8 @@ pub(crate) fn explain_fallback() {
     if is_asked && !HAS_EXPLAINED.swap(true, Ordering::Relaxed) {
         let lines = global::runtime().explain().join("\n  ");
         log::write(&format!(
-            "offramp: target regions run on the host, since there is no device\n  {lines}\n"
+            "{}: target regions run on the host, since there is no device\n  {lines}\n",
+            rank::prefix()
         ));
     }
 }

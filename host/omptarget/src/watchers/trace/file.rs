@@ -3,11 +3,11 @@
 
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::io;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 
-use crate::rank;
+use crate::{log, rank};
 
 pub(super) struct TraceFile {
     file: File,
@@ -43,8 +43,13 @@ impl TraceFile {
             _ => path.into(),
         };
         let mut file = open(&path)?;
+        let is_taken = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        // A second trace in a pipe would spoil the first, and there is no name to vary.
+        if file.metadata()?.file_type().is_fifo() && is_taken(&file) {
+            return Err(io::Error::other("another process is writing to that pipe"));
+        }
         if !is_stream {
-            if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            if is_taken(&file) {
                 path = tagged(&path, &std::process::id().to_string());
                 file = open(&path)?;
             }
@@ -60,7 +65,7 @@ impl TraceFile {
     pub(super) fn write(&mut self, text: &mut String, ending: &str) -> io::Result<()> {
         let added = text.len() as u64;
         let written = if self.is_stream {
-            self.file.write_all(text.as_bytes())
+            log::write_unsignalled(&self.file, text)
         } else {
             text.push_str(ending);
             let stale = self.len.saturating_sub(self.settled + text.len() as u64);
@@ -82,7 +87,7 @@ impl TraceFile {
     /// Ends the file after the last whole write. Says whether more can follow.
     pub(super) fn end(&mut self, ending: &str) -> io::Result<bool> {
         if self.is_stream {
-            return self.file.write_all(ending.as_bytes()).map(|()| false);
+            return log::write_unsignalled(&self.file, ending).map(|()| false);
         }
         self.write_after_settled(ending)?;
         self.file.set_len(self.len).map(|()| true)
