@@ -193,6 +193,16 @@ fn the_manual_lists_every_variable_and_a_blank_one_is_unset() -> Result<()> {
 }
 
 #[test]
+fn each_routine_that_fails_says_why() -> Result<()> {
+    let source = "routines/bad-pointers-and-shapes-give-errors.c";
+    let outcome = run(source)?.finish()?.passed()?;
+    let outcome =
+        outcome.said(&["the element size is 0", "associate_ptr: device 4 is the host"])?;
+    assert_eq!(outcome.stderr.matches("offramp: warning: omp_target_").count(), 13, "{outcome:?}");
+    Ok(())
+}
+
+#[test]
 fn an_unknown_argument_version_is_refused_by_name() -> Result<()> {
     for version in ["0", "4", "6"] {
         let outcome = stop_of(run("process/argument-version.c")?.args([version]))?;

@@ -85,7 +85,6 @@ pub(crate) enum Request<'a> {
     },
     Free {
         block: End,
-        kind: MemoryKind,
     },
     /// One contiguous run of `routine`. A rectangular copy has one for each row.
     Copy {
@@ -96,7 +95,6 @@ pub(crate) enum Request<'a> {
     },
     Fill {
         to: End,
-        value: u8,
         len: usize,
     },
     Associate {

@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offramp_core::HostAddr;
-use offramp_runtime::internal::Device;
+use offramp_runtime::internal::{Device, Error, Result};
 
-use crate::abi::Ident;
+use crate::abi::{FAILURE, Ident, SUCCESS};
 use crate::environment::Policy;
 use crate::global::{self, Global};
-use crate::stop::{stop, stop_with};
+use crate::stop::{describe, stop, stop_with};
 use crate::watchers::info;
 use crate::{libomp, log};
 
@@ -45,11 +45,17 @@ pub(crate) fn for_routine(routine: &str, number: i32) -> Option<Place> {
 }
 
 /// Prints why `routine` fails.
-pub(crate) fn refusal(routine: &str) -> impl Fn(Box<offramp_runtime::internal::Error>) {
-    move |error| log::warn(format_args!("{routine}: {}", crate::stop::describe(&error)))
+pub(crate) fn refusal(routine: &str) -> impl Fn(Box<Error>) {
+    move |error| log::warn(format_args!("{routine}: {}", describe(&error)))
 }
 
-fn no_such_device(number: i64) -> String {
+/// What `routine` returns for `result`. A failure gets a warning.
+#[inline]
+pub(crate) fn status(routine: &str, result: Result<()>) -> i32 {
+    result.map_err(refusal(routine)).map_or(FAILURE, |()| SUCCESS)
+}
+
+pub(crate) fn no_such_device(number: i64) -> String {
     let count = count();
     format!(
         "there is no device {number}; there are {count} devices, and the host is number {count}"

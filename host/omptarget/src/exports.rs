@@ -7,6 +7,7 @@
 
 use crate::calls::Caller;
 use crate::constructs::{self, clauses, interop};
+use crate::routines::interop::{IS_INTEGER, IS_POINTER, IS_STRING};
 use crate::routines::{self, allocation, copies, presence};
 use crate::watchers::info;
 use crate::{devices, registration, unsupported};
@@ -109,9 +110,9 @@ export! {
     __tgt_interop_release => interop::release;
     ompx_interop_add_completion_callback => interop::add_callback;
     omp_get_num_interop_properties => routines::interop::extra_property_count;
-    omp_get_interop_int => routines::interop::integer;
-    omp_get_interop_ptr => routines::interop::pointer;
-    omp_get_interop_str => routines::interop::string;
+    omp_get_interop_int => routines::interop::read::<IS_INTEGER>;
+    omp_get_interop_ptr => routines::interop::read::<IS_POINTER>;
+    omp_get_interop_str => routines::interop::read::<IS_STRING>;
     omp_get_interop_name => routines::interop::property_name;
     omp_get_interop_type_desc => routines::interop::property_type;
     omp_get_interop_rc_desc | omp_get_interop_rec_desc => routines::interop::code_description;
@@ -156,9 +157,9 @@ macro_rules! export_as_libomp {
 
 export_as_libomp! {
     omp_get_num_interop_properties => routines::interop::extra_property_count;
-    omp_get_interop_int => routines::interop::integer;
-    omp_get_interop_ptr => routines::interop::pointer;
-    omp_get_interop_str => routines::interop::string;
+    omp_get_interop_int => routines::interop::read::<IS_INTEGER>;
+    omp_get_interop_ptr => routines::interop::read::<IS_POINTER>;
+    omp_get_interop_str => routines::interop::read::<IS_STRING>;
     omp_get_interop_name => routines::interop::property_name;
     omp_get_interop_type_desc => routines::interop::property_type;
     omp_get_interop_rc_desc => routines::interop::code_description;

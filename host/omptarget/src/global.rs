@@ -1,13 +1,11 @@
 //! The process's one runtime.
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, OsStr};
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use offramp_runtime::internal::{Config, ForkGuard, Runtime};
+use offramp_core::HostAddr;
+use offramp_runtime::internal::{Config, ForkGuard, LoadedObject, Runtime};
 
 use crate::environment::{Environment, Policy};
 use crate::registration::scan;
@@ -47,16 +45,16 @@ fn create() -> &'static Global {
     log::set_debugging(environment.is_debugging);
     info::set_mask(environment.info);
     libomp::find();
-    let own_path = own_path();
-    if let Some(path) = own_path {
+    let own = LoadedObject::holding(HostAddr::of(&raw const GLOBAL));
+    if let Some(own) = &own {
         // libomp looks for the device count in the global scope, which a library that came in with
         // an `RTLD_LOCAL` module is not in.
         // SAFETY: with RTLD_NOLOAD nothing new is loaded.
         unsafe {
-            libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
+            libc::dlopen(own.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
         };
     }
-    let lib = own_path.and_then(folder_of);
+    let lib = own.as_ref().and_then(folder_of);
     let config = match environment.policy {
         Policy::Disabled => Config::default(),
         Policy::Default | Policy::Mandatory => {
@@ -93,19 +91,9 @@ fn create() -> &'static Global {
     get()
 }
 
-fn own_path() -> Option<&'static CStr> {
-    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: `dladdr` fills the record, and the name lives as long as this library.
-    unsafe {
-        libc::dladdr((&raw const GLOBAL).cast(), info.as_mut_ptr());
-        let name = info.assume_init().dli_fname;
-        (!name.is_null()).then(|| CStr::from_ptr(name))
-    }
-}
-
 /// Where the file really is, so that a link to it from elsewhere finds the plugins too.
-fn folder_of(path: &CStr) -> Option<PathBuf> {
-    Some(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize().ok()?.parent()?.into())
+fn folder_of(object: &LoadedObject) -> Option<PathBuf> {
+    Some(object.path().canonicalize().ok()?.parent()?.into())
 }
 
 struct HeldAcrossFork(UnsafeCell<Option<ForkGuard<'static>>>);

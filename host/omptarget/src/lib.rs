@@ -7,7 +7,6 @@
 //! the `watchers` and the checker of the call.
 
 mod abi;
-#[allow(dead_code, reason = "not every field has a watcher that reads it")]
 mod calls;
 mod check;
 mod constructs;

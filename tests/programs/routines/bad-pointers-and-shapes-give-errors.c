@@ -13,6 +13,9 @@ int main(void) {
   CHECK(omp_target_memcpy_rect(cell, &y, sizeof y, 1, NULL, &zero, &zero, &one, &one, 0, host));
   CHECK(omp_target_memcpy_rect(cell, &y, sizeof y, 0, &one, &zero, &zero, &one, &one, 0, host));
   CHECK(omp_target_memcpy_rect(cell, &y, sizeof y, -1, &one, &zero, &zero, &one, &one, 0, host));
+  CHECK(omp_target_memcpy_rect(cell, &y, 0, 1, &one, &zero, &zero, &one, &one, 0, host));
+  CHECK(omp_target_associate_ptr(&y, &x, sizeof y, 0, host) != 0);
+  CHECK(omp_target_disassociate_ptr(&y, host) != 0);
   CHECK(omp_target_associate_ptr(NULL, cell, sizeof y, 0, 0) != 0);
   CHECK(omp_target_associate_ptr(&y, NULL, sizeof y, 0, 0) != 0);
   CHECK(omp_target_disassociate_ptr(NULL, 0) != 0);

@@ -28,6 +28,11 @@ int main(void) {
   CHECK(omp_target_memcpy_async(received, cells, sizeof(int), 0, sizeof(int), host, 1, 0, 0) == 0);
 #pragma omp taskwait
   CHECK(received[0] == 42);
+  /* An empty block is null, and copying nothing to it succeeds in both forms. */
+  void *empty = omp_target_alloc(0, 1);
+  CHECK(omp_target_memcpy(empty, sent, 0, 0, 0, 1, host) == 0);
+  CHECK(omp_target_memcpy_async(empty, sent, 0, 0, 0, 1, host, 2, after) == 0);
+#pragma omp taskwait
 #pragma omp depobj(after[0]) destroy
 #pragma omp depobj(after[1]) destroy
   omp_target_free(cells, 1);

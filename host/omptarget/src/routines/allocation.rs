@@ -43,7 +43,7 @@ unsafe fn free(pointer: *mut c_void, number: i32, kind: MemoryKind, caller: Call
         return;
     }
     let Some(place) = devices::for_routine(ROUTINE, number) else { return };
-    let request = Request::Free { block: End { place, address: pointer.addr() }, kind };
+    let request = Request::Free { block: End { place, address: pointer.addr() } };
     // SAFETY: the caller's promise.
     let freed = watchers::routine(caller, request, Outcome::of, || unsafe {
         match place {

@@ -30,13 +30,13 @@ impl End {
 }
 
 /// A copy whose arguments have been checked: runs of equal length on both sides.
-struct Transfer {
+struct CheckedCopy {
     routine: &'static str,
     to: (End, Runs),
     from: (End, Runs),
 }
 
-impl Transfer {
+impl CheckedCopy {
     fn contiguous(
         ends: [usize; 2],
         len: usize,
@@ -59,7 +59,7 @@ impl Transfer {
             // SAFETY: the caller's promise.
             watchers::routine(caller, request, Outcome::of, || unsafe { copy_run(to, from, len) })
         });
-        copied.map_err(devices::refusal(routine)).map_or(FAILURE, |()| SUCCESS)
+        devices::status(routine, copied)
     }
 
     unsafe fn run_later(self, count: i32, objects: DependObjects, caller: Caller) -> i32 {
@@ -115,10 +115,14 @@ pub(crate) unsafe extern "C" fn copy(
     if len == 0 {
         return SUCCESS;
     }
-    let transfer =
-        Transfer::contiguous([to, from], len, [to_offset, from_offset], [to_device, from_device]);
+    let copy = CheckedCopy::contiguous(
+        [to, from],
+        len,
+        [to_offset, from_offset],
+        [to_device, from_device],
+    );
     // SAFETY: the caller's promise.
-    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run(caller) })
+    copy.map_or(FAILURE, |copy| unsafe { copy.run(caller) })
 }
 
 pub(crate) unsafe extern "C" fn copy_later(
@@ -133,10 +137,19 @@ pub(crate) unsafe extern "C" fn copy_later(
     objects: DependObjects,
     caller: Caller,
 ) -> i32 {
-    let transfer =
-        Transfer::contiguous([to, from], len, [to_offset, from_offset], [to_device, from_device]);
+    if len == 0 {
+        // An empty block's pointer is null, and later tasks still wait for this one's dependences.
+        // SAFETY: the caller's promise.
+        return unsafe { deferred::submit(count, objects, || {}) };
+    }
+    let copy = CheckedCopy::contiguous(
+        [to, from],
+        len,
+        [to_offset, from_offset],
+        [to_device, from_device],
+    );
     // SAFETY: the caller's promise.
-    transfer.map_or(FAILURE, |transfer| unsafe { transfer.run_later(count, objects, caller) })
+    copy.map_or(FAILURE, |copy| unsafe { copy.run_later(count, objects, caller) })
 }
 
 /// One side of a rectangular copy, as the program gives it.
@@ -214,9 +227,10 @@ macro_rules! rectangular_copy {
                 let rows = |side: &Rectangle| side.rows(volume, element_size);
                 let Some((to, from)) = rows(&to).and_then(|to| Some((to, rows(&from)?))) else { return FAILURE };
                 if element_size == 0 {
+                    log::warn(format_args!("{}: the element size is 0", Rectangle::ROUTINE));
                     return FAILURE;
                 }
-                Transfer { routine: Rectangle::ROUTINE, to, from }.$finish($($extra,)* caller)
+                CheckedCopy { routine: Rectangle::ROUTINE, to, from }.$finish($($extra,)* caller)
             }
         }
     };
@@ -230,17 +244,16 @@ const FILL_ROUTINE: &str = "omp_target_memset";
 unsafe fn fill_at(to: End, value: i32, len: usize, caller: Caller) -> i32 {
     let value = value as u8;
     // SAFETY: the caller's promise.
-    let filled =
-        watchers::routine(caller, Request::Fill { to, value, len }, Outcome::of, || unsafe {
-            match to.place {
-                Place::Host => {
-                    ptr::with_exposed_provenance_mut::<u8>(to.address).write_bytes(value, len)
-                }
-                Place::Device(device) => device.fill(DeviceAddr(to.address), value, len)?,
+    let filled = watchers::routine(caller, Request::Fill { to, len }, Outcome::of, || unsafe {
+        match to.place {
+            Place::Host => {
+                ptr::with_exposed_provenance_mut::<u8>(to.address).write_bytes(value, len)
             }
-            Ok(())
-        });
-    filled.map_err(devices::refusal(FILL_ROUTINE)).map_or(FAILURE, |()| SUCCESS)
+            Place::Device(device) => device.fill(DeviceAddr(to.address), value, len)?,
+        }
+        Ok(())
+    });
+    devices::status(FILL_ROUTINE, filled)
 }
 
 pub(crate) unsafe extern "C" fn fill(

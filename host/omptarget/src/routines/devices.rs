@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 
 use offramp_runtime::internal::{Device, MAX_DEVICES};
 
-use crate::abi::{FAILURE, SUCCESS};
-use crate::devices::{Place, count, place, refusal};
-use crate::global;
+use crate::abi::FAILURE;
+use crate::devices::{Place, count, no_such_device, place, status};
+use crate::{global, log};
 
 const INVALID_DEVICE: i32 = -2;
 const HOST_UID: &CStr = c"HOST";
@@ -56,11 +56,11 @@ pub(crate) extern "C" fn print(number: i64) -> i32 {
 
 /// `omp_pause_resource`: gives back pooled memory. libomp passes a negative number for all devices.
 pub(crate) extern "C" fn pause(_kind: i32, number: i32) -> i32 {
-    let chosen = |device: &&Device| number < 0 || device.number() as i32 == number;
-    let trimmed = global::runtime().devices().filter(chosen).try_for_each(Device::trim);
-    if number <= count() && trimmed.map_err(refusal("omp_pause_resource")).is_ok() {
-        SUCCESS
-    } else {
-        FAILURE
+    const ROUTINE: &str = "omp_pause_resource";
+    if number > count() {
+        log::warn(format_args!("{ROUTINE}: {}", no_such_device(number.into())));
+        return FAILURE;
     }
+    let chosen = |device: &&Device| number < 0 || device.number() as i32 == number;
+    status(ROUTINE, global::runtime().devices().filter(chosen).try_for_each(Device::trim))
 }

@@ -12,9 +12,9 @@ use crate::constructs::interop::Interop;
 const NO_VALUE: i32 = 1;
 const EMPTY: i32 = -1;
 const OUT_OF_RANGE: i32 = -2;
-const IS_INTEGER: i32 = -3;
-const IS_POINTER: i32 = -4;
-const IS_STRING: i32 = -5;
+pub(crate) const IS_INTEGER: i32 = -3;
+pub(crate) const IS_POINTER: i32 = -4;
+pub(crate) const IS_STRING: i32 = -5;
 
 /// The name and type of each `omp_interop_property_t`, from -1 down.
 const PROPERTIES: [(&CStr, &CStr, i32); 9] = [
@@ -72,42 +72,22 @@ fn property(id: i32) -> Option<(&'static CStr, &'static CStr, i32)> {
     PROPERTIES.get(usize::try_from(!id).ok()?).copied()
 }
 
-/// The property's value if it has the type `wanted`, or else 0. `code` is told which.
-fn read(object: Option<&Interop>, id: i32, wanted: i32, code: Option<&mut i32>) -> usize {
+/// The property's value if it has the type `WANTED`, or else 0. `code` is told which.
+pub(crate) extern "C" fn read<const WANTED: i32>(
+    object: Option<&Interop>,
+    id: i32,
+    code: Option<&mut i32>,
+) -> usize {
     let value = match (object, property(id)) {
         (None, _) => Err(EMPTY),
         (_, None) => Err(OUT_OF_RANGE),
-        (_, Some((.., actual))) if actual != wanted => Err(actual),
+        (_, Some((.., actual))) if actual != WANTED => Err(actual),
         (Some(object), _) => object.property(id).ok_or(NO_VALUE),
     };
     if let Some(code) = code {
         *code = value.err().unwrap_or(SUCCESS);
     }
     value.unwrap_or(0)
-}
-
-pub(crate) extern "C" fn integer(
-    object: Option<&Interop>,
-    id: i32,
-    code: Option<&mut i32>,
-) -> usize {
-    read(object, id, IS_INTEGER, code)
-}
-
-pub(crate) extern "C" fn pointer(
-    object: Option<&Interop>,
-    id: i32,
-    code: Option<&mut i32>,
-) -> usize {
-    read(object, id, IS_POINTER, code)
-}
-
-pub(crate) extern "C" fn string(
-    object: Option<&Interop>,
-    id: i32,
-    code: Option<&mut i32>,
-) -> usize {
-    read(object, id, IS_STRING, code)
 }
 
 /// The number of properties beyond OpenMP's own.

@@ -2,8 +2,9 @@
 
 use offramp_core::mapping::Sharing;
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
+use offramp_runtime::internal::Device;
 
-use crate::abi::{FAILURE, SUCCESS};
+use crate::abi::FAILURE;
 use crate::calls::{Caller, Outcome, Request};
 use crate::devices::{self, Place};
 use crate::{global, log, watchers};
@@ -14,7 +15,7 @@ fn translate(routine: &str, pointer: usize, number: i32) -> usize {
         Some(Place::Host) => pointer,
         Some(Place::Device(device)) => device
             .mapping_at(HostAddr(pointer))
-            .map_or(0, |mapping| mapping.device.0 + (pointer - mapping.range.start().0)),
+            .map_or(0, |mapping| mapping.device.plus(pointer - mapping.range.start().0).0),
     }
 }
 
@@ -36,6 +37,15 @@ pub(crate) extern "C" fn is_accessible(pointer: usize, _size: usize, device: i32
     (is_accessible && pointer != 0).into()
 }
 
+/// The device that `number` means, unless it is the host, which has no mappings to change.
+fn with_table(routine: &str, number: i32) -> Option<&'static Device> {
+    let Place::Device(device) = devices::for_routine(routine, number)? else {
+        log::warn(format_args!("{routine}: device {number} is the host"));
+        return None;
+    };
+    Some(device)
+}
+
 pub(crate) extern "C" fn associate(
     host: usize,
     device_pointer: usize,
@@ -45,7 +55,7 @@ pub(crate) extern "C" fn associate(
     caller: Caller,
 ) -> i32 {
     const ROUTINE: &str = "omp_target_associate_ptr";
-    let Some(Place::Device(device)) = devices::for_routine(ROUTINE, number) else { return FAILURE };
+    let Some(device) = with_table(ROUTINE, number) else { return FAILURE };
     let range = HostRange::new(HostAddr(host), size).ok();
     let Some(range) = range.filter(|_| host != 0 && device_pointer != 0 && size > 0) else {
         log::warn(format_args!("{ROUTINE}: a pointer is null, or the size is not valid"));
@@ -55,15 +65,14 @@ pub(crate) extern "C" fn associate(
     let request = Request::Associate { device, range, address };
     let associated =
         watchers::routine(caller, request, Outcome::of, || device.associate(range, address));
-    associated.map_err(devices::refusal(ROUTINE)).map_or(FAILURE, |()| SUCCESS)
+    devices::status(ROUTINE, associated)
 }
 
 pub(crate) extern "C" fn disassociate(host: usize, number: i32, caller: Caller) -> i32 {
     const ROUTINE: &str = "omp_target_disassociate_ptr";
-    let Some(Place::Device(device)) = devices::for_routine(ROUTINE, number) else { return FAILURE };
+    let Some(device) = with_table(ROUTINE, number) else { return FAILURE };
     let start = HostAddr(host);
     let request = Request::Disassociate { device, start };
-    watchers::routine(caller, request, Outcome::of, || device.disassociate(start))
-        .map_err(devices::refusal(ROUTINE))
-        .map_or(FAILURE, |()| SUCCESS)
+    let ended = watchers::routine(caller, request, Outcome::of, || device.disassociate(start));
+    devices::status(ROUTINE, ended)
 }

@@ -76,7 +76,7 @@ impl Transfer {
     pub(crate) fn of_request(request: &Request<'_>) -> Option<Self> {
         let (routine, to, from, len) = match *request {
             Request::Copy { routine, to, from, len } => (routine, to, Some(from), len),
-            Request::Fill { to, len, .. } => ("omp_target_memset", to, None, len),
+            Request::Fill { to, len } => ("omp_target_memset", to, None, len),
             _ => return None,
         };
         let (action, device) = match (to.place, from.map(|from| from.place)) {

@@ -35,7 +35,12 @@ pub(super) enum Endpoint {
     End = 2,
 }
 
-/// Added to an `ompt_target_t` for a `nowait` construct.
+/// `ompt_target_t`.
+pub(super) const REGION: u32 = 1;
+pub(super) const ENTER_DATA: u32 = 2;
+pub(super) const EXIT_DATA: u32 = 3;
+pub(super) const UPDATE: u32 = 4;
+/// Added to one of those for a `nowait` construct.
 pub(super) const NOWAIT: u32 = 8;
 
 /// `ompt_target_data_op_t`.

@@ -84,7 +84,7 @@ impl DataOperation {
                 let block = if let Some(Outcome::Allocated(block)) = outcome { block } else { 0 };
                 Self::pairing(Operation::Allocate, device.number(), (0, block), size)
             }
-            Request::Free { block: End { place: Place::Device(device), address }, .. } => {
+            Request::Free { block: End { place: Place::Device(device), address } } => {
                 Self::deletion(device.number(), address, 0)
             }
             Request::Associate { device, range, address } => {
@@ -181,10 +181,10 @@ impl Call {
     ) {
         if let Request::Construct { kind, device, .. } = *request {
             let kind = match kind {
-                ConstructKind::Target => 1,
-                ConstructKind::Enter => 2,
-                ConstructKind::Exit => 3,
-                ConstructKind::Update => 4,
+                ConstructKind::Target => abi::REGION,
+                ConstructKind::Enter => abi::ENTER_DATA,
+                ConstructKind::Exit => abi::EXIT_DATA,
+                ConstructKind::Update => abi::UPDATE,
             } + if site.caller.is_nowait() { abi::NOWAIT } else { 0 };
             devices::announce(tool, device.number());
             self.region(tool, endpoint, device.number(), kind);

@@ -202,7 +202,7 @@ fn of_request(site: Site, request: &Request<'_>) -> Option<Title> {
         Request::Allocate { place: Place::Device(device), size, .. } => {
             ("omp_target_alloc", "allocate", device, Some(size))
         }
-        Request::Free { block: End { place: Place::Device(device), .. }, .. } => {
+        Request::Free { block: End { place: Place::Device(device), .. } } => {
             ("omp_target_free", "free", device, None)
         }
         _ => return Transfer::of_request(request).map(|transfer| of_transfer(site, &transfer)),
