@@ -39,6 +39,22 @@ fn every_symbol_of_llvms_runtime_is_exported_at_its_version() -> Result<()> {
 }
 
 #[test]
+fn the_manual_lists_exactly_the_symbols_that_llvms_runtime_lacks() -> Result<()> {
+    let manual = std::fs::read_to_string(shell::root().join("docs/openmp.md"))?;
+    let (_, table) = manual.split_once("| Symbols | For |\n").context("the table is missing")?;
+    let mut listed: BTreeSet<String> = BTreeSet::new();
+    for row in table.lines().take_while(|row| row.starts_with('|')) {
+        let version = if row.contains("`VERSION`") { "@VERSION" } else { "@@VERS1.0" };
+        let names = row.split('|').nth(1).unwrap_or_default().split('`').skip(1).step_by(2);
+        for name in names {
+            listed.extend(["4", "4u", "8", "8u"].map(|width| name.replace('N', width) + version));
+        }
+    }
+    assert_eq!(&exports(&Profile::Release.lib())? - &exports(&llvm_runtime())?, listed);
+    Ok(())
+}
+
+#[test]
 fn a_program_loads_nothing_of_llvm_but_libomp() -> Result<()> {
     let executable = Program::new("process/small.c").build()?;
     let mut run = Run::on(Profile::Release, &executable)?.env("LD_DEBUG", "files");
