@@ -116,7 +116,7 @@ impl Table {
         plan: &mut Plan,
     ) -> Result<(), Halt> {
         let mut kinds = MapType::NONE;
-        let mut has_empty_items = false;
+        let (mut has_empty_items, mut has_overlaps) = (false, false);
         for (index, item) in items.iter().enumerate() {
             kinds = kinds | item.kind;
             if !item.kind.is_storage() {
@@ -128,14 +128,20 @@ impl Table {
             }
             let id = match self.lookup(item.range) {
                 Lookup::Inside(id) => id,
-                miss => match self.resolve_miss(item, miss, sharing, read_pointer, plan)? {
-                    Some(id) => id,
-                    None => continue,
-                },
+                miss => {
+                    has_overlaps |= matches!(miss, Lookup::Overlapping(_));
+                    match self.resolve_miss(item, miss, sharing, read_pointer, plan)? {
+                        Some(id) => id,
+                        None => continue,
+                    }
+                }
             };
             self.reference(id, index, item, plan)?;
         }
         plan.kinds = kinds;
+        if has_overlaps {
+            self.follow_merges(items, plan);
+        }
         // A pointer may point into storage that a later item maps, so these go last.
         if has_empty_items {
             for (index, item) in items.iter().enumerate() {
@@ -261,12 +267,20 @@ impl Table {
         let counts = entry.counts;
         let merged = self.create(entry, plan);
         plan.counted.push((merged, counts));
-        for held in &mut plan.held {
-            if !held.is_null() && !self.entries.contains_key(*held) {
+        merged
+    }
+
+    /// Points the items whose entries were merged at the entries that replaced them.
+    #[cold]
+    fn follow_merges(&mut self, items: &[MapItem], plan: &mut Plan) {
+        for (item, held) in items.iter().zip(&mut plan.held) {
+            if !held.is_null()
+                && !self.entries.contains_key(*held)
+                && let Lookup::Inside(merged) = self.lookup(item.range)
+            {
                 *held = merged;
             }
         }
-        merged
     }
 
     #[inline]

@@ -1,7 +1,9 @@
 //! Worked cases, with the map types that compilers emit.
 
 use offramp_core::DeviceAddr;
-use offramp_core::mapping::{Change, Ending, Label, MapError, MapItem, MapType, Owner, Plan};
+use offramp_core::mapping::{
+    Change, Ending, Label, MapError, MapItem, MapType, Mapping, Owner, Plan,
+};
 
 use crate::machine::{Machine, PLANNED, PROGRAM_MEMORY, host, item, range, through};
 
@@ -44,6 +46,21 @@ fn always_attaches_in_many_holders_that_it_also_copies() {
     machine.enter(&items);
     for holder in [0, pointee - 8] {
         assert_eq!(machine.device_pointer(holder), machine.translate(pointee));
+    }
+}
+
+/// As from a mapper whose clauses overlap, for each element of an array.
+#[test]
+fn many_pairs_of_overlapping_items_each_become_one_mapping() {
+    const PAIRS: usize = 100_000;
+    let mut machine = Machine::new(0);
+    machine.host.0 = (0..16 * PAIRS).map(|offset| (offset % 199) as u8).collect();
+    let pair = |index: usize| [0, 4].map(|offset| item(16 * index + offset, 8, MapType::TO));
+    machine.enter(&(0..PAIRS).flat_map(pair).collect::<Vec<MapItem>>());
+    let mappings = machine.mappings();
+    assert_eq!(mappings.len(), PAIRS);
+    for Mapping { range, device, .. } in mappings {
+        assert_eq!(machine.device.bytes(device, 12), machine.host.bytes(range.start(), 12));
     }
 }
 
