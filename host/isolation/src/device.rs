@@ -14,16 +14,13 @@ use offramp_plugin::Failure;
 use offramp_plugin::table::MemoryKind;
 
 use crate::arena::{Arena, Released};
-use crate::local::{End, Farewell, MAILBOXES};
+use crate::local::{End, MAILBOXES, Socket};
 use crate::memory::SharedMemory;
 use crate::process::Worker;
 use crate::protocol::{
-    self, Answer, Batch, Cause, Channel, LastWords, Output, Ran, Reply, Request,
+    self, Answer, Batch, Channel, LastWords, MAX_COPY, Output, Ran, Reply, Request, Undelivered,
 };
 use crate::{lock, pages_of};
-
-/// The most that one message copies.
-const COPY_SIZE: usize = 4 << 20;
 
 const UNSERVED: u8 = 0;
 const IDLE: u8 = 1;
@@ -38,23 +35,6 @@ pub enum Trouble {
     Fault(Box<LastWords>),
     /// The worker ended in this way, with no word.
     Gone(String),
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Read(address) => write!(f, "reads {address:#x}, which is not its memory"),
-            Self::Write(address) => write!(f, "writes to {address:#x}, which is not its memory"),
-            Self::Jump(address) => write!(f, "calls {address:#x}, which is not its code"),
-            Self::WildAccess => write!(f, "uses a pointer that is no address, or is misaligned"),
-            Self::StackOverflow => write!(f, "overflows its stack"),
-            Self::Signal(libc::SIGABRT) => write!(f, "aborts"),
-            Self::Signal(libc::SIGFPE) => write!(f, "divides by zero, or overflows a division"),
-            Self::Signal(libc::SIGILL | libc::SIGTRAP) => write!(f, "reaches a trap"),
-            Self::Signal(signal) => write!(f, "gets signal {signal}"),
-            Self::Exit(status) => write!(f, "calls exit({status})"),
-        }
-    }
 }
 
 impl fmt::Display for Trouble {
@@ -189,13 +169,15 @@ impl Device {
     /// The lowest mailbox that is free, so that a kernel tends to find its threads and caches warm.
     fn claim_mailbox(&self, worker: &Worker) -> Result<Posted, Trouble> {
         loop {
-            self.ended.get().map_or(Ok(()), |_| Err(self.lost(worker)))?;
+            if self.ended.get().is_some() {
+                return Err(self.lost(worker, Undelivered::Lost));
+            }
             for (index, state) in self.mailboxes.iter().enumerate() {
                 let before = state.fetch_max(BUSY, Ordering::Acquire);
                 if before == UNSERVED {
-                    Farewell(worker.socket.as_fd())
-                        .send(&[index as u8])
-                        .map_err(|_| self.lost(worker))?;
+                    Socket(worker.socket.as_fd())
+                        .name_mailbox(index as u8)
+                        .map_err(|why| self.lost(worker, why))?;
                 }
                 if before != BUSY {
                     return Ok(Posted(index));
@@ -207,7 +189,7 @@ impl Device {
 
     /// Learns why the worker has stopped answering.
     #[cold]
-    fn lost(&self, worker: &Worker) -> Trouble {
+    fn lost(&self, worker: &Worker, why: Undelivered) -> Trouble {
         // A thread that outlives the program's destructors waits for the end, as it would in a kernel.
         let ender = || self.winding_up.load(Ordering::Relaxed);
         while ender() != 0 && ender() != rustix::thread::gettid().as_raw_pid() {
@@ -217,8 +199,11 @@ impl Device {
             // A worker that only sent nonsense goes when it sees this.
             // SAFETY: the descriptor is open.
             unsafe { libc::shutdown(worker.socket.as_raw_fd(), libc::SHUT_WR) };
-            let words = protocol::receive::<LastWords>(&mut Farewell(worker.socket.as_fd()));
-            let how = worker.end();
+            let words = protocol::receive::<LastWords>(&mut Socket(worker.socket.as_fd()));
+            let how = match (worker.end(), why) {
+                (how, Undelivered::Lost) => how,
+                (_, why) => format!("was stopped, since {why}"),
+            };
             words.map_or(Trouble::Gone(how), |words| {
                 print(&words.output);
                 Trouble::Fault(words.into())
@@ -228,10 +213,12 @@ impl Device {
     }
 
     fn post_unstarted(&self, request: &Request<'_>) -> Result<Posted, Trouble> {
+        // A request that is too large is refused here, and the worker goes on.
+        let message = protocol::encode(request)
+            .map_err(|why| Trouble::Refused(format!("its worker cannot be asked: {why}")))?;
         let worker = self.worker()?;
         let posted = self.claim_mailbox(worker)?;
-        protocol::send(&mut self.end_of(worker, &posted), request)
-            .map_err(|_| self.lost(worker))?;
+        self.end_of(worker, &posted).send(&message).map_err(|why| self.lost(worker, why))?;
         Ok(posted)
     }
 
@@ -250,8 +237,8 @@ impl Device {
 
     fn collect(&self, posted: Posted) -> Result<Answer, Trouble> {
         let worker = self.worker()?;
-        let reply: Reply =
-            protocol::receive(&mut self.end_of(worker, &posted)).map_err(|_| self.lost(worker))?;
+        let reply: Reply = protocol::receive(&mut self.end_of(worker, &posted))
+            .map_err(|why| self.lost(worker, why))?;
         self.mailboxes[posted.0].store(IDLE, Ordering::Release);
         print(&reply.output);
         reply.answer.map_err(Trouble::Refused)
@@ -352,8 +339,8 @@ impl Device {
             unsafe { to.copy_from(view, len) };
             return Ok(());
         }
-        for offset in (0..len).step_by(COPY_SIZE) {
-            let (start, part) = (from.wrapping_add(offset), COPY_SIZE.min(len - offset));
+        for offset in (0..len).step_by(MAX_COPY) {
+            let (start, part) = (from.wrapping_add(offset), MAX_COPY.min(len - offset));
             match self.ask(&Request::Read(start..start.saturating_add(part)))? {
                 // SAFETY: the caller's promise.
                 Answer::Bytes(bytes) if bytes.len() == part => unsafe {
@@ -367,17 +354,21 @@ impl Device {
 
     /// # Safety
     /// `from` must have `len` bytes.
-    pub unsafe fn write(&self, to: usize, from: *const u8, len: usize) -> Result<(), Trouble> {
+    pub(crate) unsafe fn write(
+        &self,
+        to: usize,
+        from: *const u8,
+        len: usize,
+    ) -> Result<(), Trouble> {
         if let Some(view) = self.view(to, len) {
             // SAFETY: the caller's promise, and the view has that many bytes.
             unsafe { view.copy_from(from, len) };
             return Ok(());
         }
-        (0..len).step_by(COPY_SIZE).try_for_each(|offset| {
+        (0..len).step_by(MAX_COPY).try_for_each(|offset| {
             // SAFETY: the caller's promise.
-            let part = unsafe {
-                std::slice::from_raw_parts(from.add(offset), COPY_SIZE.min(len - offset))
-            };
+            let part =
+                unsafe { std::slice::from_raw_parts(from.add(offset), MAX_COPY.min(len - offset)) };
             let (address, bytes) = (to.wrapping_add(offset), part.to_vec().into());
             self.ask(&Request::Write { address, bytes }).map(drop)
         })
@@ -415,7 +406,9 @@ impl Device {
                 let asked = protocol::send(&mut end, &Request::Unload { image });
                 match asked.and_then(|()| protocol::receive::<Reply>(&mut end)) {
                     Ok(reply) => print(&reply.output),
-                    Err(_) => return eprintln!("offramp: error: at exit, {}", self.lost(worker)),
+                    Err(why) => {
+                        return eprintln!("offramp: error: at exit, {}", self.lost(worker, why));
+                    }
                 }
             }
         }

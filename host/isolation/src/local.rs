@@ -4,14 +4,14 @@
 //! serve a mailbox, carries the last words, and closes when either side ends.
 
 use std::cell::{Cell, UnsafeCell};
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
 use rustix::thread::futex::{self, Timespec};
 
-use crate::protocol::{Channel, Lost, MAX_MESSAGE};
+use crate::protocol::{Channel, Undelivered, checked_len};
 
 /// The descriptors that a worker starts with.
 pub const SOCKET: RawFd = 3;
@@ -35,13 +35,13 @@ const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 const WORKERS_TURN: u32 = 1;
 const HAS_SLEEPER: u32 = 2;
-const HAS_MORE: u32 = 1 << 31;
 
 /// The bytes belong to whichever side has the turn. All zeros gives it to the host.
 #[repr(C)]
 pub struct Mailbox {
     turn: AtomicU32,
-    len: AtomicU32,
+    /// How much of the message is left, with the part that is here.
+    left: AtomicU32,
     bytes: UnsafeCell<[u8; CAPACITY]>,
 }
 
@@ -74,7 +74,7 @@ impl<'a> End<'a> {
         }
     }
 
-    fn await_turn(&self) -> Result<(), Lost> {
+    fn await_turn(&self) -> Result<(), Undelivered> {
         let (turn, theirs) = (&self.mailbox.turn, self.own_turn() ^ WORKERS_TURN);
         let is_ours = || turn.load(Ordering::Acquire) & WORKERS_TURN != theirs;
         if is_ours() || spin_until(is_ours) {
@@ -87,7 +87,7 @@ impl<'a> End<'a> {
             let _ =
                 futex::wait(turn, futex::Flags::empty(), asleep, self.socket.and(Some(&PATIENCE)));
             if !is_ours() && self.socket.is_some_and(has_news) {
-                return Err(Lost);
+                return Err(Undelivered::Lost);
             }
         }
         Ok(())
@@ -125,17 +125,17 @@ fn has_news(socket: BorrowedFd<'_>) -> bool {
 }
 
 impl Channel for End<'_> {
-    fn send(&mut self, message: &[u8]) -> Result<(), Lost> {
+    fn send(&mut self, message: &[u8]) -> Result<(), Undelivered> {
         let mut rest = message;
         loop {
+            let left = checked_len(rest.len())?;
             let part;
             (part, rest) = rest.split_at(rest.len().min(CAPACITY));
             self.await_turn()?;
             // SAFETY: it is this side's turn.
             let bytes = unsafe { &mut *self.mailbox.bytes.get() };
             bytes[..part.len()].copy_from_slice(part);
-            let more = if rest.is_empty() { 0 } else { HAS_MORE };
-            self.mailbox.len.store(part.len() as u32 | more, Ordering::Relaxed);
+            self.mailbox.left.store(left, Ordering::Relaxed);
             self.pass_turn();
             if rest.is_empty() {
                 return Ok(());
@@ -143,50 +143,84 @@ impl Channel for End<'_> {
         }
     }
 
-    fn receive(&mut self, message: &mut Vec<u8>) -> Result<(), Lost> {
-        while message.len() <= MAX_MESSAGE {
-            self.await_turn()?;
-            let len = self.mailbox.len.load(Ordering::Relaxed);
+    fn receive(&mut self) -> Result<Vec<u8>, Undelivered> {
+        self.await_turn()?;
+        let left = || self.mailbox.left.load(Ordering::Relaxed) as usize;
+        let len = checked_len(left())? as usize;
+        let mut message: Vec<u8> = Vec::new();
+        loop {
             // SAFETY: it is this side's turn.
             let bytes = unsafe { &*self.mailbox.bytes.get() };
-            message.extend_from_slice(bytes.get(..(len & !HAS_MORE) as usize).ok_or(Lost)?);
-            if len & HAS_MORE == 0 {
-                return Ok(());
+            message.extend_from_slice(&bytes[..CAPACITY.min(len - message.len())]);
+            if message.len() == len {
+                return Ok(message);
             }
             self.pass_turn();
+            self.await_turn()?;
+            if left() != len - message.len() {
+                return Err(Undelivered::Malformed);
+            }
         }
-        Err(Lost)
     }
 }
 
-/// The socket as a channel for one message, which ends when the sender does.
-pub struct Farewell<'a>(pub BorrowedFd<'a>);
+/// The socket. As a channel, it carries each message after its length.
+pub struct Socket<'a>(pub BorrowedFd<'a>);
 
-impl Channel for Farewell<'_> {
-    fn send(&mut self, mut message: &[u8]) -> Result<(), Lost> {
-        while !message.is_empty() {
-            let (socket, start) = (self.0.as_raw_fd(), message.as_ptr().cast());
+impl Socket<'_> {
+    /// Asks the worker for a thread to serve a mailbox.
+    pub fn name_mailbox(&self, index: u8) -> Result<(), Undelivered> {
+        self.write(&[index])
+    }
+
+    /// Waits for the host to name a mailbox.
+    pub fn next_mailbox(&self) -> Result<u8, Undelivered> {
+        self.read().map(u8::from_le_bytes)
+    }
+
+    fn write(&self, mut bytes: &[u8]) -> Result<(), Undelivered> {
+        while !bytes.is_empty() {
+            let (socket, start) = (self.0.as_raw_fd(), bytes.as_ptr().cast());
             // SAFETY: the buffer has that many bytes. The flag keeps SIGPIPE from the program.
-            let sent = unsafe { libc::send(socket, start, message.len(), libc::MSG_NOSIGNAL) };
+            let sent = unsafe { libc::send(socket, start, bytes.len(), libc::MSG_NOSIGNAL) };
             match usize::try_from(sent) {
-                Ok(sent) => message = &message[sent..],
-                Err(_) if std::io::Error::last_os_error().raw_os_error() == Some(libc::EINTR) => {}
-                Err(_) => return Err(Lost),
+                Ok(sent) => bytes = &bytes[sent..],
+                Err(_) if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => {}
+                Err(_) => return Err(Undelivered::Lost),
             }
         }
         Ok(())
     }
 
-    fn receive(&mut self, message: &mut Vec<u8>) -> Result<(), Lost> {
-        let mut part = [0u8; 1024];
-        while message.len() <= MAX_MESSAGE {
-            match rustix::io::read(self.0, &mut part) {
-                Ok(0) | Err(Errno::CONNRESET) => return Ok(()),
-                Ok(len) => message.extend_from_slice(&part[..len]),
-                Err(Errno::INTR) => {}
-                Err(_) => break,
-            }
+    fn read<const LEN: usize>(&self) -> Result<[u8; LEN], Undelivered> {
+        let mut bytes = [0u8; LEN];
+        Reader(self.0).read_exact(&mut bytes).map_err(|_| Undelivered::Lost)?;
+        Ok(bytes)
+    }
+}
+
+struct Reader<'a>(BorrowedFd<'a>);
+
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(rustix::io::read(self.0, buffer)?)
+    }
+}
+
+impl Channel for Socket<'_> {
+    fn send(&mut self, message: &[u8]) -> Result<(), Undelivered> {
+        self.write(&checked_len(message.len())?.to_le_bytes())?;
+        self.write(message)
+    }
+
+    fn receive(&mut self) -> Result<Vec<u8>, Undelivered> {
+        let len = checked_len(u32::from_le_bytes(self.read()?) as usize)?;
+        let mut message: Vec<u8> = Vec::new();
+        let read = Reader(self.0).take(len.into()).read_to_end(&mut message);
+        if read.is_ok_and(|read| read == len as usize) {
+            Ok(message)
+        } else {
+            Err(Undelivered::Lost)
         }
-        Err(Lost)
     }
 }

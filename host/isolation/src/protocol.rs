@@ -7,10 +7,12 @@
 
 use std::borrow::Cow;
 use std::ffi::CString;
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use offramp_plugin::table::{Convention, Shape, SymbolKind};
+use postcard::ser_flavors::Size;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -18,29 +20,60 @@ use serde_bytes::ByteBuf;
 /// The largest message. Decoding takes time and memory in proportion, and messages do not nest.
 pub const MAX_MESSAGE: usize = 2 << 30;
 
-/// The other side has gone, or has sent something that is no message.
+/// The most that one `Read` or `Write` copies.
+pub const MAX_COPY: usize = 4 << 20;
+
+/// Why a message did not get across.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lost;
+pub enum Undelivered {
+    /// The other side has gone.
+    Lost,
+    /// It has this many bytes, or says so.
+    TooLarge(usize),
+    Malformed,
+}
 
-/// A way to the other side, for whole messages.
+impl fmt::Display for Undelivered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Lost => write!(f, "the other side has gone"),
+            Self::TooLarge(len) => {
+                write!(f, "a message of {len} bytes is over the limit of {} GiB", MAX_MESSAGE >> 30)
+            }
+            Self::Malformed => write!(f, "a message is malformed"),
+        }
+    }
+}
+
+/// A way to the other side, for whole messages. Both directions refuse one that is too large by its
+/// length alone, and the receiver takes memory only for bytes that have come.
 pub trait Channel {
-    fn send(&mut self, message: &[u8]) -> Result<(), Lost>;
-    /// Appends the next message to `message`.
-    fn receive(&mut self, message: &mut Vec<u8>) -> Result<(), Lost>;
+    fn send(&mut self, message: &[u8]) -> Result<(), Undelivered>;
+    fn receive(&mut self) -> Result<Vec<u8>, Undelivered>;
 }
 
-pub fn send(channel: &mut impl Channel, message: &impl Serialize) -> Result<(), Lost> {
-    channel.send(&postcard::to_extend(message, Vec::with_capacity(512)).map_err(|_| Lost)?)
+/// A message's length, if it is within the limit.
+pub(crate) fn checked_len(len: usize) -> Result<u32, Undelivered> {
+    u32::try_from(len).ok().filter(|_| len <= MAX_MESSAGE).ok_or(Undelivered::TooLarge(len))
 }
 
-pub fn receive<T: DeserializeOwned>(channel: &mut impl Channel) -> Result<T, Lost> {
-    let mut bytes: Vec<u8> = Vec::new();
-    channel.receive(&mut bytes)?;
-    decode(&bytes)
+pub fn encode(message: &impl Serialize) -> Result<Vec<u8>, Undelivered> {
+    let len: usize = postcard::serialize_with_flavor(message, Size::default())
+        .map_err(|_| Undelivered::Malformed)?;
+    checked_len(len)?;
+    postcard::to_extend(message, Vec::with_capacity(len)).map_err(|_| Undelivered::Malformed)
 }
 
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Lost> {
-    postcard::from_bytes(bytes).map_err(|_| Lost)
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Undelivered> {
+    postcard::from_bytes(bytes).map_err(|_| Undelivered::Malformed)
+}
+
+pub fn send(channel: &mut impl Channel, message: &impl Serialize) -> Result<(), Undelivered> {
+    channel.send(&encode(message)?)
+}
+
+pub fn receive<T: DeserializeOwned>(channel: &mut impl Channel) -> Result<T, Undelivered> {
+    decode(&channel.receive()?)
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -239,6 +272,23 @@ pub enum Cause {
     Exit(i32),
 }
 
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Read(address) => write!(f, "reads {address:#x}, which is not its memory"),
+            Self::Write(address) => write!(f, "writes to {address:#x}, which is not its memory"),
+            Self::Jump(address) => write!(f, "calls {address:#x}, which is not its code"),
+            Self::WildAccess => write!(f, "uses a pointer that is no address, or is misaligned"),
+            Self::StackOverflow => write!(f, "overflows its stack"),
+            Self::Signal(libc::SIGABRT) => write!(f, "aborts"),
+            Self::Signal(libc::SIGFPE) => write!(f, "divides by zero, or overflows a division"),
+            Self::Signal(libc::SIGILL | libc::SIGTRAP) => write!(f, "reaches a trap"),
+            Self::Signal(signal) => write!(f, "gets signal {signal}"),
+            Self::Exit(status) => write!(f, "calls exit({status})"),
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "SymbolKind")]
 enum SymbolKindCopy {
@@ -272,29 +322,16 @@ struct ShapeCopy {
 mod tests {
     use super::*;
 
-    impl Channel for Vec<u8> {
-        fn send(&mut self, message: &[u8]) -> Result<(), Lost> {
-            message.clone_into(self);
-            Ok(())
-        }
-
-        fn receive(&mut self, message: &mut Vec<u8>) -> Result<(), Lost> {
-            message.append(self);
-            Ok(())
-        }
-    }
-
     #[test]
-    fn a_request_crosses_any_channel_and_a_damaged_one_is_refused() {
+    fn a_request_is_decoded_as_it_was_and_a_cut_one_is_refused() {
         let shape = Shape::single(Convention::EnvironmentLast);
         let call = Call { kernel: 7, shape, parameters: vec![1, usize::MAX], values: Vec::new() };
         let request = Request::Run { batch: Cow::Owned(call.into()), watches: vec![1..2, 8..9] };
-        let mut wire = Vec::new();
-        send(&mut wire, &request).unwrap();
+        let wire = encode(&request).unwrap();
         for len in 0..wire.len() {
-            assert_eq!(decode::<Request<'_>>(&wire[..len]).err(), Some(Lost));
+            assert_eq!(decode::<Request<'_>>(&wire[..len]).err(), Some(Undelivered::Malformed));
         }
-        let received: Request<'_> = receive(&mut wire).unwrap();
+        let received: Request<'_> = decode(&wire).unwrap();
         assert_eq!(format!("{received:?}"), format!("{request:?}"));
     }
 }

@@ -81,7 +81,12 @@ fn hcf_has_limits_on_its_text_and_its_images() {
 #[test]
 fn a_count_that_the_input_cannot_hold_reserves_nothing() {
     let huge = [0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x0F];
-    refuses("protocol", &[&[11][..], &huge].concat(), "Lost");
+    // The addresses of a `Locate` and the bytes of a `Write`, with a count over the limit and one under.
+    for count in [&huge[..], &[0x80, 0x80, 0x80, 0x80, 0x04]] {
+        for request in [&[11][..], &[8, 0]] {
+            refuses("protocol", &[request, count].concat(), "Malformed");
+        }
+    }
     refuses("cache", &huge, "");
     let npy = |shape: &str| {
         let header = format!("{{'descr': '<f8', 'fortran_order': False, 'shape': ({shape}), }}");

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use offramp_isolation::frames::{self, Interrupted};
-use offramp_isolation::local::{Farewell, MAILBOXES};
+use offramp_isolation::local::{MAILBOXES, Socket};
 use offramp_isolation::protocol::{self, Cause, Frames, LastWords};
 
 use crate::{SOCKET, images, output, watch};
@@ -89,7 +89,7 @@ fn report() {
     let words =
         LastWords { cause: *cause, kernels, line: images::locate(frames), output: output::take() };
     // If the host has gone, there is no one to tell.
-    let _ = protocol::send(&mut Farewell(SOCKET), &words);
+    let _ = protocol::send(&mut Socket(SOCKET), &words);
     crate::leave(1)
 }
 

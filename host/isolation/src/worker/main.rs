@@ -18,8 +18,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::ptr;
 
-use offramp_isolation::local::{self, End, MAILBOXES, Mailbox};
-use rustix::io::Errno;
+use offramp_isolation::local::{self, End, MAILBOXES, Mailbox, Socket};
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
@@ -104,14 +103,7 @@ fn serve() -> std::io::Result<()> {
     };
     output::capture();
     faults::catch()?;
-    loop {
-        let mut index = [0u8];
-        match rustix::io::read(SOCKET, &mut index) {
-            Ok(1) => {}
-            Err(Errno::INTR) => continue,
-            _ => leave(0),
-        }
-        let index = usize::from(index[0]);
+    while let Ok(index) = Socket(SOCKET).next_mailbox().map(usize::from) {
         // SAFETY: the host names each mailbox once.
         let end = unsafe { End::new(&mailboxes[index], None) };
         let thread = std::thread::Builder::new().stack_size(stack_size());
@@ -120,4 +112,5 @@ fn serve() -> std::io::Result<()> {
             leave(2);
         }
     }
+    leave(0)
 }

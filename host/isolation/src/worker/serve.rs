@@ -9,7 +9,9 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use offramp_isolation::protocol::{self, Answer, Batch, Call, Channel, Ran, Reply, Request};
+use offramp_isolation::protocol::{
+    self, Answer, Batch, Call, Channel, MAX_COPY, Ran, Reply, Request, Undelivered,
+};
 use offramp_isolation::{inner, local};
 use offramp_plugin::table::{Launch, Queue, Shape};
 use offramp_plugin::{Driver, Failure};
@@ -30,16 +32,22 @@ static DRIVER: OnceLock<Driver> = OnceLock::new();
 
 pub(crate) fn answer_for_ever(mailbox: usize, mut channel: impl Channel) {
     faults::add_signal_stack();
-    while let Ok(request) = protocol::receive(&mut channel) {
-        // SAFETY: the host keeps the plugin table's contract, which its runtime promised it.
-        let answer = catch_unwind(AssertUnwindSafe(|| unsafe { answer(mailbox, request) }));
-        let answer = answer.unwrap_or_else(|_| Err(Failure::new("the worker panicked")));
-        let reply = Reply { output: output::take(), answer: answer.map_err(|why| why.to_string()) };
-        if protocol::send(&mut channel, &reply).is_err() {
-            break;
+    loop {
+        if let Err(why) = answer_next(mailbox, &mut channel) {
+            // Rust's `stderr` is the descriptor itself, which `output` leaves alone.
+            eprintln!("offramp-worker: error: {why}");
+            crate::leave(2)
         }
     }
-    crate::leave(2)
+}
+
+fn answer_next(mailbox: usize, channel: &mut impl Channel) -> Result<(), Undelivered> {
+    let request: Request<'_> = protocol::receive(channel)?;
+    // SAFETY: the host keeps the plugin table's contract, which its runtime promised it.
+    let answer = catch_unwind(AssertUnwindSafe(|| unsafe { answer(mailbox, request) }));
+    let answer = answer.unwrap_or_else(|_| Err(Failure::new("the worker panicked")));
+    let reply = Reply { output: output::take(), answer: answer.map_err(|why| why.to_string()) };
+    protocol::send(channel, &reply)
 }
 
 fn start(plugin: &str, memory: Range<usize>) -> Result<(), Failure> {
@@ -86,16 +94,7 @@ unsafe fn answer(mailbox: usize, request: Request<'_>) -> Result<Answer, Failure
             .map_err(|why| {
                 Failure::new(format_args!("the worker cannot protect its memory: {why}"))
             })?,
-            Request::Read(range) => {
-                let mut bytes: Vec<u8> = vec![0; range.len().min(protocol::MAX_MESSAGE)];
-                copy(
-                    bytes.as_mut_ptr().expose_provenance(),
-                    range.start,
-                    range.start,
-                    bytes.len(),
-                )?;
-                return Ok(Answer::Bytes(bytes.into()));
-            }
+            Request::Read(range) => return read(range).map(|bytes| Answer::Bytes(bytes.into())),
             Request::Write { address, bytes } => {
                 copy(address, bytes.as_ptr().expose_provenance(), address, bytes.len())?
             }
@@ -134,6 +133,19 @@ fn keep_to_one_core() {
         let thread = task.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?));
         let _ = sched_setaffinity(thread, &core);
     }
+}
+
+fn read(range: Range<usize>) -> Result<Vec<u8>, Failure> {
+    let len = range.len();
+    if len > MAX_COPY {
+        return Err(Failure::new(format_args!(
+            "a read of {len} bytes is over the limit of {MAX_COPY}"
+        )));
+    }
+    let mut bytes: Vec<u8> = vec![0; len];
+    // SAFETY: the buffer is new, and that long.
+    unsafe { copy(bytes.as_mut_ptr().expose_provenance(), range.start, range.start, len) }?;
+    Ok(bytes)
 }
 
 /// Copies through a file, so that a bad address is an error and not a fault. `device` is whichever
