@@ -180,6 +180,19 @@ fn a_fortran_report_names_the_array() -> Result<()> {
 }
 
 #[test]
+fn a_watched_variable_does_not_keep_a_cpp_kernel_from_being_unwound() -> Result<()> {
+    const SOURCE: &str = "checking/unwinding.cpp";
+    let (program, read) =
+        (Program::new(SOURCE).flag("-O0").build()?, place_of(SOURCE, "the read")?);
+    run(&["--check"], &program)?.finish()?.passed()?.said(&["`data`, whose host copy", &read])?;
+    run(&["--check"], &program)?
+        .args(["fault"])
+        .finish()?
+        .said(&["a null pointer", &read])
+        .map(drop)
+}
+
+#[test]
 fn a_report_names_its_rank() -> Result<()> {
     let run = run(&["--check"], &for_cpu()?)?.args(["freed"]);
     let outcome = run.env("OMPI_COMM_WORLD_RANK", "3").env("OMPI_COMM_WORLD_SIZE", "4").finish()?;

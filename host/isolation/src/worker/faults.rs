@@ -79,6 +79,7 @@ extern "C" fn handle(signal: c_int, info: &libc::siginfo_t, context: &mut libc::
         libc::SIGSEGV => Cause::Read(address),
         _ => Cause::Signal(signal),
     };
+    watch::give_up();
     die(cause, thread.frames())
 }
 

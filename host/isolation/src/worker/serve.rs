@@ -61,6 +61,7 @@ fn start(plugin: &str, memory: Range<usize>) -> Result<(), Failure> {
     .map_err(|why| {
         Failure::new(format_args!("the worker cannot map the device's memory: {why}"))
     })?;
+    watch::BLOCKS.get_or_init(|| memory);
     let program = std::env::current_exe().map_err(Failure::new)?;
     let table = inner::table(program.parent().unwrap_or(&program), plugin).map_err(Failure::new)?;
     // SAFETY: the table is an installed plugin's, which stays loaded.

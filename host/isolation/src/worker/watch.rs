@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use offramp_isolation::frames::Interrupted;
 use offramp_isolation::protocol::{Access, Frames, Sample};
@@ -49,6 +49,9 @@ struct Watches {
 
 /// Signal handlers take this lock. That is sound since no thread touches a closed page under it.
 static WATCHES: Mutex<Watches> = Mutex::new(Watches { all: Vec::new(), generation: 0 });
+
+/// The addresses of the device's blocks. Any other watched range is a variable in an image.
+pub(crate) static BLOCKS: OnceLock<Range<usize>> = OnceLock::new();
 
 thread_local! {
     /// The pages that are open for the instruction that this thread is stepping over.
@@ -189,6 +192,31 @@ impl Watch {
     }
 }
 
+/// Runs `work`, which may unwind. The unwinder follows pointers among an image's data, such as the one
+/// to C++'s personality routine, and a fault in this handler would be fatal. So the pages that a variable
+/// shares with other data are open meanwhile, and then those still watched, but for `kept`, are closed.
+fn with_images_open(all: &mut [Watch], kept: &[usize], work: impl FnOnce(&mut [Watch])) {
+    fn shared_pages(watch: &Watch) -> impl Iterator<Item = usize> {
+        let is_variable = BLOCKS.get().is_some_and(|blocks| !blocks.contains(&watch.range.start));
+        let pages = pages_of(&watch.range);
+        is_variable.then(|| [pages.start, pages.end - PAGE]).into_iter().flatten()
+    }
+    all.iter().flat_map(shared_pages).for_each(|page| set(page..page + PAGE, true));
+    work(all);
+    let watched = all.iter().filter(|watch| watch.steps_left > 0).flat_map(shared_pages);
+    watched.filter(|page| !kept.contains(page)).for_each(|page| set(page..page + PAGE, false));
+}
+
+/// Opens every watched page for good, so that a thread that is ending the worker can unwind.
+pub(crate) fn give_up() {
+    let mut watches = lock(&WATCHES);
+    watches.generation += 1;
+    for watch in &mut watches.all {
+        watch.steps_left = 0;
+        set(pages_of(&watch.range), true);
+    }
+}
+
 /// Handles a fault at `address`. Says whether the thread may try its instruction again.
 pub(crate) fn lets_through(address: usize, thread: &mut Interrupted<'_>) -> bool {
     let Watches { all, generation } = &mut *lock(&WATCHES);
@@ -199,11 +227,14 @@ pub(crate) fn lets_through(address: usize, thread: &mut Interrupted<'_>) -> bool
         return UNEXPLAINED.replace((address, *generation)) != (address, *generation);
     }
     let mut is_watched = false;
-    for watch in all.iter_mut().filter(covers).filter(|watch| watch.steps_left > 0) {
-        watch.note(address, thread);
-        is_watched |= watch.steps_left > 0;
-    }
     let mut stepping = STEPPING.get();
+    let [first, second, third, fourth] = stepping;
+    with_images_open(all, &[page, first, second, third, fourth], |all| {
+        for watch in all.iter_mut().filter(covers).filter(|watch| watch.steps_left > 0) {
+            watch.note(address, thread);
+            is_watched |= watch.steps_left > 0;
+        }
+    });
     if is_watched && let Some(free) = stepping.iter_mut().find(|open| **open == 0 || **open == page)
     {
         *free = page;
