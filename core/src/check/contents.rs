@@ -95,6 +95,12 @@ impl Contents {
         self.has_diverged
     }
 
+    /// Whether the host has changed any of these few bytes since they were copied.
+    pub(super) fn has_changed_at(&self, offsets: Range<usize>, memory: &impl Memory) -> bool {
+        let mut copied = offsets.filter(|&at| self.agreed.contains(at));
+        copied.any(|at| memory.host_differs(self.host.plus(at), &self.snapshot[at..=at]))
+    }
+
     fn poisoned_gaps(&self) -> impl Iterator<Item = Range<usize>> {
         self.filled.gaps(self.device.len()).filter(|_| self.is_poisoned)
     }

@@ -41,6 +41,9 @@ const FEW_WHEN_THOROUGH: usize = 1024;
 /// The most that one instruction stores, and the part of a red zone that every launch looks at.
 const WIDEST_ACCESS: usize = 64;
 
+/// A mapping up to this size may be one object, of which a loop uses the same few members throughout.
+const MAX_OBJECT: usize = 1024;
+
 #[derive(Debug, Default)]
 struct Kernel {
     launches: u64,
@@ -86,8 +89,16 @@ pub struct Access<'a> {
     pub reads: bool,
     /// Whether it stores.
     pub writes: bool,
+    /// The most bytes that it uses, if that is known.
+    pub width: Option<usize>,
     /// The first few bytes that were there.
     pub before: &'a [u8],
+}
+
+/// Whether the later half of the accesses go only where the earlier half went.
+fn have_settled(accesses: &[Access<'_>]) -> bool {
+    let (earlier, later) = accesses.split_at(accesses.len() / 2);
+    later.iter().all(|access| earlier.iter().any(|it| it.address == access.address))
 }
 
 impl Ledger {
@@ -202,10 +213,14 @@ impl Ledger {
         watch: &Watch,
         accesses: &[Access<'_>],
         is_complete: bool,
+        memory: &impl Memory,
     ) -> Option<(Warning, usize, Allocation)> {
         let contents = self.contents.get_mut(&watch.serial)?;
         let start = contents.device.start;
         let stored = |access: &Access<'_>| access.address..access.address + WIDEST_ACCESS;
+        // Unless the accesses show all that the kernel uses, any read may lead on to the changed bytes.
+        let shows_all =
+            is_complete || contents.device.len() <= MAX_OBJECT && have_settled(accesses);
         let mistake = accesses.iter().enumerate().find_map(|(index, access)| {
             let offset = access.address.checked_sub(start).filter(|_| access.reads)?;
             let is_poison = contents.is_poisoned
@@ -215,7 +230,9 @@ impl Ledger {
                 |earlier: &Access<'_>| earlier.writes && stored(earlier).contains(&access.address);
             let is_stale = watch.is_stale
                 && contents.agreed.contains(offset)
-                && !accesses[..index].iter().any(is_own);
+                && !accesses[..index].iter().any(is_own)
+                && (access.width.filter(|_| shows_all))
+                    .is_none_or(|width| contents.has_changed_at(offset..offset + width, memory));
             let unfilled = is_poison.then_some((Warning::UnfilledRead, index));
             unfilled.or(is_stale.then_some((Warning::StaleRead, index)))
         });

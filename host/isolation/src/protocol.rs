@@ -244,6 +244,8 @@ pub struct Access {
     pub address: usize,
     pub reads: bool,
     pub writes: bool,
+    /// The most bytes that it uses, if that is known.
+    pub width: Option<u8>,
     /// The first `known` of the bytes that were there.
     pub before: [u8; 4],
     pub known: u8,

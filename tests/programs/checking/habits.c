@@ -30,6 +30,22 @@ static void the_host_reuses_an_output_buffer(void) {
   }
 }
 
+static void the_host_changes_members_that_no_kernel_reads(void) {
+  struct {
+    int count, calls;
+    double scale, seconds;
+  } solver = {N, 0, 2, 0};
+#pragma omp target data map(to : solver)
+  for (int rounds = 1; rounds <= 100; rounds *= 10) {
+    double sum = 0;
+    solver.calls++;
+    solver.seconds += 0.1;
+#pragma omp target map(sum)
+    for (int i = 0; i < rounds; i++) sum += *(volatile int *)&solver.count * *(volatile double *)&solver.scale;
+    CHECK(sum == 2 * N * rounds);
+  }
+}
+
 static void the_host_frees_what_is_still_mapped(void) {
   int *data = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), seen;
   data[0] = 5;
@@ -66,6 +82,7 @@ static void the_host_uses_shared_memory(void) {
 int main(void) {
   scratch_space_is_never_copied_back();
   the_host_reuses_an_output_buffer();
+  the_host_changes_members_that_no_kernel_reads();
   the_host_frees_what_is_still_mapped();
   a_kernel_allocates_for_the_host_to_copy();
   the_host_uses_shared_memory();

@@ -179,6 +179,45 @@ static void stale(void) {
   CHECK(seen == (fixed ? 9 : 50));
 }
 
+/* The changed element comes after the accesses that are watched. */
+static void stale_far_in(void) {
+  int *data = numbers(N), sum = 0;
+#pragma omp target data map(to : data[0 : N])
+  {
+    data[N - 1] = 0;
+#pragma omp target update to(data[0 : N]) if (fixed)
+#pragma omp target map(sum) /* @stale_far_in construct */
+    for (int i = 0; i < N; i++) sum += ((volatile int *)data)[i];
+  }
+  CHECK(sum == N * (N - 1) / 2 - (fixed ? N - 1 : 0));
+}
+
+/* The changed element is in the middle of one wide read. */
+static void stale_in_vector(void) {
+  int *data = numbers(N), copy[4];
+#pragma omp target data map(to : data[0 : N])
+  {
+    data[2] = 7;
+#pragma omp target update to(data[2 : 1]) if (fixed)
+#pragma omp target map(from : copy) /* @stale_in_vector construct */
+    memcpy(copy, data, sizeof copy);
+  }
+  CHECK(copy[2] == (fixed ? 7 : 2));
+}
+
+/* Only the last byte of the number changes. */
+static void stale_sign(void) {
+  double scale[1] = {2}, product = 0;
+#pragma omp target data map(to : scale)
+  {
+    scale[0] = -2;
+#pragma omp target update to(scale) if (fixed)
+#pragma omp target map(from : product) /* @stale_sign construct */
+    product = 3 * scale[0];            /* @stale_sign in kernel */
+  }
+  CHECK(product == (fixed ? -6 : 6));
+}
+
 static void late_stale(void) {
   int *data = numbers(N);
 #pragma omp target data map(data[0 : N])
@@ -272,7 +311,8 @@ static const struct {
     CASE(host_write),    CASE(double_free),    CASE(long_copy),      CASE(swapped_copy),
     CASE(stale),         CASE(late_stale),     CASE(stale_global),   CASE(dropped),
     CASE(unfilled),      CASE(dropped_output), CASE(unfilled_count), CASE(absent_update),
-    CASE(left_mapped),   CASE(amid_threads),
+    CASE(left_mapped),   CASE(amid_threads),   CASE(stale_far_in),   CASE(stale_in_vector),
+    CASE(stale_sign),
 };
 
 int main(int count, char **words) {

@@ -154,8 +154,8 @@ impl Watch {
             Aim::Sample(sample) => {
                 if self.range.contains(&address) {
                     // SAFETY: the instruction was fetched, so its bytes are readable.
-                    let reads = !writes
-                        || instruction::is_update(|at| unsafe { byte_at(instruction + at) });
+                    let code = |at: usize| unsafe { byte_at(instruction + at) };
+                    let reads = !writes || instruction::is_update(code);
                     let known = (self.range.end - address).min(PAGE - address % PAGE).min(4);
                     // SAFETY: the known bytes are in the open page.
                     let before =
@@ -165,6 +165,7 @@ impl Watch {
                         address,
                         reads,
                         writes,
+                        width: instruction::width(code),
                         before,
                         known: known as u8,
                         frames,

@@ -180,11 +180,17 @@ fn launch_inspected(index: usize, call: Call, inspection: &Inspection) -> Result
                     address: it.address,
                     reads: it.reads,
                     writes: it.writes,
+                    width: it.width.map(usize::from),
                     before: it.before.get(..it.known.into()).unwrap_or(&it.before),
                 })
                 .collect();
-            let (warning, at, allocation) =
-                state.ledger.judge(kernel, watch, &accesses, !sample.is_cut_short)?;
+            let (warning, at, allocation) = state.ledger.judge(
+                kernel,
+                watch,
+                &accesses,
+                !sample.is_cut_short,
+                &state.memory,
+            )?;
             Some((warning, allocation, sample.accesses[at].frames))
         });
         Ok(judged.collect::<Vec<_>>())
