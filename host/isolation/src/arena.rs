@@ -35,13 +35,19 @@ struct Slot {
     retained: usize,
 }
 
+struct Block {
+    slot: Slot,
+    placement: Placement,
+    is_shared: bool,
+}
+
 pub(crate) struct Arena {
     unused: [Range<usize>; 2],
     guard_budget: usize,
     guarded: usize,
     bytes_left: usize,
     /// By the block's address.
-    live: BTreeMap<usize, (Slot, Placement)>,
+    live: BTreeMap<usize, Block>,
     resting: VecDeque<Slot>,
     resting_bytes: usize,
     free: BTreeMap<Class, Vec<Slot>>,
@@ -51,6 +57,7 @@ pub(crate) struct Arena {
 /// What freeing a block leaves to do.
 pub(crate) struct Released {
     pub(crate) placement: Placement,
+    pub(crate) was_shared: bool,
     /// Whether its pages should go back to the system.
     pub(crate) discards: bool,
 }
@@ -84,13 +91,13 @@ impl Arena {
         addresses.start.midpoint(addresses.end)..addresses.end
     }
 
-    /// `needs_pages` is for a block that must share no page with another.
-    pub(crate) fn allocate(&mut self, size: usize, needs_pages: bool) -> Option<Placement> {
+    /// A block that `is_shared` with the host always has pages of its own.
+    pub(crate) fn allocate(&mut self, size: usize, is_shared: bool) -> Option<Placement> {
         let size = Some(size.max(1)).filter(|&size| size <= self.bytes_left)?;
         let extra = if size >= LARGE { self.guard_budget / 16 } else { 0 };
-        let may_guard = needs_pages || self.guarded < self.guard_budget + extra;
+        let may_guard = is_shared || self.guarded < self.guard_budget + extra;
         let guarded = may_guard.then(|| self.take((true, class_size(size, PAGE)))).flatten();
-        let packed = || (!needs_pages).then(|| self.take((false, class_size(size, ALIGNMENT))))?;
+        let packed = || (!is_shared).then(|| self.take((false, class_size(size, ALIGNMENT))))?;
         let taken = guarded.or_else(packed)?;
         let ((is_guarded, room), margin) = (taken.class, margin(taken.class));
         let slot = taken.start..taken.start + room + 2 * margin;
@@ -102,7 +109,10 @@ impl Arena {
         let placement = Placement { slot, open, section, is_guarded };
         self.guarded += usize::from(is_guarded);
         self.bytes_left -= size;
-        self.live.insert(placement.section.start, (taken, placement.clone()));
+        self.live.insert(
+            placement.section.start,
+            Block { slot: taken, placement: placement.clone(), is_shared },
+        );
         Some(placement)
     }
 
@@ -134,7 +144,7 @@ impl Arena {
     }
 
     pub(crate) fn release(&mut self, address: usize) -> Option<Released> {
-        let (mut slot, placement) = self.live.remove(&address)?;
+        let Block { mut slot, placement, is_shared } = self.live.remove(&address)?;
         let (is_guarded, room) = slot.class;
         self.guarded -= usize::from(is_guarded);
         self.bytes_left += placement.section.len();
@@ -144,7 +154,7 @@ impl Arena {
         self.wake(MAX_RESTING_BLOCKS - 1, MAX_RESTING_BYTES);
         self.resting_bytes += room;
         self.resting.push_back(slot);
-        Some(Released { placement, discards })
+        Some(Released { placement, was_shared: is_shared, discards })
     }
 }
 
@@ -181,6 +191,16 @@ mod tests {
         };
         let first = cycle();
         assert_eq!((0..5000).position(|_| cycle() == first), Some(MAX_RESTING_BLOCKS));
+    }
+
+    #[test]
+    fn a_shared_block_is_guarded_beyond_the_budget_and_is_known_when_freed() {
+        let mut arena = arena(0);
+        for is_shared in [true, false] {
+            let block = arena.allocate(100, is_shared).unwrap();
+            assert_eq!(block.is_guarded, is_shared);
+            assert_eq!(arena.release(block.section.start).unwrap().was_shared, is_shared);
+        }
     }
 
     #[test]

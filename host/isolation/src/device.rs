@@ -306,20 +306,19 @@ impl Device {
         *open = kept;
     }
 
-    pub fn release(&self, address: usize, kind: MemoryKind) -> Result<(), Failure> {
+    pub fn release(&self, address: usize) -> Result<(), Failure> {
         /// A program that never launches must not queue changes without end.
         const MAX_QUEUED: usize = 1 << 16;
         let mut protections = lock(&self.protections);
-        let Some(Released { placement, discards }) = lock(&self.arena).release(address) else {
+        let Some(Released { placement, was_shared, discards }) = lock(&self.arena).release(address)
+        else {
             return Err(Failure::new(format_args!("{address:#x} is not an allocated block")));
         };
         if discards {
             self.memory.discard(&placement.open);
         }
-        if kind != MemoryKind::Device && placement.is_guarded {
-            let one_fewer = |count: usize| count.checked_sub(1);
-            let _ =
-                self.shared_blocks.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_fewer);
+        if was_shared {
+            self.shared_blocks.fetch_sub(1, Ordering::Relaxed);
             self.memory.share(&placement.open, false).map_err(Failure::new)?;
         }
         if placement.is_guarded {

@@ -51,8 +51,8 @@ pub trait Supervisor {
         device(index)?.allocate(size, kind).map(|placement| placement.section.start)
     }
 
-    fn release(index: usize, address: usize, kind: MemoryKind) -> Result<(), Failure> {
-        device(index)?.release(address, kind)
+    fn release(index: usize, address: usize) -> Result<(), Failure> {
+        device(index)?.release(address)
     }
 
     /// # Safety
@@ -246,8 +246,8 @@ impl<S: Supervisor> Plugin for Isolated<S> {
         S::allocate(index as usize, size, kind)
     }
 
-    unsafe fn release(index: i32, address: usize, kind: MemoryKind) -> Result<(), Failure> {
-        S::release(index as usize, address, kind)
+    unsafe fn release(index: i32, address: usize, _: MemoryKind) -> Result<(), Failure> {
+        S::release(index as usize, address)
     }
 
     unsafe fn copy(

@@ -4,7 +4,7 @@
 //! routine, of images that cannot print, are queued and sent in batches. Anything that could show
 //! their effects waits for them first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
@@ -37,7 +37,7 @@ pub(super) struct Kernel {
 #[derive(Default)]
 struct Image {
     is_quiet: bool,
-    variables: Vec<usize>,
+    variables: HashSet<usize>,
 }
 
 pub(super) struct State {
@@ -227,7 +227,7 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
     }
 
     fn loaded(index: usize, image: usize, is_quiet: bool, load: &Load<'_>) {
-        let mut variables: Vec<usize> = Vec::new();
+        let mut variables: HashSet<usize> = HashSet::new();
         for entry in load.entries.get().iter().filter(|entry| entry.kind == SymbolKind::Variable) {
             let name = entry.name.get();
             // SAFETY: the image has just been loaded.
@@ -238,7 +238,7 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
             {
                 let State { ledger, memory, .. } = &mut *state(index);
                 ledger.add_variable(name.to_string_lossy().into(), host, address, memory);
-                variables.push(address);
+                variables.insert(address);
             }
         }
         state(index).images.insert(image, Image { is_quiet, variables });
@@ -274,7 +274,7 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
         })
     }
 
-    fn release(index: usize, address: usize, kind: MemoryKind) -> Result<(), Failure> {
+    fn release(index: usize, address: usize) -> Result<(), Failure> {
         let dropped = with_state(index, |state| {
             state.settle()?;
             state
@@ -283,7 +283,7 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
                 .map_err(|damage| state.blame(damage))
         })?;
         dropped.iter().for_each(warnings::dropped_results);
-        offramp_isolation::device(index)?.release(address, kind)
+        offramp_isolation::device(index)?.release(address)
     }
 
     #[inline]
@@ -317,7 +317,7 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
                 }
                 let left =
                     state.ledger.allocations().filter(|it| matches!(it.origin, Origin::Mapping(_)));
-                let mut seen = std::collections::HashSet::new();
+                let mut seen = HashSet::new();
                 let left = left.filter(|it| seen.insert((it.made_at, &it.name)));
                 Ok(state.ledger.unexcused().chain(left).cloned().collect::<Vec<_>>())
             });

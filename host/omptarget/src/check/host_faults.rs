@@ -65,7 +65,8 @@ extern "C" fn handle(signal: c_int, info: &mut libc::siginfo_t, context: &mut li
         errors::host_touches(owner, address, thread.is_write(), &thread.frames());
     }
     let Some(previous) = PREVIOUS.get() else { return };
-    // SAFETY: the previous action's handler has the signature that its flags say.
+    // SAFETY: the previous action is the program's own. A handler that takes only the signal ignores the
+    // registers of the other two arguments.
     unsafe {
         match previous.sa_sigaction {
             libc::SIG_DFL | libc::SIG_IGN => {

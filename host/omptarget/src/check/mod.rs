@@ -193,24 +193,22 @@ fn record_copy(to: End, from: End, len: usize) {
 }
 
 fn follow_step(index: usize, phase: Phase, step: &Step) {
-    // SAFETY: the construct's host memory is valid until it ends.
-    let (device, len, verb, transfer) = unsafe {
-        match *step {
-            Step::Upload { host, device, len, .. } => {
-                (device, len, "writes", Transfer::Sent(host, host_bytes(host, len)))
-            }
-            Step::Download { host, device, len, .. } => {
-                (device, len, "reads", Transfer::Fetched(host, host_bytes(host, len)))
-            }
-            Step::Point { device, .. } => {
-                (device, size_of::<usize>(), "writes", Transfer::Set(size_of::<usize>()))
-            }
-        }
+    let (device, len, verb) = match *step {
+        Step::Upload { device, len, .. } => (device, len, "writes"),
+        Step::Download { device, len, .. } => (device, len, "reads"),
+        Step::Point { device, .. } => (device, size_of::<usize>(), "writes"),
     };
-    match phase {
-        Phase::Begin => errors::unless_copyable(index, ("a construct's copy", verb), device.0, len),
-        Phase::End => devices::state(index).ledger.copied(device.0, transfer),
+    if matches!(phase, Phase::Begin) {
+        return errors::unless_copyable(index, ("a construct's copy", verb), device.0, len);
     }
+    // SAFETY: the copy has just used these bytes, and the construct has not ended.
+    let bytes = |host: HostAddr| unsafe { host_bytes(host, len) };
+    let transfer = match *step {
+        Step::Upload { host, .. } => Transfer::Sent(host, bytes(host)),
+        Step::Download { host, .. } => Transfer::Fetched(host, bytes(host)),
+        Step::Point { .. } => Transfer::Set(len),
+    };
+    devices::state(index).ledger.copied(device.0, transfer);
 }
 
 /// An update skips what is not mapped, without a word.
