@@ -3,9 +3,6 @@
 //! The fuzzer, the tests of limits and the benchmark of growth all work from [`PARSERS`].
 
 mod counting;
-#[path = "../../../host/cli/src/launch/npy.rs"]
-#[expect(dead_code, reason = "the command uses the rest")]
-mod npy;
 pub mod samples;
 
 use std::ffi::CString;
@@ -109,7 +106,7 @@ fn message(bytes: &[u8]) -> Result<(), String> {
 }
 
 fn array(bytes: &[u8]) -> Result<(), String> {
-    let array = npy::Array::parse(bytes.into()).map_err(text)?;
+    let array = offramp_npy::Array::parse(bytes.into()).map_err(text)?;
     assert!(bytes.ends_with(&array.data) && array.len <= array.data.len());
     Ok(())
 }

@@ -10,8 +10,6 @@ use offramp_isolation::protocol::{Answer, Batch, Call, Output, Reply, Request};
 use offramp_jit::{Compiled, Kernel, Symbols, Vendor};
 use offramp_plugin::table::{Convention, Shape};
 
-use crate::npy;
-
 fn bytes_of(words: impl IntoIterator<Item = usize>) -> Vec<u8> {
     words.into_iter().flat_map(usize::to_le_bytes).collect()
 }
@@ -121,7 +119,7 @@ pub fn messages(count: usize) -> Vec<Vec<u8>> {
 
 pub fn arrays(count: usize) -> Vec<Vec<u8>> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    npy::Array::zeros("f32", &[count, 2]).unwrap().write(file.path()).unwrap();
+    offramp_npy::Array::zeros("f32", &[count, 2]).unwrap().write(file.path()).unwrap();
     vec![fs::read(file.path()).unwrap()]
 }
 

@@ -1,6 +1,5 @@
 //! `offramp launch`.
 
-mod npy;
 mod values;
 
 use std::path::{Path, PathBuf};

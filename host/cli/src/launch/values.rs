@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use offramp_inspect::Parameter;
+use offramp_npy::Array;
 use offramp_plugin::table::{VALUE_IS_FLOAT, VALUE_IS_SIGNED};
-
-use super::npy::Array;
 
 const FORMS: &str = "in:FILE, inout:FILE, out:FILE:TYPE:SHAPE, TYPE:NUMBER, bytes:HEX or null";
 

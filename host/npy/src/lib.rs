@@ -1,5 +1,8 @@
 //! NumPy's `.npy` files, versions 1 to 3, of little-endian numbers.
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
 use std::fs;
 use std::io::Write;
 use std::path::Path;
@@ -11,8 +14,8 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MAX_AXES: usize = 64;
 
-/// Each type's name on the command line, NumPy's code for it, and its size.
-pub const TYPES: [(&str, &str, usize); 14] = [
+/// Each type's name as Rust spells it, NumPy's code for it, and its size.
+const TYPES: [(&str, &str, usize); 14] = [
     ("bool", "b1", 1),
     ("i8", "i1", 1),
     ("i16", "i2", 2),
@@ -33,7 +36,9 @@ pub const TYPES: [(&str, &str, usize); 14] = [
 #[derive(Debug, PartialEq, Eq)]
 pub struct Array {
     header: Vec<u8>,
+    /// How many elements it has.
     pub len: usize,
+    /// Their bytes.
     pub data: Vec<u8>,
 }
 
@@ -50,7 +55,7 @@ fn field<'a>(header: &'a str, key: &str) -> Result<&'a str> {
 }
 
 impl Array {
-    /// Zeros of one of the [`TYPES`].
+    /// Zeros of a type such as `f32`.
     pub fn zeros(name: &str, shape: &[usize]) -> Result<Self> {
         let Some(&(_, code, size)) = TYPES.iter().find(|(known, ..)| *known == name) else {
             bail!("`{name}` is not one of {}", TYPES.map(|(name, ..)| name).join(", "));
@@ -70,6 +75,7 @@ impl Array {
         Ok(Self { header, len, data })
     }
 
+    /// The array in a whole file's bytes.
     pub fn parse(mut bytes: Vec<u8>) -> Result<Self> {
         let rest: &[u8] = bytes.strip_prefix(MAGIC).context("it is not a .npy file")?;
         let (text_len, rest): (usize, &[u8]) = match *rest {
@@ -101,6 +107,7 @@ impl Array {
         Ok(Self { header, len, data: bytes })
     }
 
+    /// The array in a regular file.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
@@ -109,7 +116,7 @@ impl Array {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// A failure leaves a file that was there as it was.
+    /// Writes it with the header that it came with. A failure leaves an earlier file as it was.
     pub fn write(&self, path: &Path) -> Result<()> {
         let put =
             |file: &mut fs::File| file.write_all(&self.header).and(file.write_all(&self.data));
