@@ -1,4 +1,7 @@
 //! The registered HCF objects, and which of them provides each function that another imports.
+//!
+//! An OpenMP image needs no such table, since it binds to the library that the host's loader picks.
+//! An object may be in no loaded library at all, so only its own list of exports can tell.
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;

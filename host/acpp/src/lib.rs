@@ -3,9 +3,11 @@
 //! They are in a library of their own, so that a process which uses AdaptiveCpp beside the OpenMP
 //! drop-in keeps its own. It only holds the objects: every runtime in the process reads them from here.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::fmt::Display;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -21,6 +23,29 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 fn registry() -> MutexGuard<'static, Registry> {
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Makes `fork` wait for the lock. A child that got it held would hang in its destructors, which
+/// unregister.
+extern "C" fn guard_forks() {
+    thread_local! {
+        /// It has no destructor, since registering one would take the loader lock.
+        static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, Registry>>>> =
+            const { Cell::new(None) };
+    }
+    extern "C" fn hold() {
+        // The first use of a thread-local may wait for the loader, so it comes before the lock.
+        HELD.with(|held| held.set(Some(ManuallyDrop::new(registry()))));
+    }
+    extern "C" fn release() {
+        drop(HELD.take().map(ManuallyDrop::into_inner));
+    }
+    // SAFETY: the handlers live as long as the process, since this library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) };
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = guard_forks;
 
 /// The caller has no way to hear of a failure, and the program's other objects are still of use.
 fn report(level: &str, message: impl Display) {
@@ -74,6 +99,9 @@ pub extern "C" fn __acpp_unregister_hcf(id: usize) {
 }
 
 /// How a runtime reads the objects. It is not for programs.
+///
+/// The runtime may be of another release, linked into a Rust program, so a change of signature or
+/// meaning needs a new name.
 ///
 /// # Safety
 /// `visit` must accept `context`.

@@ -1,7 +1,8 @@
 //! Objects that a process's own libraries register, through `libofframp_acpp.so`.
 
-use std::fs;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, thread};
 
 use anyhow::Result;
 use libloading::Library;
@@ -101,6 +102,48 @@ fn bad_registrations_are_reported_and_harm_nothing() -> Result<()> {
         "the entry of kernel `add` is malformed: `image-providers` names no image",
     ];
     outcome.map_or(Ok(()), |outcome| outcome.said(&reports).map(drop))
+}
+
+#[test]
+fn the_child_of_a_fork_amid_registrations_can_unregister() -> Result<()> {
+    alone(|_| {
+        let (library, mut object) = (open(acpp_library())?, twist_object(TWIST, 2)?);
+        // Each export is filed under the lock, so it is held for much of the time.
+        object.images[0].exports = (0..5000).map(|number| format!("f{number}")).collect();
+        let (bytes, is_done) = (object.write()?, AtomicBool::new(false));
+        // SAFETY: these are the functions' signatures.
+        let (register, unregister) = unsafe {
+            (
+                *library.get::<unsafe extern "C" fn(*const u8, usize)>(b"__acpp_register_hcf")?,
+                *library.get::<extern "C" fn(usize)>(b"__acpp_unregister_hcf")?,
+            )
+        };
+        // SAFETY: the child calls only what a destructor would, and ends.
+        let child_ends = || unsafe {
+            let (child, mut status) = (libc::fork(), 1);
+            if child == 0 {
+                libc::alarm(30);
+                unregister(TWIST as usize);
+                libc::_exit(0);
+            }
+            child > 0 && libc::waitpid(child, &mut status, 0) == child && status == 0
+        };
+        let all_ended = thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    // SAFETY: the object is as long as is said.
+                    unsafe { register(bytes.as_ptr(), bytes.len()) };
+                    unregister(TWIST as usize);
+                }
+            });
+            let all_ended = (0..200).all(|_| child_ends());
+            is_done.store(true, Ordering::Relaxed);
+            all_ended
+        });
+        assert!(all_ended, "a child hung or crashed");
+        Ok(())
+    })
+    .map(drop)
 }
 
 #[test]
