@@ -58,11 +58,16 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// What the entry holds, or `None` if it is damaged, of another version or not to be trusted.
+    /// What the entry holds, or `None` if it is damaged or not to be trusted.
     pub fn description(&self) -> Option<String> {
         let key = Key::from_hex(self.path.file_stem()?.as_encoded_bytes()).ok()?;
-        open(&key, &read_trusted(&self.path)?.1)
-            .map(|(description, _)| String::from_utf8_lossy(description).into())
+        let (_, entry) = read_trusted(&self.path)?;
+        // Releases may share the folder, and only its own can judge an entry.
+        let [name @ .., version] = MAGIC;
+        if entry.strip_prefix(name)?.first()? != version {
+            return Some("an entry of another release".into());
+        }
+        open(&key, &entry).map(|(description, _)| String::from_utf8_lossy(description).into())
     }
 }
 
@@ -151,7 +156,7 @@ impl Cache {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let mut file = tempfile::Builder::new()
             .prefix(UNFINISHED_PREFIX)
-            .suffix(".entry")
+            .suffix(&format!(".{EXTENSION}"))
             .tempfile_in(&self.folder)?;
         fill(file.as_file_mut(), &entry)?;
         // The kernel's own stamp is coarse, and could make this look older than an entry just used.

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use offramp_plugin::environment;
 use serde::de::DeserializeOwned;
@@ -23,6 +23,7 @@ const THIS_PROGRAM: &str = "/proc/self/exe";
 
 type ProcessAndKey = (u32, [u8; blake3::OUT_LEN]);
 type Answer = Result<Arc<[u8]>, String>;
+type Answers = BTreeMap<ProcessAndKey, Arc<OnceLock<Answer>>>;
 
 /// A compiler and its cache.
 #[derive(Debug)]
@@ -33,7 +34,9 @@ pub struct Jit {
     cache: Option<Cache>,
     /// This process's answers, so that threads share a compilation even with no cache. A process id
     /// is in the key because the child of a `fork` would wait for ever for its parent's threads.
-    answers: Mutex<BTreeMap<ProcessAndKey, Arc<OnceLock<Answer>>>>,
+    answers: Mutex<Answers>,
+    /// The process that made it.
+    process: u32,
 }
 
 impl Jit {
@@ -66,7 +69,14 @@ impl Jit {
         cache: Option<Cache>,
     ) -> Result<Self, String> {
         let (folder, llvm) = (folder.into(), Llvm::find()?);
-        Ok(Self { folder, compiler, llvm, cache, answers: Mutex::default() })
+        Ok(Self {
+            folder,
+            compiler,
+            llvm,
+            cache,
+            answers: Mutex::default(),
+            process: std::process::id(),
+        })
     }
 
     /// What `image` is for, and what it defines and imports.
@@ -105,14 +115,27 @@ impl Jit {
             .map_err(|why| why.to_string())?;
         let key = key_of(&request, &tools);
         let slot = (std::process::id(), *key.as_bytes());
-        let answers = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        let shared = Arc::clone(answers().entry(slot).or_default());
+        let shared: Arc<OnceLock<Answer>> = self
+            .answers()
+            .map(|mut all| Arc::clone(all.entry(slot).or_default()))
+            .unwrap_or_default();
         let answer = shared.get_or_init(|| self.answer(&key, &request, description)).clone();
-        if !is_small || answer.is_err() {
-            answers().remove(&slot);
+        if (!is_small || answer.is_err())
+            && let Some(mut all) = self.answers()
+        {
+            all.remove(&slot);
         }
         postcard::from_bytes(&answer?)
             .map_err(|why| format!("the JIT's answer cannot be read: {why}"))
+    }
+
+    /// The child of a `fork` may have got the lock held, so it does without rather than wait.
+    fn answers(&self) -> Option<MutexGuard<'_, Answers>> {
+        if self.process == std::process::id() {
+            Some(self.answers.lock().unwrap_or_else(PoisonError::into_inner))
+        } else {
+            self.answers.try_lock().ok()
+        }
     }
 
     fn answer(&self, key: &Key, request: &[u8], description: &str) -> Answer {
@@ -157,12 +180,7 @@ impl Jit {
         {
             return Ok(Ok(answer.into()));
         }
-        let said = errors
-            .lines()
-            .filter(|line| !line.is_empty())
-            .take(3)
-            .collect::<Vec<&str>>()
-            .join("; ");
+        let said: String = cause_in(&errors);
         Ok(Err(match status {
             Ok(status) if status.code().is_none() => {
                 format!("the JIT crashed ({status}) {said}").trim_end().into()
@@ -173,6 +191,12 @@ impl Jit {
     }
 }
 
+/// The first lines that the compiler wrote, less LLVM's warnings, which come before the cause.
+fn cause_in(errors: &str) -> String {
+    let lines = errors.lines().filter(|line| !line.is_empty() && !line.starts_with("warning:"));
+    lines.take(3).collect::<Vec<&str>>().join("; ")
+}
+
 fn contents(mut file: File) -> io::Result<Vec<u8>> {
     let mut bytes: Vec<u8> = Vec::new();
     file.rewind()?;
@@ -180,13 +204,30 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
 }
 
 /// The request has the content and the options. A tool is known by its size and time, since hashing
-/// LLVM would take longer than a warm run does.
+/// LLVM would take longer than a warm run does. Some packagers give every file one time, so the release
+/// is hashed too: another's answers may have another layout.
 fn key_of(request: &[u8], tools: &[PathBuf]) -> Key {
     let mut hasher = blake3::Hasher::new();
+    hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
     for metadata in tools.iter().filter_map(|tool| tool.metadata().ok()) {
         for number in [metadata.len() as i64, metadata.mtime(), metadata.mtime_nsec()] {
             hasher.update(&number.to_le_bytes());
         }
     }
     hasher.update(request).finalize()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::Jit;
+
+    #[test]
+    fn the_child_of_a_fork_does_not_wait_for_a_lock_that_it_got_held() {
+        let made = Jit::with_compiler(Path::new("/"), "/bin/true".into(), None).unwrap();
+        let inherited = Jit { process: 0, ..made };
+        let _held = inherited.answers.lock().unwrap();
+        assert_eq!(inherited.symbols(b""), Err("the JIT ended with no answer".into()));
+    }
 }

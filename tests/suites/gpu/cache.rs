@@ -115,6 +115,9 @@ fn an_entry_of_another_version_or_key_is_a_miss_and_is_replaced() -> Result<()> 
     fs::write(second, &whole)?;
     fs::write(first, [b"OFFRAMP2", whole.strip_prefix(b"OFFRAMP1").unwrap()].concat())?;
     assert!(hits(&cache).is_empty());
+    let mut described: Vec<_> = cache.list()?.iter().map(|it| it.description()).collect();
+    described.sort();
+    assert_eq!(described, [None, Some("an entry of another release".into())]);
     store(&cache, 1)?;
     assert_eq!(hits(&cache), [1]);
     Ok(())

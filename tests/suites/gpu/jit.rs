@@ -126,6 +126,22 @@ fn what_nothing_defines_is_named() -> Result<()> {
 }
 
 #[test]
+fn warnings_do_not_hide_the_cause() -> Result<()> {
+    let image = bitcode("importer.c", "sm_80", &[])?;
+    // LLVM warns of each provider whose triple differs.
+    let providers = [&b"target triple = \"nvptx64-nvidia-nvcl\""[..]; 4];
+    refused(jit()?.compile(Compilation::new(&image, providers, gpu("sm_80"))), &["nothing defines"])
+}
+
+#[test]
+fn a_program_that_ignores_its_children_gets_its_code() -> Result<()> {
+    let (program, cache) = (jit_program("saxpy.c", "sm_80")?.build()?, TempDir::new()?);
+    let run = Run::plain("env").args(["--ignore-signal=CHLD"]).args([program]);
+    let run = run.env("OFFRAMP_DEVICES", "sim").env("OMP_TARGET_OFFLOAD", "mandatory");
+    run.env("OFFRAMP_CACHE_DIR", cache.path()).finish()?.passed().map(drop)
+}
+
+#[test]
 fn another_vendor_or_warp_size_is_refused() -> Result<()> {
     for (built_for, other, why) in [
         ("sm_80", "gfx90a", "cannot be compiled for gfx90a"),

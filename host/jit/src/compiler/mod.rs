@@ -38,6 +38,9 @@ fn answer() -> Result<()> {
 
 /// Makes this process the compiler, and gives its exit status.
 pub fn serve() -> u8 {
+    // A program that ignores this signal passes that on, and the linker's status would be lost.
+    // SAFETY: the process has no handler that anything relies on.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     match answer().and_then(|()| Ok(io::stdout().flush()?)) {
         Ok(()) => 0,
         Err(error) => {
