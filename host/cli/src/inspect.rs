@@ -31,7 +31,7 @@ pub struct Request {
 
 /// The installation's JIT, or why there is none.
 pub fn jit(installation: &Installation) -> Result<Jit, String> {
-    let cache = Cache::from_environment(&|warning| eprintln!("offramp: warning: {warning}"));
+    let cache = Cache::from_environment(&offramp_plugin::environment::warn);
     Jit::new(&installation.lib.join("offramp"), cache)
 }
 

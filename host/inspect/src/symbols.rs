@@ -10,6 +10,7 @@ use offramp_core::image::elf::{ENDIAN, Elf};
 use offramp_core::image::{Format, ImageError};
 use offramp_gpu::code::{Contents, Kind};
 use offramp_jit::outline::{Measured, Outline};
+use offramp_jit::toolkits::is_vendor_math;
 
 use crate::find::parse_elf;
 use crate::names::REGION_PREFIX;
@@ -235,7 +236,7 @@ impl Image {
 fn supplier(symbol: &str) -> Option<&'static str> {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| symbol.starts_with(prefix));
     match () {
-        () if starts(&["__nv_", "__ocml_", "__ockl_"]) => Some("the vendor's math library"),
+        () if is_vendor_math(symbol) => Some("the vendor's math library"),
         () if starts(&["__kmpc_", "omp_", "__llvm_omp_"]) => Some("the OpenMP runtime"),
         () => None,
     }

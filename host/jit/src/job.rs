@@ -34,6 +34,14 @@ impl Vendor {
             Self::Amd => "amdgcn-amd-amdhsa",
         }
     }
+
+    /// The GPU that the simulator stands for when the code names none.
+    pub(crate) fn default_processor(self) -> &'static str {
+        match self {
+            Self::Nvidia => "sm_70",
+            Self::Amd => "gfx90a",
+        }
+    }
 }
 
 /// What to compile for.
@@ -56,29 +64,22 @@ pub struct Compilation<'a> {
     pub providers: Vec<&'a Bytes>,
     /// What to compile for.
     pub target: Target,
-    /// Integer globals to turn into constants, with their values.
-    pub specialised: Vec<(String, u64)>,
 }
 
 impl<'a> Compilation<'a> {
-    /// `image` with `providers`, and nothing specialised.
+    /// `image` with `providers`.
     pub fn new(
         image: &'a [u8],
         providers: impl IntoIterator<Item = &'a [u8]>,
         target: Target,
     ) -> Self {
-        Self {
-            image,
-            providers: providers.into_iter().map(Bytes::new).collect(),
-            target,
-            specialised: Vec::new(),
-        }
+        Self { image, providers: providers.into_iter().map(Bytes::new).collect(), target }
     }
 }
 
 /// A question for the compiler.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Job<'a> {
+pub(crate) enum Job<'a> {
     /// The [`Symbols`] of this bitcode.
     Symbols(#[serde(borrow)] &'a Bytes),
     /// A [`Compiled`] image, given the vendor's math library or why there is none.
@@ -91,12 +92,12 @@ pub enum Job<'a> {
 
 /// What the compiler reads from its standard input.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Request<'a> {
+pub(crate) struct Request<'a> {
     /// The LLVM to use.
-    pub llvm: Llvm,
+    pub(crate) llvm: Llvm,
     /// What to do with it.
     #[serde(borrow)]
-    pub job: Job<'a>,
+    pub(crate) job: Job<'a>,
 }
 
 /// What some bitcode is for, and what it defines and imports.

@@ -6,6 +6,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use offramp_plugin::environment;
+
 use crate::{Compilation, Target};
 
 /// Names the folder to keep compilations in.
@@ -38,11 +40,11 @@ pub fn bitcode_of(root: &Path, code: &[u8]) -> Vec<Vec<u8>> {
 }
 
 pub(crate) fn store_if_asked(compilation: &Compilation<'_>, code: &[u8]) {
-    let root = offramp_plugin::environment::path(VARIABLE);
+    let root = environment::path(VARIABLE);
     let (Some(root), Target::Gpu(_)) = (root, &compilation.target) else { return };
     let providers = compilation.providers.iter().map(|provider| &provider[..]);
     let bitcode: Vec<&[u8]> = [compilation.image].into_iter().chain(providers).collect();
     if let Err(why) = store(&root, code, &bitcode) {
-        eprintln!("offramp: warning: {VARIABLE}={} cannot be written: {why}", root.display());
+        environment::warn(format_args!("{VARIABLE}={} cannot be written: {why}", root.display()));
     }
 }

@@ -20,6 +20,6 @@ pub mod toolkits;
 pub use client::Jit;
 pub use compiler::serve;
 pub use job::{
-    CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Job, Kernel,
-    Request, Symbols, Target, Vendor,
+    CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Kernel,
+    Symbols, Target, Vendor,
 };

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use crate::{Jit, Job};
+use crate::Jit;
+use crate::job::Job;
 
 /// A parameter or variable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

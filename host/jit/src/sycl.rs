@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::builtins::Library;
+use crate::job::Job;
 use crate::toolkits::{vendor_of, warp_size_of};
-use crate::{Jit, Job, Vendor};
+use crate::{Jit, Vendor};
 
 /// The most work items in a group.
-pub const MAX_GROUP: u32 = 1024;
+pub(crate) const MAX_GROUP: u32 = 1024;
 
 /// What a kernel is lowered for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,7 +22,7 @@ pub enum Destination {
 
 impl Destination {
     /// This machine's processor. The level is in the cache's key, so machines can share a home.
-    pub fn host() -> Self {
+    fn host() -> Self {
         macro_rules! has {
             ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
         }
@@ -43,8 +44,8 @@ impl Destination {
             // LLVM's plugins launch nothing but OpenMP regions.
             _ if plugin == "legacy" => return None,
             "x86_64" => return Some(Self::host()),
-            "bitcode" if chosen() == "amd" => "gfx90a",
-            "bitcode" => "sm_70",
+            "bitcode" if chosen() == "amd" => Vendor::Amd.default_processor(),
+            "bitcode" => Vendor::Nvidia.default_processor(),
             gpu => gpu,
         };
         // A GPU's features matter only to the compilation that follows.
@@ -52,7 +53,7 @@ impl Destination {
     }
 
     /// The processor's name.
-    pub fn processor(&self) -> &str {
+    pub(crate) fn processor(&self) -> &str {
         let (Self::Cpu(name) | Self::Gpu(_, name)) = self;
         name
     }
@@ -106,7 +107,7 @@ impl Destination {
 }
 
 /// What the name of every builtin starts with.
-pub const BUILTIN_PREFIX: &str = "__acpp_sscp_";
+pub(crate) const BUILTIN_PREFIX: &str = "__acpp_sscp_";
 
 /// Tells the builtins that Offramp supplies, which are the same on every device.
 pub fn builtin_test() -> impl Fn(&str) -> bool {

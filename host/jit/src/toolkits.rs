@@ -14,16 +14,16 @@ const OLDEST_LLVM: u32 = 22;
 
 /// An installed LLVM.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Llvm {
+pub(crate) struct Llvm {
     /// Its shared library.
-    pub library: PathBuf,
+    pub(crate) library: PathBuf,
     /// Its linker, since its C interface has none.
-    pub linker: PathBuf,
+    pub(crate) linker: PathBuf,
 }
 
 impl Llvm {
     /// The one under `OFFRAMP_LLVM`, or else Debian's oldest that is new enough.
-    pub fn find() -> Result<Self, String> {
+    pub(crate) fn find() -> Result<Self, String> {
         if let Some(prefix) = environment::path("OFFRAMP_LLVM") {
             let lacks =
                 || format!("OFFRAMP_LLVM={} lacks lib/libLLVM.so or bin/ld.lld", prefix.display());
@@ -117,6 +117,11 @@ pub fn rocm(bundled: &Path) -> Result<PathBuf, String> {
     folders.find(|folder| folder.join("ocml.bc").is_file()).ok_or_else(|| {
         "no ROCm has amdgcn/bitcode/ocml.bc; install its device libraries and set ROCM_PATH".into()
     })
+}
+
+/// Whether a function is from NVIDIA's libdevice or AMD's device libraries.
+pub fn is_vendor_math(name: &str) -> bool {
+    ["__nv_", "__ocml_", "__ockl_"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The bitcode files of the vendor's math library for `arch`, in the order to link them.

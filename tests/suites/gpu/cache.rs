@@ -42,8 +42,6 @@ fn the_key_has_all_that_the_code_depends_on() -> Result<()> {
     let (five, six) = (built("provider.c", "-DFACTOR=5")?, built("provider.c", "-DFACTOR=6")?);
     let importer = built("importer.c", "-Wall")?;
     let plain = Compilation::new(&one, [], gpu("sm_80"));
-    let with_factor =
-        |value: u64| Compilation { specialised: vec![("factor".into(), value)], ..plain.clone() };
     let variants = [
         plain.clone(),
         Compilation::new(&two, [], gpu("sm_80")),
@@ -51,8 +49,6 @@ fn the_key_has_all_that_the_code_depends_on() -> Result<()> {
         Compilation::new(&one, [], Target::Simulator),
         Compilation::new(&importer, [&five[..]], gpu("sm_80")),
         Compilation::new(&importer, [&six[..]], gpu("sm_80")),
-        with_factor(11),
-        with_factor(13),
     ];
     let compile_all = |variants: &[Compilation<'_>]| -> Result<Vec<Compiled>> {
         let jit = compiler.jit(Some(cache_in(folder.path())))?;

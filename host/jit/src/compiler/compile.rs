@@ -3,14 +3,12 @@
 use std::ffi::CStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use crate::toolkits::{ptx_feature, vendor_of, warp_size_of};
+use super::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm};
+use super::link::{self, link_shared};
+use super::{Result, simulate};
+use crate::toolkits::{is_vendor_math, ptx_feature, vendor_of, warp_size_of};
 use crate::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target, Vendor};
-
-use super::api::llvm;
-use super::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
-use super::{Result, link, math, simulate};
 
 fn vendor(module: Module) -> Result<Vendor> {
     match module.triple() {
@@ -40,11 +38,8 @@ pub fn imports(module: Module) -> Vec<Value> {
 
 pub fn symbols(image: &[u8]) -> Result<Symbols> {
     let module = Module::parse(image)?;
-    let defined = module
-        .symbols()
-        .into_iter()
-        .filter(|symbol| !symbol.is_declaration() && !symbol.is_local());
-    let imported = imports(module).into_iter().filter(|symbol| !math::is_vendors(&symbol.name()));
+    let defined = module.symbols().into_iter().filter(|symbol| symbol.is_offered());
+    let imported = imports(module).into_iter().filter(|symbol| !is_vendor_math(&symbol.name()));
     Ok(Symbols {
         vendor: vendor(module)?,
         built_for: processor(module),
@@ -61,32 +56,24 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     let module = Module::parse(job.image)?;
     let vendor = vendor(module)?;
     let built_for: Option<String> = processor(module);
-    let machine = gpu_machine(module, vendor, built_for.as_deref(), &job.target)?;
+    let arch: &str = match &job.target {
+        Target::Gpu(arch) => arch,
+        // The simulator runs the code as it would be optimised for the GPU that it was built for.
+        Target::Simulator => {
+            ir::set_options(&[
+                c"-amdgpu-enable-lower-module-lds=false",
+                c"-expand-variadics-override=lowering",
+            ]);
+            built_for.as_deref().unwrap_or(vendor.default_processor())
+        }
+    };
+    let machine = gpu_machine(module, vendor, built_for.as_deref(), arch)?;
     // clang 19 gives AMD's kernels NVIDIA's annotation too, which LLVM's reader takes at its word.
-    kernels(module).into_iter().for_each(|kernel| make_kernel(kernel, vendor));
+    kernels(module).into_iter().for_each(|kernel| kernel.make_kernel(vendor));
     add_list_kernel(module, vendor, "llvm.global_ctors", CONSTRUCTOR);
     add_list_kernel(module, vendor, "llvm.global_dtors", DESTRUCTOR);
     let exports = link::export_own(module);
-    job.specialised.iter().try_for_each(|(name, value)| specialise(module, name, *value))?;
-
-    let mut homes = link::Homes::new();
-    for (index, provider) in job.providers.iter().enumerate() {
-        let provider = Module::parse(provider)?;
-        if self::vendor(provider)? != vendor {
-            return Err(
-                "it imports from a library that is built for the other vendor's GPUs".into()
-            );
-        }
-        if let Some((own, other)) = built_for.as_deref().zip(processor(provider))
-            && warp_size_of(own) != warp_size_of(&other)
-        {
-            return Err(format!(
-                "it imports from a library that is built for {other}, which has another warp size"
-            )
-            .into());
-        }
-        link::link_provider(module, provider, index, &mut homes)?;
-    }
+    let homes = link_providers(module, job, built_for.as_deref())?;
     if job.target != Target::Simulator {
         link_math(module, math)?;
     }
@@ -114,7 +101,7 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
         parameter_sizes: kernel.passed_types().into_iter().map(|of| module.size_of(of)).collect(),
     };
     let kernels: Vec<Kernel> = kernels(module).into_iter().map(describe).collect();
-    let warp_size = warp_size_of(built_for.as_deref().unwrap_or(default_processor(vendor)));
+    let warp_size: u32 = warp_size_of(arch);
     let code = match (&job.target, vendor) {
         (Target::Simulator, _) => {
             link_shared(linker, &simulate::emit(module, &machine, warp_size)?, &[])?
@@ -127,6 +114,32 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     Ok(Compiled { code, warp_size, kernels, imports: imported_variables })
 }
 
+fn link_providers(
+    module: Module,
+    job: &Compilation<'_>,
+    built_for: Option<&str>,
+) -> Result<link::Homes> {
+    let mut homes = link::Homes::new();
+    for (index, provider) in job.providers.iter().enumerate() {
+        let provider = Module::parse(provider)?;
+        if vendor(provider)? != vendor(module)? {
+            return Err(
+                "it imports from a library that is built for the other vendor's GPUs".into()
+            );
+        }
+        if let Some((own, other)) = built_for.zip(processor(provider))
+            && warp_size_of(own) != warp_size_of(&other)
+        {
+            return Err(format!(
+                "it imports from a library that is built for {other}, which has another warp size"
+            )
+            .into());
+        }
+        link::link_provider(module, provider, index, &mut homes)?;
+    }
+    Ok(homes)
+}
+
 fn kernels(module: Module) -> Vec<Value> {
     module
         .functions()
@@ -135,32 +148,12 @@ fn kernels(module: Module) -> Vec<Value> {
         .collect()
 }
 
-fn make_kernel(function: Value, vendor: Vendor) {
-    let convention = if vendor == Vendor::Nvidia { ir::PTX_KERNEL } else { ir::AMDGPU_KERNEL };
-    llvm!(SetFunctionCallConv(function.0, convention));
-}
-
-fn default_processor(vendor: Vendor) -> &'static str {
-    if vendor == Vendor::Nvidia { "sm_70" } else { "gfx90a" }
-}
-
-/// The simulator runs the code as it would be optimised for the GPU that it was built for.
 fn gpu_machine(
     module: Module,
     vendor: Vendor,
     built_for: Option<&str>,
-    target: &Target,
+    arch: &str,
 ) -> Result<Machine> {
-    let arch = match target {
-        Target::Gpu(arch) => arch,
-        Target::Simulator => {
-            ir::set_options(&[
-                c"-amdgpu-enable-lower-module-lds=false",
-                c"-expand-variadics-override=lowering",
-            ]);
-            built_for.unwrap_or(default_processor(vendor))
-        }
-    };
     if vendor_of(arch) != Some(vendor) {
         return Err(format!(
             "the bitcode is for {}, so it cannot be compiled for {arch}",
@@ -207,27 +200,16 @@ fn add_list_kernel(module: Module, vendor: Vendor, list: &str, name: &CStr) {
     }
     list.delete();
     let (kernel, builder) = module.define(&name.to_string_lossy(), Type::procedure(&[]));
-    make_kernel(kernel, vendor);
+    kernel.make_kernel(vendor);
     for (_, function) in calls {
         builder.call(function, &[]);
     }
     builder.finish();
 }
 
-fn specialise(module: Module, name: &str, value: u64) -> Result<()> {
-    let variable = module.variable(name).filter(|variable| variable.content_type().is_integer());
-    let variable = variable
-        .ok_or_else(|| format!("`{name}` cannot be specialised: it is not an integer global"))?;
-    let value = variable.content_type().constant(value);
-    llvm!(SetInitializer(variable.0, value.0));
-    llvm!(SetGlobalConstant(variable.0, 1));
-    llvm!(SetExternallyInitialized(variable.0, 0));
-    Ok(())
-}
-
 fn link_math(module: Module, library: &MathLibrary) -> Result<()> {
     let Some(wanted) =
-        imports(module).into_iter().map(Value::name).find(|name| math::is_vendors(name))
+        imports(module).into_iter().map(Value::name).find(|name| is_vendor_math(name))
     else {
         return Ok(());
     };
@@ -243,7 +225,7 @@ fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
     let has_driver = matches!(target, Target::Gpu(arch) if vendor_of(arch) == Some(Vendor::Nvidia));
     let is_supplied = |name: &str| {
         has_driver && OF_THE_DRIVER.contains(&name)
-            || *target == Target::Simulator && math::is_vendors(name)
+            || *target == Target::Simulator && is_vendor_math(name)
     };
     let required =
         imports(module).into_iter().filter(|symbol| symbol.linkage() != linkage::EXTERNAL_WEAK);
@@ -254,26 +236,4 @@ fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
     }
     Err(format!("device code uses `{}`, which nothing defines for a GPU", missing.join("`, `"))
         .into())
-}
-
-pub fn link_shared(linker: &Path, object: &[u8], options: &[&str]) -> Result<Vec<u8>> {
-    // Standard input and output spare the need for a folder to write in.
-    let mut input =
-        fs::File::from(rustix::fs::memfd_create("object", rustix::fs::MemfdFlags::CLOEXEC)?);
-    std::io::Write::write_all(&mut input, object)?;
-    let mut command = Command::new(linker);
-    let output = command
-        .args(["-shared", "--threads=1", "/dev/stdin", "-o", "-"])
-        .args(options)
-        .stdin(input)
-        .output()?;
-    if !output.status.success() {
-        return Err(format!(
-            "ld.lld failed ({}): {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr)
-        )
-        .into());
-    }
-    Ok(output.stdout)
 }

@@ -6,14 +6,13 @@ use crate::outline::{Measured, Outline};
 
 pub fn outline(image: &[u8]) -> Result<Outline> {
     let module = Module::parse(image)?;
-    let is_shared = |symbol: &Value| !symbol.is_declaration() && !symbol.is_local();
     let sized = |name: String, of: Type| Measured {
         name,
         size: if of.is_sized() { module.size_of(of) } else { 0 },
     };
     // A region for the CPU is an ordinary function.
     let (kernels, functions): (Vec<Value>, Vec<Value>) = (module.functions().into_iter())
-        .filter(is_shared)
+        .filter(|it| it.is_offered())
         .partition(|it| it.is_kernel() || it.name().starts_with("__omp_offloading_"));
     let kernel = |kernel: Value| {
         let parameters = kernel.passed_types().into_iter().map(|of| sized(of.text(), of));
@@ -23,7 +22,7 @@ pub fn outline(image: &[u8]) -> Result<Outline> {
     let mut producers: Vec<String> = identities.filter_map(Value::string).collect();
     producers.sort();
     producers.dedup();
-    let variables = module.variables().into_iter().filter(is_shared);
+    let variables = module.variables().into_iter().filter(|it| it.is_offered());
     Ok(Outline {
         triple: module.triple(),
         processor: compile::processor(module).unwrap_or_default(),

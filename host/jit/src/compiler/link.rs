@@ -1,19 +1,20 @@
-//! Joining an image with its providers.
+//! Joining an image with its providers, and making a shared object of the result.
 //!
 //! A provider's functions are copied in. Its variables are not: each has one copy, in the provider's
 //! own loaded image, and is reached through a table that the host fills. So the code does not depend
 //! on any address, and can be cached.
 
 use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 use std::ptr::null_mut;
 
-use crate::{IMPORT_TABLE, ImportedVariable};
-
 use super::Result;
-use super::api::llvm;
 use super::ir::{
-    Builder, GLOBAL_MEMORY, Module, SHARED_MEMORY, Type, Value, kind, linkage, opcode,
+    Builder, GLOBAL_MEMORY, Module, SHARED_MEMORY, Type, Value, kind, linkage, llvm, opcode,
 };
+use crate::{IMPORT_TABLE, ImportedVariable};
 
 /// The variables of which there must be one copy, each with the name that it is exported by.
 fn single_copies(module: Module) -> Vec<(Value, String)> {
@@ -48,7 +49,7 @@ pub fn export_own(module: Module) -> HashSet<String> {
 /// Lets the optimiser drop or change all but `exports`.
 pub fn internalize(module: Module, exports: &HashSet<String>) {
     for symbol in module.symbols() {
-        if !symbol.is_declaration() && !symbol.is_local() && !exports.contains(&symbol.name()) {
+        if symbol.is_offered() && !exports.contains(&symbol.name()) {
             symbol.set_linkage(linkage::INTERNAL);
         }
     }
@@ -57,10 +58,7 @@ pub fn internalize(module: Module, exports: &HashSet<String>) {
 /// Links `library` in, except what `module` defines already.
 pub fn link_weakly(module: Module, library: Module) -> Result<()> {
     for symbol in library.symbols() {
-        if !symbol.is_declaration()
-            && !symbol.is_local()
-            && symbol.linkage() != linkage::AVAILABLE_EXTERNALLY
-        {
+        if symbol.is_offered() && symbol.linkage() != linkage::AVAILABLE_EXTERNALLY {
             symbol.set_linkage(linkage::WEAK);
         }
     }
@@ -77,8 +75,7 @@ pub fn link_provider(
     homes: &mut Homes,
 ) -> Result<()> {
     // The provider's own image runs its constructors.
-    let lists = ["llvm.global_ctors", "llvm.global_dtors", "llvm.used", "llvm.compiler.used"];
-    lists.into_iter().filter_map(|name| provider.variable(name)).for_each(Value::delete);
+    provider.drop_lists();
     for (variable, symbol) in single_copies(provider) {
         let is_mergeable = variable.linkage() != linkage::EXTERNAL && !variable.is_local();
         if is_mergeable && module.variable(&symbol).is_some_and(|own| !own.is_declaration()) {
@@ -156,4 +153,27 @@ fn compute_at_run_time(constant: Value, compute: &dyn Fn(Builder) -> Value) -> b
             _ => false,
         }
     })
+}
+
+/// Makes a shared object of an object file.
+pub fn link_shared(linker: &Path, object: &[u8], options: &[&str]) -> Result<Vec<u8>> {
+    // Standard input and output spare the need for a folder to write in.
+    let mut input =
+        fs::File::from(rustix::fs::memfd_create("object", rustix::fs::MemfdFlags::CLOEXEC)?);
+    std::io::Write::write_all(&mut input, object)?;
+    let mut command = Command::new(linker);
+    let output = command
+        .args(["-shared", "--threads=1", "/dev/stdin", "-o", "-"])
+        .args(options)
+        .stdin(input)
+        .output()?;
+    if !output.status.success() {
+        return Err(format!(
+            "ld.lld failed ({}): {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        )
+        .into());
+    }
+    Ok(output.stdout)
 }

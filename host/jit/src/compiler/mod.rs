@@ -2,20 +2,16 @@
 //!
 //! The process is short-lived and has one thread, so it frees nothing of LLVM's.
 
-mod api;
 mod compile;
 mod describe;
-mod edit;
-mod intrinsics;
 mod ir;
 mod link;
-mod math;
 mod simulate;
 mod sycl;
 
 use std::io::{self, Read, Write};
 
-use crate::{Job, Request};
+use crate::job::{Job, Request};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -24,7 +20,7 @@ fn answer() -> Result<()> {
     io::stdin().read_to_end(&mut input)?;
     let Request { llvm, job } =
         postcard::from_bytes(&input).map_err(|why| format!("the request cannot be read: {why}"))?;
-    api::load(&llvm.library)?;
+    ir::api::load(&llvm.library)?;
     let answer = match job {
         Job::Symbols(image) => postcard::to_stdvec(&compile::symbols(image)?),
         Job::Compile(compilation, math) => {

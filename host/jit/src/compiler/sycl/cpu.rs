@@ -4,14 +4,15 @@ use std::path::Path;
 
 use offramp_device_protocol::native::ENTRY_PREFIX;
 
-use super::{HOST_TRIPLE, supply};
+use super::supply;
 use crate::compiler::Result;
-use crate::compiler::api::llvm;
-use crate::compiler::compile::link_shared;
-use crate::compiler::ir::{Builder, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage};
+use crate::compiler::ir::{
+    Builder, HOST_TRIPLE, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm,
+};
+use crate::compiler::link::link_shared;
 use crate::sycl::Destination;
 
-/// These three are in `device-rt/sycl/cpu.ll`.
+/// These three are in `device-rt/sycl/src/cpu.ll`.
 const ENTRY: &str = "offramp.entry";
 const KERNEL: &str = "offramp.kernel";
 const ITEM: &str = "offramp.item";

@@ -3,9 +3,8 @@
 use super::supply::{self, calls_of};
 use crate::Vendor;
 use crate::compiler::Result;
-use crate::compiler::api::llvm;
 use crate::compiler::ir::{
-    self, Builder, GLOBAL_MEMORY, Machine, Module, Type, Value, c, linkage, opcode,
+    Builder, GLOBAL_MEMORY, Machine, Module, Type, Value, linkage, llvm, opcode,
 };
 use crate::sycl::{BUILTIN_PREFIX, Destination};
 use crate::toolkits::ptx_feature;
@@ -23,10 +22,7 @@ pub fn finish(
     destination: &Destination,
 ) -> Result<Vec<u8>> {
     let processor: &str = destination.processor();
-    let (features, convention) = match vendor {
-        Vendor::Nvidia => (ptx_feature(processor), ir::PTX_KERNEL),
-        Vendor::Amd => ("", ir::AMDGPU_KERNEL),
-    };
+    let features: &str = if vendor == Vendor::Nvidia { ptx_feature(processor) } else { "" };
     let machine = Machine::new(vendor.triple(), processor, features, 2)?;
     module.retarget(&machine);
     move_variables(module);
@@ -37,15 +33,12 @@ pub fn finish(
     let unresolved = supply::builtins(module, destination, &[])?;
     kernel.remove_attribute("alwaysinline");
     kernel.export();
-    llvm!(SetFunctionCallConv(kernel.0, convention));
-    let set = |function: Value, name: &str, value: &str| {
-        llvm!(AddTargetDependentFunctionAttr(function.0, c(name).as_ptr(), c(value).as_ptr()));
-    };
-    set(kernel, "uniform-work-group-size", "true");
+    kernel.make_kernel(vendor);
+    kernel.add_setting("uniform-work-group-size", "true");
     for function in module.functions().into_iter().filter(|it| !it.is_declaration()) {
         function.remove_attribute("uwtable");
-        set(function, "frame-pointer", "none");
-        set(function, "target-cpu", processor);
+        function.add_setting("frame-pointer", "none");
+        function.add_setting("target-cpu", processor);
     }
     machine.run("always-inline,globaldce,lto-pre-link<O2>", module)?;
     unresolved.refuse(module)?;

@@ -11,11 +11,9 @@ mod supply;
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::ir::{GLOBAL_MEMORY, Machine, Module, Type, Value, opcode};
+use super::ir::{GLOBAL_MEMORY, HOST_TRIPLE, Machine, Module, Type, Value, opcode};
 use super::{Result, link};
 use crate::sycl::{Destination, Lowered, Lowering, Parameter};
-
-const HOST_TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
 /// Exceptions cannot be thrown in a kernel, so their paths go first.
 const FLATTEN: &str = "function(lower-invoke,simplifycfg),globaldce,always-inline,globaldce,\

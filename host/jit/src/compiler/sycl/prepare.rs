@@ -2,24 +2,15 @@
 
 use std::ptr::null_mut;
 
-use crate::compiler::api::llvm;
-use crate::compiler::ir::{Module, Type, Value, linkage};
+use crate::compiler::ir::{Module, Type, linkage, llvm};
 use crate::compiler::{Result, link};
 use crate::sycl::Lowering;
-
-const LISTS: [&str; 5] = [
-    "llvm.global_ctors",
-    "llvm.global_dtors",
-    "llvm.used",
-    "llvm.compiler.used",
-    "llvm.global.annotations",
-];
 
 pub fn joined(job: &Lowering<'_>) -> Result<Module> {
     let module: Module = read(job.image)?;
     // Unrelated objects repeat names, and a provider's must not displace the image's own.
     for function in module.functions() {
-        if !function.is_declaration() && !function.is_local() {
+        if function.is_offered() {
             function.set_linkage(linkage::EXTERNAL);
         }
     }
@@ -40,7 +31,7 @@ fn read(bitcode: &[u8]) -> Result<Module> {
     }
     llvm!(StripModuleDebugInfo(module.0));
     llvm!(SetModuleInlineAsm2(module.0, c"".as_ptr(), 0));
-    LISTS.into_iter().filter_map(|name| module.variable(name)).for_each(Value::delete);
+    module.drop_lists();
     Ok(module)
 }
 

@@ -3,8 +3,7 @@
 use super::prepare;
 use crate::builtins::Library;
 use crate::compiler::Result;
-use crate::compiler::api::llvm;
-use crate::compiler::ir::{Module, SHARED_MEMORY, Type, Value, kind, linkage, opcode};
+use crate::compiler::ir::{Module, SHARED_MEMORY, Type, Value, kind, linkage, llvm, opcode};
 use crate::sycl::{BUILTIN_PREFIX, Destination, Lowering};
 
 /// Ends the name of a builtin's second definition, which has the signature of C's function.

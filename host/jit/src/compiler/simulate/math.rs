@@ -1,9 +1,4 @@
-//! The vendors' math functions, and what stands for them in the simulator.
-
-/// Whether a function is from NVIDIA's libdevice or AMD's device libraries.
-pub fn is_vendors(name: &str) -> bool {
-    ["__nv_", "__ocml_", "__ockl_"].iter().any(|prefix| name.starts_with(prefix))
-}
+//! What stands for the vendors' math functions in the simulator.
 
 /// The functions that C's library has for both `double` and, with an `f`, `float`.
 const IN_LIBM: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 \

@@ -3,19 +3,22 @@
 //! Address spaces stay as they are, since x86-64 treats them all as one. A block runs wholly on one
 //! thread of the host, so its shared memory becomes that thread's own.
 
-use crate::simulated::{DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
+mod intrinsics;
+mod math;
 
-use super::api::llvm;
-use super::intrinsics::{self, POLL, PREFIX, SITE, UNSUPPORTED};
+use self::intrinsics::{POLL, PREFIX, SITE, UNSUPPORTED};
+use super::Result;
 use super::ir::{
-    Builder, Machine, Module, Output, SHARED_MEMORY, Type, Value, kind, linkage, opcode,
+    Builder, HOST_TRIPLE, Machine, Module, Output, SHARED_MEMORY, Type, Value, kind, linkage, llvm,
+    opcode,
 };
-use super::{Result, math};
+use crate::simulated::{DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
+use crate::toolkits::is_vendor_math;
 
 pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
     // A variadic call must pass its arguments as the GPU would, since the callee reads them so.
     gpu.run("expand-variadics", module)?;
-    let host = Machine::new("x86_64-unknown-linux-gnu", "x86-64-v2", "", 1)?;
+    let host = Machine::new(HOST_TRIPLE, "x86-64-v2", "", 1)?;
     module.retarget(&host);
     share_memory_per_thread(module);
     let own: Vec<Value> =
@@ -25,11 +28,7 @@ pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
     for &function in &own {
         function.forget_processor();
         // A large frame must hit its stack's guard page, and not another thread's stack.
-        llvm!(AddTargetDependentFunctionAttr(
-            function.0,
-            c"probe-stack".as_ptr(),
-            c"inline-asm".as_ptr()
-        ));
+        function.add_setting("probe-stack", "inline-asm");
         // The code generator's own calls, such as of `memcpy`, must reach the host's library.
         if function.is_local() {
             function.rename(&format!("device.{}", function.name()));
@@ -141,7 +140,7 @@ fn replace_declaration(module: Module, function: Value) -> Result<()> {
             Some(declared) => function.replace_with(declared),
             None => function.rename(&host_name),
         }
-    } else if is_gpu_intrinsic(&name) || math::is_vendors(&name) {
+    } else if is_gpu_intrinsic(&name) || is_vendor_math(&name) {
         let report =
             module.function(UNSUPPORTED).ok_or("the simulator's intrinsics are missing")?;
         let (stand_in, builder) =
