@@ -48,6 +48,11 @@ pub(crate) fn parse_elf(bytes: &[u8]) -> Result<Elf<'_>, String> {
     }
 }
 
+/// The start of what a file says, unless it says nothing.
+fn stated(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| format!("{text:.255}"))
+}
+
 impl File {
     /// The images in the file at `path`.
     pub fn open(path: &Path) -> Self {
@@ -61,7 +66,7 @@ impl File {
     /// The images in an executable, library, object file, archive, container, HCF object or bare
     /// image. What is in each is left to [`list_contents`](crate::list_contents).
     pub fn read(bytes: &[u8]) -> Self {
-        let room: usize = bytes.len().saturating_mul(MAX_EXPANSION);
+        let room = Some(bytes.len().saturating_mul(MAX_EXPANSION));
         let mut search =
             Search { file: Self::default(), member: None, room, objects: HashSet::new() };
         if bytes.starts_with(b"!<thin>\n") {
@@ -83,8 +88,8 @@ struct Search<'a> {
     file: File,
     /// The member of the archive that is being read.
     member: Option<String>,
-    /// The bytes that may still be copied.
-    room: usize,
+    /// The bytes that may still be copied, until they have run out.
+    room: Option<usize>,
     objects: HashSet<&'a [u8]>,
 }
 
@@ -96,11 +101,11 @@ impl<'a> Search<'a> {
 
     /// Whether there is room to read `len` more bytes. Running out is reported once.
     fn spend(&mut self, len: usize) -> bool {
-        let left: Option<usize> = self.room.checked_sub(len);
-        if left.is_none() && self.room > 0 {
+        let left: Option<usize> = self.room.and_then(|room| room.checked_sub(len));
+        if left.is_none() && self.room.is_some() {
             self.fail("its images overlap");
         }
-        self.room = left.unwrap_or(0);
+        self.room = left;
         left.is_some()
     }
 
@@ -226,7 +231,6 @@ impl<'a> Search<'a> {
     }
 
     fn members(&mut self, found: container::Container<'_>) {
-        let stated = |text: &str| (!text.is_empty()).then(|| format!("{text:.255}"));
         for container::Member { image, triple, arch, producer } in found.members {
             let model = if producer == "rust" { Model::Rust } else { Model::OpenMP };
             let (triple, arch) = (stated(triple), stated(arch).filter(|arch| arch != "generic"));
@@ -246,7 +250,6 @@ impl<'a> Search<'a> {
             Ok(unit) => unit,
             Err(why) => return self.fail(format!("{place}: {why}")),
         };
-        let stated = |text: &str| (!text.is_empty()).then(|| format!("{text:.255}"));
         for hcf::Image { name, format, variant, bytes, .. } in &unit.object.images {
             let image = Image {
                 model: Model::Sycl,

@@ -1,4 +1,6 @@
-//! The shared libraries that a file links, found as the loader would find them but not loaded.
+//! The shared libraries that a file links, found but not loaded.
+//!
+//! The search is the loader's, with the usual folders in place of its cache.
 
 use std::collections::HashSet;
 use std::env;

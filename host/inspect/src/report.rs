@@ -1,8 +1,10 @@
-//! What is known of a file. The names of the fields are those of `offramp inspect --json`.
+//! What is known of a file. The names of the fields are those of `offramp inspect --json`, which
+//! scripts rely on: a field may be added, but none renamed or removed.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use offramp_core::hcf::ParameterKind;
 use offramp_core::registry::Unit;
 use serde::{Serialize, Serializer};
 
@@ -103,33 +105,31 @@ pub struct Kernel {
     /// Its parameters, unless the image does not record them.
     pub parameters: Option<Vec<Parameter>>,
     /// The size of each argument in a SYCL kernel's source, if it is recorded.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub host_sizes: Vec<u32>,
+    pub argument_sizes: Vec<u32>,
     /// A SYCL kernel's compile flags, and its options as `name=value`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compile_options: Vec<String>,
     /// Why its entry is malformed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
 /// A kernel's parameter.
 #[derive(Debug, Default, Serialize)]
 pub struct Parameter {
-    /// `pointer`, `integer`, `floating-point` or `other-by-value`, unless only its size is recorded.
-    #[serde(rename = "type")]
-    pub kind: Option<&'static str>,
+    /// What sort of value it is, unless only its size is recorded.
+    #[serde(rename = "type", serialize_with = "by_name")]
+    pub kind: Option<ParameterKind>,
     /// Its size in bytes.
     pub size: usize,
     /// The argument in a SYCL kernel's source that it is part of.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub original_index: Option<u32>,
+    pub argument: Option<u32>,
     /// Where it lies in that argument.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u32>,
     /// Such as `specialized`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub annotations: Vec<String>,
+}
+
+fn by_name<S: Serializer>(kind: &Option<ParameterKind>, serializer: S) -> Result<S::Ok, S::Error> {
+    kind.map(ParameterKind::name).serialize(serializer)
 }
 
 /// A variable on the device.

@@ -1,6 +1,6 @@
 //! What depends on the machine: the contents of bitcode, who provides imports, and the devices.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use offramp_core::hcf::{self, ObjectId};
@@ -66,6 +66,7 @@ fn name_providers(files: &mut [File]) {
     let mut homes: HashMap<ObjectId, String> = HashMap::new();
     let mut definitions: HashMap<(String, String), String> = HashMap::new();
     for File { path, images, errors } in files.iter_mut() {
+        let mut said: HashSet<String> = errors.iter().cloned().collect();
         for image in images {
             let member = image.member.as_ref().map(|member| format!("({member})"));
             let home: String = format!("{}{}", path.display(), member.unwrap_or_default());
@@ -74,7 +75,7 @@ fn name_providers(files: &mut [File]) {
                     Ok(_) => drop(homes.entry(unit.object.id).or_insert(home)),
                     Err(conflict) => {
                         let why = format!("an earlier HCF object has the id {} too", conflict.0);
-                        errors.extend((!errors.contains(&why)).then_some(why));
+                        errors.extend(said.insert(why.clone()).then_some(why));
                     }
                 }
                 continue;

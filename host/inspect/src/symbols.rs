@@ -94,9 +94,9 @@ impl Image {
             images.find(|it| Some(&it.name) == self.name.as_ref()).ok_or("it has no entry")?;
         for kernel in unit.object.kernels_of(own) {
             let parameter = |parameter: &hcf::Parameter| Parameter {
-                kind: Some(parameter.kind.name()),
+                kind: Some(parameter.kind),
                 size: parameter.size as usize,
-                original_index: Some(parameter.original_index),
+                argument: Some(parameter.original_index),
                 offset: Some(parameter.offset),
                 annotations: parameter.annotations.clone(),
             };
@@ -104,7 +104,7 @@ impl Image {
             self.kernels.push(Kernel {
                 names: Symbol::of_kernel(&kernel.name, Model::Sycl),
                 parameters: Some(kernel.parameters.iter().map(parameter).collect()),
-                host_sizes: kernel.host_sizes.clone(),
+                argument_sizes: kernel.host_sizes.clone(),
                 compile_options: kernel.flags.iter().cloned().chain(options).collect(),
                 ..Kernel::default()
             });
@@ -148,7 +148,7 @@ impl Image {
                     integer if integer.starts_with('i') => ParameterKind::Integer,
                     _ => ParameterKind::Other,
                 };
-                Parameter { kind: Some(kind.name()), size, ..Parameter::default() }
+                Parameter { kind: Some(kind), size, ..Parameter::default() }
             };
             self.add_kernel(&symbol, Some(parameters.into_iter().map(parameter).collect()));
         }

@@ -69,9 +69,9 @@ fn describe(number: usize, image: &Image, lines: &mut Vec<String>) {
 
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.kind.iter().try_for_each(|kind| write!(f, "{kind}, "))?;
+        self.kind.iter().try_for_each(|kind| write!(f, "{}, ", kind.name()))?;
         write!(f, "{} byte{}", self.size, if self.size == 1 { "" } else { "s" })?;
-        if let Some((offset, argument)) = self.offset.zip(self.original_index) {
+        if let Some((offset, argument)) = self.offset.zip(self.argument) {
             write!(f, ", at {offset} in argument {argument}")?;
         }
         self.annotations.iter().try_for_each(|annotation| write!(f, ", {annotation}"))

@@ -46,7 +46,7 @@ fn an_object_shows_its_kernels_and_who_provides_its_imports() -> Result<()> {
     assert_eq!(image["devices"][0], json!({"number": 0, "plugin": "cpu"}));
     assert_eq!(
         named(&image["kernels"], "scale")["parameters"][2],
-        json!({"type": "floating-point", "size": 4, "original_index": 0, "offset": 16, "annotations": ["specialized"]})
+        json!({"type": "floating-point", "size": 4, "argument": 0, "offset": 16, "annotations": ["specialized"]})
     );
     assert_eq!(named(&image["kernels"], "single_task<main::{lambda()#1}>")["symbol"], symbol);
     assert_eq!(named(&image["kernels"], "broken")["error"], "parameter 0: no integer has 0 bytes");
@@ -59,6 +59,45 @@ fn an_object_shows_its_kernels_and_who_provides_its_imports() -> Result<()> {
     let text = succeeded(scratch.command(Place::Sim("amd"), "inspect program")?.finish()?)?.stdout;
     for part in ["kernel 0   add\n", "3: integer, 8 bytes, at 24", "0 (sim)", "/libtwist.so\n"] {
         assert!(text.contains(part), "`{part}` is not in:\n{text}");
+    }
+    Ok(())
+}
+
+/// Scripts rely on these, so a release may only add to them.
+#[test]
+fn the_json_has_the_fields_that_the_manual_lists() -> Result<()> {
+    let scratch = Scratch::new()?;
+    fs::copy(Program::new(source("region.c")).build()?, scratch.path("program"))?;
+    scratch.put("bend.hcf", bend_object()?.write()?)?;
+    let mut command = scratch.command(Place::Cpu, "inspect --json main.hcf bend.hcf program")?;
+    let report: Value = serde_json::from_str(&succeeded(command.finish()?)?.stdout)?;
+    let manual = fs::read_to_string(shell::root().join("docs/sycl.md"))?;
+    let [sycl, library, openmp] = [0, 1, 2].map(|file| &report["files"][file]["images"][0]);
+    let of_image = "arch devices exports extracted format globals imports kernels member model name \
+                    object producers size triple variant warnings";
+    let of_kernel = "argument_sizes compile_options error name number parameters symbol";
+    for (what, record, fields) in [
+        ("file", &report["files"][0], "errors images path"),
+        ("image", sycl, of_image),
+        ("image", openmp, of_image),
+        ("kernel", &sycl["kernels"][0], of_kernel),
+        ("kernel", &openmp["kernels"][0], of_kernel),
+        (
+            "parameter",
+            &sycl["kernels"][0]["parameters"][0],
+            "annotations argument offset size type",
+        ),
+        ("global", &openmp["globals"][0], "name size symbol"),
+        ("export", &library["exports"][0], "name symbol"),
+        ("import", &sycl["imports"][0], "name provider symbol"),
+        ("device", &sycl["devices"][0], "number plugin"),
+    ] {
+        let mut found: Vec<&str> = record.as_object().unwrap().keys().map(|key| &**key).collect();
+        found.sort();
+        assert_eq!(found.join(" "), fields, "{what}");
+        let rows: String =
+            manual.lines().filter(|row| row.starts_with(&format!("| {what} |"))).collect();
+        assert!(found.iter().all(|field| rows.contains(&format!("`{field}`"))), "{what}: {rows}");
     }
     Ok(())
 }
@@ -92,7 +131,10 @@ fn openmp_is_found_in_programs_objects_archives_and_containers() -> Result<()> {
         assert_eq!(image["globals"], json!([{"name": "weights", "symbol": "weights", "size": 32}]));
         assert!(named(&image["imports"], "__kmpc_fork_teams")["provider"].is_string());
     }
-    assert_eq!(files[4][0]["kernels"][0]["parameters"][1], json!({"type": "integer", "size": 8}));
+    assert_eq!(
+        files[4][0]["kernels"][0]["parameters"][1],
+        json!({"type": "integer", "size": 8, "argument": null, "offset": null, "annotations": []})
+    );
     assert_eq!(
         (&files[5][0]["member"], &files[5][1]["member"]),
         (&json!("region.o"), &json!("sycl.o"))

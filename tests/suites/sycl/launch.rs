@@ -80,6 +80,8 @@ fn mistakes_are_named() -> Result<()> {
         ("main.hcf math null i64:1", "it is an integer"),
         ("main.hcf math null f32:1", "takes a float of 8 bytes as parameter 1, not 4 bytes"),
         ("main.hcf scale null null 1e50 0", "`1e50` is not a number that fits f32"),
+        ("main.hcf scale null null 1e999 0", "`1e999` is not a number that fits f32"),
+        ("main.hcf math null f64:-1e999", "`-1e999` is not a number that fits f64"),
         ("main.hcf scale null null 1 5000000000", "is not a number that fits u32"),
         ("main.hcf places in:cut.npy", "cut.npy: its shape needs 16 bytes, but it has 15"),
         ("main.hcf places in:head.npy", "its header is cut short"),

@@ -105,19 +105,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
         Some(unit) => device.sycl_kernel(unit.object.id.0, &kernel.names.symbol)?,
         None => module.kernel(&device, &kernel.names.symbol)?,
     };
-
-    // Only these two pass exactly what the image lists.
-    let table =
-        kernel.parameters.as_deref().filter(|_| matches!(image.model, Model::Sycl | Model::Other));
-    if let Some(count) = table.map(<[_]>::len).filter(|&count| count != request.arguments.len()) {
-        bail!("`{}` takes {count} arguments, not {}", kernel.names.name, request.arguments.len());
-    }
-    let parse = |(index, word): (usize, &String)| {
-        Value::parse(word, table.and_then(|table| table.get(index)))
-            .with_context(|| format!("argument {index} (`{word}`)"))
-    };
-    let mut values: Vec<Value> =
-        request.arguments.iter().enumerate().map(parse).collect::<Result<_>>()?;
+    let mut values: Vec<Value> = request.values(image, kernel)?;
     let upload = |value: &Value| match value {
         Value::Buffer(array, _) => device.upload(&array.data).map(Some),
         Value::Bits(..) => Ok(None),
@@ -149,6 +137,22 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
 }
 
 impl Request {
+    fn values(&self, image: &Image, kernel: &Kernel) -> Result<Vec<Value>> {
+        // Only these two models pass exactly what the image lists.
+        let table = kernel
+            .parameters
+            .as_deref()
+            .filter(|_| matches!(image.model, Model::Sycl | Model::Other));
+        if let Some(count) = table.map(<[_]>::len).filter(|&count| count != self.arguments.len()) {
+            bail!("`{}` takes {count} arguments, not {}", kernel.names.name, self.arguments.len());
+        }
+        let parse = |(index, word): (usize, &String)| {
+            Value::parse(word, table.and_then(|table| table.get(index)))
+                .with_context(|| format!("argument {index} (`{word}`)"))
+        };
+        self.arguments.iter().enumerate().map(parse).collect()
+    }
+
     fn grid(&self) -> Grid {
         let grid = match self.items {
             Some(items) => Grid::covering(items, self.threads.unwrap_or([USUAL_THREADS, 1, 1])),

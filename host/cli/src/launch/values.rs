@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use offramp_core::hcf::ParameterKind::{self, FloatingPoint, Integer, Other, Pointer};
 use offramp_inspect::Parameter;
 use offramp_npy::Array;
 use offramp_plugin::table::{VALUE_IS_FLOAT, VALUE_IS_SIGNED};
@@ -28,25 +29,23 @@ impl Value {
             (Some(("bytes", digits)), _) => Self::Bits(hexadecimal(digits)?, 0),
             (Some((name, text)), _) => number(name, text)?,
             _ if word == "null" => Self::Bits(0_usize.to_le_bytes().into(), 0),
-            (None, Some((Some("floating-point"), size))) => {
-                number(&format!("f{}", 8 * size), word)?
-            }
-            (None, Some((Some("integer"), size))) => {
+            (None, Some((Some(FloatingPoint), size))) => number(&format!("f{}", 8 * size), word)?,
+            (None, Some((Some(Integer), size))) => {
                 let sign: char = if word.starts_with('-') { 'i' } else { 'u' };
                 number(&format!("{sign}{}", 8 * size), word)?
             }
             _ => bail!("the image does not say that this is a number; write {FORMS}"),
         };
-        let kind: Option<&str> = parameter.and_then(|parameter| parameter.kind);
-        let (given, allowed): (&str, &[&str]) = match &value {
-            Self::Buffer(..) => ("a buffer", &["pointer"]),
-            _ if word == "null" => ("a pointer", &["pointer"]),
+        let kind: Option<ParameterKind> = parameter.and_then(|parameter| parameter.kind);
+        let (given, allowed): (&str, &[ParameterKind]) = match &value {
+            Self::Buffer(..) => ("a buffer", &[Pointer]),
+            _ if word == "null" => ("a pointer", &[Pointer]),
             _ if word.starts_with("bytes:") => return Ok(value),
-            Self::Bits(_, VALUE_IS_FLOAT) => ("a float", &["floating-point", "other-by-value"]),
-            Self::Bits(..) => ("an integer", &["integer", "other-by-value"]),
+            Self::Bits(_, VALUE_IS_FLOAT) => ("a float", &[FloatingPoint, Other]),
+            Self::Bits(..) => ("an integer", &[Integer, Other]),
         };
         match kind.filter(|kind| !allowed.contains(kind)) {
-            Some(kind) => bail!("it is {given}, but the parameter's type is {kind}"),
+            Some(kind) => bail!("it is {given}, but the parameter's type is {}", kind.name()),
             None => Ok(value),
         }
     }
@@ -81,8 +80,13 @@ fn number(name: &str, text: &str) -> Result<Value> {
     let bytes: Option<Vec<u8>> = parsed!(i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64);
     let bytes: Vec<u8> =
         bytes.with_context(|| format!("`{text}` is not a number that fits {name}"))?;
-    let is_overflow = name == "f32"
-        && text.parse::<f64>().is_ok_and(|it| it.is_finite() && (it as f32).is_infinite());
+    // A float that is too large parses as infinity, which has no digit when it is meant.
+    let is_infinite: bool = match name {
+        "f32" => text.parse().is_ok_and(f32::is_infinite),
+        "f64" => text.parse().is_ok_and(f64::is_infinite),
+        _ => false,
+    };
+    let is_overflow: bool = is_infinite && text.contains(|c: char| c.is_ascii_digit());
     ensure!(!is_overflow, "`{text}` is not a number that fits {name}");
     let flags: usize = match name.chars().next() {
         Some('f') => VALUE_IS_FLOAT,
