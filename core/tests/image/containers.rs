@@ -75,3 +75,12 @@ fn bytes_in_no_container_are_one_image() {
         assert_eq!(actual.collect::<Vec<_>>(), [(bytes, format, None)]);
     }
 }
+
+#[test]
+fn a_text_of_more_than_255_bytes_reads_as_empty() {
+    let long: &str = "x".repeat(256).leak();
+    let strings = vec![("triple", &long[1..]), ("arch", long)];
+    let packed = container(2, &[Packed { offload_kind: OPENMP, strings, image: vec![1] }]);
+    let image = Image::unpack(&packed).remove(0);
+    assert_eq!((image.triple(), image.arch()), (&long[1..], ""));
+}

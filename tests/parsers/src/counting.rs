@@ -28,8 +28,13 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+/// What `work` gives, and all the bytes that it allocated.
+pub fn counted<T>(work: impl FnOnce() -> T) -> (T, usize) {
+    let before = ALLOCATED.get();
+    (work(), ALLOCATED.get() - before)
+}
+
 /// The parser's answer, and all the bytes that it allocated.
 pub fn read(parser: &Parser, bytes: &[u8]) -> (Result<(), String>, usize) {
-    let before = ALLOCATED.get();
-    ((parser.read)(bytes), ALLOCATED.get() - before)
+    counted(|| (parser.read)(bytes))
 }

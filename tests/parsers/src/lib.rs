@@ -15,7 +15,7 @@ use offramp_isolation::protocol::{self, LastWords, Reply, Request};
 use offramp_jit::cache::{self, Key};
 use offramp_jit::{Compiled, Symbols};
 
-pub use counting::read;
+pub use counting::{counted, read};
 
 pub struct Parser {
     pub name: &'static str,

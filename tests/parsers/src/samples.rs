@@ -19,7 +19,7 @@ fn numbered(count: usize, item: impl Fn(usize) -> String) -> String {
 }
 
 /// What clang makes of C source.
-fn compile(source: &str, options: &str) -> Vec<u8> {
+pub fn compile(source: &str, options: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.c"), source).unwrap();
     let mut clang = Command::new("/usr/lib/llvm-22/bin/clang");

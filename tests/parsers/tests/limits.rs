@@ -1,8 +1,13 @@
 //! What parsers may allocate, and how they refuse what is past their limits.
 
-use offramp_core::hcf::{MARKER, MAX_DEPTH, MAX_HEADER_BYTES};
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use offramp_core::hcf::{Document, MARKER, MAX_DEPTH, MAX_HEADER_BYTES};
 use offramp_core::image::container::MAX_MEMBERS;
-use parsers::{PARSERS, read, samples};
+use offramp_core::image::elf::Elf;
+use offramp_jit::cache::{Cache, Key};
+use parsers::{PARSERS, counted, read, samples};
 
 fn refuses(name: &str, bytes: &[u8], why: &str) {
     let (answer, allocated) = read(PARSERS.iter().find(|it| it.name == name).unwrap(), bytes);
@@ -55,13 +60,102 @@ fn a_container_has_a_limit_on_its_images_and_on_their_overlap() {
     );
 }
 
+/// Where a section's bytes are in an ELF file.
+fn place_of(image: &[u8], section: &str) -> std::ops::Range<usize> {
+    let bytes = Elf::parse(image).unwrap().section(section).unwrap();
+    let start = bytes.as_ptr().addr() - image.as_ptr().addr();
+    start..start + bytes.len()
+}
+
 #[test]
 fn names_that_all_run_to_the_end_of_an_elf_table_are_refused() {
-    let mut image = samples::shared_objects(1000).remove(0);
-    let strings = offramp_core::image::elf::Elf::parse(&image).unwrap().section(".dynstr").unwrap();
-    let (start, len) = (strings.as_ptr().addr() - image.as_ptr().addr(), strings.len());
-    image[start..start + len - 1].fill(b'x');
-    refuses("rewrite", &image, "overlap too much");
+    let variables: String = (0..2000).map(|at| format!("int v{at};")).collect();
+    let code_object = samples::compile(
+        &variables,
+        "-fvisibility=protected -nogpulib --target=amdgcn-amd-amdhsa -mcpu=gfx90a",
+    );
+    for (parser, mut image) in
+        [("rewrite", samples::shared_objects(1000).remove(0)), ("gpu-code", code_object)]
+    {
+        let strings = place_of(&image, ".dynstr");
+        image[strings.start..strings.end - 1].fill(b'x');
+        refuses(parser, &image, "overlap too much");
+    }
+}
+
+#[test]
+fn a_code_objects_metadata_has_a_limit_on_its_nesting() {
+    const LIST_OF_ONE: u8 = 0x91;
+    let nested = |depth: usize| {
+        let mut image = samples::gpu_code(1).remove(1);
+        // The note's header and its name come first.
+        let document = place_of(&image, ".note").start + 20;
+        image[document..][..depth].fill(LIST_OF_ONE);
+        image[document + depth] = 0;
+        image
+    };
+    refuses("gpu-code", &nested(15), "names no target");
+    refuses("gpu-code", &nested(16), "depth limit");
+}
+
+#[test]
+fn a_kernel_in_ptx_has_a_limit_on_its_parameters() {
+    let ptx = |count: usize| {
+        let parameters = vec![".param .u8 p"; count].join(",");
+        format!(".version 8.0\n.target sm_90\n.entry k({parameters}) {{ ret; }}")
+    };
+    let contents = offramp_gpu::code::Contents::read(ptx(32_768).as_bytes()).unwrap();
+    assert_eq!(contents.kernels["k"], Some(vec![1; 32_768]));
+    refuses("gpu-code", ptx(32_769).as_bytes(), "more than 32768 parameters");
+}
+
+#[test]
+fn hcf_has_a_limit_on_its_nodes_and_pairs() {
+    let text = ["{.a\n", &"=\n".repeat(1 << 23), "}.a\n", MARKER].concat();
+    let why = Document::parse(text.as_bytes()).unwrap_err().to_string();
+    assert_eq!(why, "line 8388609: there are more than 8388608 nodes and pairs");
+}
+
+#[test]
+fn a_cache_entry_of_over_a_gibibyte_is_a_miss_and_is_not_read() {
+    let (folder, key) = (tempfile::tempdir().unwrap(), Key::from_bytes([1; 32]));
+    let cache = Cache { folder: folder.path().into(), cap: u64::MAX, is_read_only: false };
+    cache.put(&key, "an entry", b"code").unwrap();
+    assert_eq!(cache.get(&key).unwrap(), b"code");
+    let listing = cache.list().unwrap().remove(0);
+    fs::File::options().write(true).open(&listing.path).unwrap().set_len((1 << 30) + 1).unwrap();
+    let (answers, allocated) = counted(|| (cache.get(&key), listing.description()));
+    assert_eq!(answers, (None, None));
+    assert!(allocated < 1 << 20, "it allocated {allocated} bytes");
+}
+
+#[test]
+fn inspect_takes_images_of_four_times_the_file_and_says_when_there_are_more() {
+    let payload = [1; 4096];
+    let half = samples::container(&[(0, 0); 9], &payload).len() / 2;
+    for (last, count, errors) in [(0, 9, &[][..]), (1, 8, &["its images overlap"])] {
+        let members = [&[(0, half); 8][..], &[(0, last)]].concat();
+        let file = offramp_inspect::File::read(&samples::container(&members, &payload));
+        assert_eq!(file.errors, errors);
+        assert_eq!(file.images.len(), count);
+    }
+}
+
+#[test]
+fn inspect_follows_no_more_than_1024_libraries() {
+    const LINK: &str = "-shared -nostdlib -fuse-ld=lld";
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    let build = |name: &str, needed: &[String]| {
+        let options = [&[LINK.into()], needed].concat().join(" ");
+        fs::write(path(name), samples::compile("", &options)).unwrap();
+        path(name)
+    };
+    let leaf = build("leaf", &[]);
+    let leaves: Vec<String> = (0..1200).map(|at| path(&format!("{at}.so"))).collect();
+    leaves.iter().for_each(|name| symlink(&leaf, name).unwrap());
+    let top = build("top", &[build("left", &leaves[..600]), build("right", &leaves[600..])]);
+    assert_eq!(offramp_inspect::needed_libraries(top.as_ref()).len(), 1024);
 }
 
 #[test]

@@ -65,6 +65,14 @@ fn a_device_that_fails_leaves_no_gap_and_is_not_tried_again() -> Result<()> {
 }
 
 #[test]
+fn there_are_at_most_128_devices() -> Result<()> {
+    let plugins = [("alpha", "kind=red devices=100"), ("beta", "kind=blue devices=1000")];
+    let listed = events(script(&plugins, "all list")?, &["devices:"])?.concat();
+    assert_eq!((listed.matches("alpha").count(), listed.matches("beta").count()), (100, 28));
+    Ok(())
+}
+
+#[test]
 fn init_all_rtls_starts_the_rest_once() -> Result<()> {
     let plugins = [("alpha", "kind=red devices=2"), ("beta", "kind=blue")];
     let expected = [

@@ -56,7 +56,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
             b".target" => contents.arch = text(tokens.next().unwrap_or_default()),
             b".entry" => {
                 let name = text(tokens.next().unwrap_or_default());
-                contents.kernels.insert(name, parameter_sizes(&mut tokens));
+                contents.kernels.insert(name, parameter_sizes(&mut tokens)?);
             }
             b".global" | b".const" if previous != b".extern" => {
                 contents.variables.extend(declaration(&mut tokens));
@@ -82,16 +82,21 @@ fn take(tokens: &mut Tokens<'_>, wanted: &[u8]) -> bool {
     is_next
 }
 
-fn parameter_sizes(tokens: &mut Tokens<'_>) -> Option<Vec<usize>> {
+fn parameter_sizes(tokens: &mut Tokens<'_>) -> Result<Option<Vec<usize>>, String> {
     let mut sizes: Vec<Option<usize>> = Vec::new();
     if take(tokens, b"(") {
-        while sizes.len() <= MAX_PARAMETERS && take(tokens, b".param") {
+        while take(tokens, b".param") {
+            if sizes.len() == MAX_PARAMETERS {
+                return Err(format!("a kernel has more than {MAX_PARAMETERS} parameters"));
+            }
             sizes.push(declaration(tokens).map(|(_, size)| size));
             take(tokens, b",");
         }
-        take(tokens, b")").then_some(())?;
+        if !take(tokens, b")") {
+            return Ok(None);
+        }
     }
-    sizes.into_iter().collect()
+    Ok(sizes.into_iter().collect())
 }
 
 /// The name and size of what is declared next, after its state space.
