@@ -6,6 +6,8 @@ use crate::dist::{self, Profile};
 use crate::shell::{self, cargo, target};
 use crate::{device, setup};
 
+const STABLE: [&str; 3] = ["offramp", "offramp-build", "offramp-plugin"];
+
 const UNPUBLISHED: [&str; 7] =
     ["offramp-*tests", "offramp-doubles", "xtask", "saxpy", "reduction", "matmul", "mandelbrot"];
 
@@ -18,6 +20,9 @@ pub fn run(filter: Option<&str>) -> Result<()> {
         shell::run(cargo().arg("check").args(everything))?;
         shell::run(cargo().arg("clippy").args(everything).args(["--", "--deny", "warnings"]))?;
         shell::run(with_loom("clippy").args(["--", "--deny", "warnings"]))?;
+        let mut reference = cargo();
+        reference.env("RUSTDOCFLAGS", "--deny warnings").args(["doc", "--locked", "--no-deps"]);
+        shell::run(reference.args(STABLE.map(|name| format!("--package={name}"))))?;
         // Without building each crate again, this still finds a file or version that a package lacks.
         let crates =
             ["package", "--locked", "--quiet", "--allow-dirty", "--no-verify", "--workspace"];
