@@ -167,12 +167,12 @@ int32_t __tgt_rtl_load_binary(int32_t id, const struct image *image, uintptr_t *
 }
 
 int32_t __tgt_rtl_get_function(uintptr_t handle, const char *name, uintptr_t *out) {
-  return find_symbol(0, handle, name, OFFRAMP_ENTRY_KERNEL, out, &ignored);
+  return find_symbol(0, handle, name, OFFRAMP_ENTRY_KERNEL, out, &ignored) || !*out;
 }
 
 int32_t __tgt_rtl_get_global(uintptr_t handle, uint64_t size, const char *name, uintptr_t *out) {
   require(size > 0);
-  return find_symbol(0, handle, name, OFFRAMP_ENTRY_VARIABLE, out, &ignored);
+  return find_symbol(0, handle, name, OFFRAMP_ENTRY_VARIABLE, out, &ignored) || !*out;
 }
 
 /* No caller in C or Rust could make a valid asynchronous record. */

@@ -115,6 +115,8 @@ static void unruly_unload(int32_t device, uintptr_t handle) {
 
 static offramp_status unruly_find(int32_t device, uintptr_t handle, const char *symbol,
                                   uint32_t kind, uintptr_t *out, offramp_error *error) {
+  if (fails(kind == OFFRAMP_ENTRY_KERNEL ? "find_kernel" : "find_variable", device, error))
+    return OFFRAMP_FAILED;
   *out = handle;
   return takes_text() ? OFFRAMP_OK : find_symbol(device, handle, symbol, kind, out, error);
 }

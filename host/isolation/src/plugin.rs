@@ -222,16 +222,17 @@ impl<S: Supervisor> Plugin for Isolated<S> {
         image: usize,
         name: &CStr,
         kind: SymbolKind,
-    ) -> Result<usize, Failure> {
+    ) -> Result<Option<usize>, Failure> {
         let Answer::Address(address) =
             Self::ask(index, &Request::Find { image, name: name.into(), kind })?
         else {
             return Err(Failure::new("the worker gave no address"));
         };
-        if kind == SymbolKind::Kernel {
-            S::found_kernel(index as usize, image, address);
+        let found: Option<usize> = Some(address).filter(|&address| address != 0);
+        if let (Some(kernel), SymbolKind::Kernel) = (found, kind) {
+            S::found_kernel(index as usize, image, kernel);
         }
-        Ok(address)
+        Ok(found)
     }
 
     unsafe fn bind(index: i32, image: usize, binding: &Binding<'_>) -> Result<(), Failure> {

@@ -159,7 +159,8 @@ typedef struct {
   offramp_status (*load_image)(int32_t device, const offramp_load *load, uintptr_t *handle,
                                offramp_error *error);
   void (*unload_image)(int32_t device, uintptr_t handle);
-  /* Gives a variable's or function's address, or for a kernel the handle that launch takes. */
+  /* Gives a variable's or function's address, or for a kernel the handle that launch takes.
+   * Gives 0 if the image lacks the name, which is no failure: a linker drops what is not used. */
   offramp_status (*find_symbol)(int32_t device, uintptr_t handle, const char *name, uint32_t kind,
                                 uintptr_t *out, offramp_error *error);
   /* The address must be a multiple of 64. */

@@ -159,9 +159,10 @@ impl Driver {
         handle: usize,
         name: &CStr,
         kind: SymbolKind,
-    ) -> Result<usize, Failure> {
+    ) -> Result<Option<usize>, Failure> {
         let mut address: usize = 0;
-        call!(self.0.find_symbol, device, handle, name.into(), kind, &mut address).map(|()| address)
+        call!(self.0.find_symbol, device, handle, name.into(), kind, &mut address)?;
+        Ok(Some(address).filter(|&address| address != 0))
     }
 
     pub fn binds(&self) -> bool {

@@ -42,7 +42,11 @@ pub unsafe fn sit(table: *const Table, image: &Image<'_>) -> Result<i32, Failure
 }
 
 fn expect(holds: bool, rule: &str) -> Result<(), Failure> {
-    if holds { Ok(()) } else { Err(Failure::new(format_args!("it is not true that {rule}"))) }
+    if holds { Ok(()) } else { Err(untrue(rule)) }
+}
+
+fn untrue(rule: &str) -> Failure {
+    Failure::new(format_args!("it is not true that {rule}"))
 }
 
 struct Candidate<'a> {
@@ -124,10 +128,14 @@ impl Candidate<'_> {
             if driver.links() {
                 driver.link(device, handle, &[])?;
             }
-            let missing = driver.find_symbol(device, handle, c"exam_missing", SymbolKind::Kernel);
-            expect(missing.is_err(), "a missing kernel is an error")?;
-            let kernel = driver.find_symbol(device, handle, KERNEL, SymbolKind::Kernel)?;
-            let total = driver.find_symbol(device, handle, VARIABLE, SymbolKind::Variable)?;
+            let find =
+                |name: &CStr, kind: SymbolKind| driver.find_symbol(device, handle, name, kind);
+            for kind in [SymbolKind::Kernel, SymbolKind::Variable] {
+                expect(find(c"exam_missing", kind) == Ok(None), "a missing symbol is found at 0")?;
+            }
+            let found =
+                find(KERNEL, SymbolKind::Kernel)?.zip(find(VARIABLE, SymbolKind::Variable)?);
+            let (kernel, total) = found.ok_or_else(|| untrue("the image's symbols are found"))?;
             self.copy(Direction::ToDevice, word, (&raw const start) as usize, 8)?;
             let (parameters, mut queue) = ([word, 2], Queue::default());
             let shape = Shape::single(Convention::EnvironmentFirst);

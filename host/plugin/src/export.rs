@@ -34,7 +34,7 @@ pub trait Plugin {
         handle: usize,
         name: &CStr,
         kind: SymbolKind,
-    ) -> Result<usize, Failure>;
+    ) -> Result<Option<usize>, Failure>;
     fn allocate(device: i32, size: usize, kind: MemoryKind) -> Result<usize, Failure>;
     unsafe fn release(device: i32, address: usize, kind: MemoryKind) -> Result<(), Failure>;
     unsafe fn copy(
@@ -199,7 +199,7 @@ unsafe extern "C" fn find_symbol<P: Plugin>(
 ) -> Status {
     answer(error, || {
         // SAFETY: the runtime keeps the table's contract, which is also the trait's.
-        unsafe { P::find_symbol(device, handle, name.get(), kind) }.map(|at| *out = at)
+        unsafe { P::find_symbol(device, handle, name.get(), kind) }.map(|at| *out = at.unwrap_or(0))
     })
 }
 

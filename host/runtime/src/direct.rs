@@ -2,7 +2,8 @@
 
 use std::ffi::CStr;
 
-use offramp_core::registry::LibraryId;
+use offramp_core::registry::{Library, LibraryId};
+use offramp_plugin::Failure;
 use offramp_plugin::table::{Launch, Queue, SymbolKind};
 
 use crate::device::Device;
@@ -25,14 +26,21 @@ impl Runtime {
         let found = unsafe {
             device.driver().find_symbol(device.index, translation.handle, name, SymbolKind::Kernel)
         };
-        found.map_err(|failure| {
-            let (library, symbol) = (library.name.clone(), name.to_string_lossy().into_owned());
-            Box::new(Error::MissingSymbol { library, device: device.number(), symbol, failure })
-        })
+        found.and_then(defined).map_err(|failure| device.not_found(&library, name, failure))
     }
 }
 
+/// For a symbol that must be there.
+pub(crate) fn defined(found: Option<usize>) -> Result<usize, Failure> {
+    found.ok_or_else(|| Failure::new("the image does not define it"))
+}
+
 impl Device {
+    pub(crate) fn not_found(&self, library: &Library, name: &CStr, failure: Failure) -> Box<Error> {
+        let (library, symbol) = (library.name.clone(), name.to_string_lossy().into_owned());
+        Box::new(Error::MissingSymbol { library, device: self.number(), symbol, failure })
+    }
+
     /// Runs a kernel on a queue of its own, and waits for it.
     ///
     /// # Safety

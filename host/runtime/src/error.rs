@@ -6,7 +6,7 @@ use offramp_core::{HostAddr, HostRange};
 use offramp_plugin::Failure;
 
 /// The error is boxed so that success stays one word wide.
-pub type Result<T> = std::result::Result<T, Box<Error>>;
+pub type Result<T, E = Box<Error>> = std::result::Result<T, E>;
 
 /// What went wrong, with what its reader needs to put it right.
 #[derive(Debug, thiserror::Error)]

@@ -16,6 +16,7 @@ use offramp_plugin::table::{self, Binding, Convention, Launch, Load, Queue, Shap
 
 use crate::announcements::token;
 use crate::device::Device;
+use crate::direct::defined;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::imports::{Import, Provider};
@@ -236,6 +237,7 @@ impl Runtime {
                     unsafe {
                         device.driver().find_symbol(index, provider.handle, &import.name, kind)
                     }
+                    .and_then(defined)
                     .map_err(|failure| device.failed("find an imported symbol", failure))?
                 }
                 Err(_) => 0,
@@ -269,8 +271,12 @@ impl Runtime {
         })
         .map_err(|failure| pending.failed(device, failure))?;
         // SAFETY: the image was just loaded.
+        let find = |entry: &Entry| unsafe { device.symbol(library, handle, entry) };
         let symbols =
-            library.entries.iter().map(|entry| unsafe { device.symbol(handle, entry) }).collect();
+            library.entries.iter().map(find).collect::<Result<_>>().inspect_err(|_| {
+                // SAFETY: the registry has not been given the handle, so nothing else has it.
+                unsafe { driver.unload_image(index, handle) }
+            })?;
         let providers = pending.direct_providers();
         let translation = Arc::new(Translation { handle, image: *image, symbols, providers });
         let is_first = self.state.lock().registry.install(*id, device.number, &translation);
@@ -375,19 +381,31 @@ impl Device {
     ///
     /// # Safety
     /// `handle` must be that of an image that is loaded on this device.
-    unsafe fn symbol(&self, handle: usize, entry: &Entry) -> Option<DeviceAddr> {
+    unsafe fn symbol(
+        &self,
+        library: &Library,
+        handle: usize,
+        entry: &Entry,
+    ) -> Result<Option<DeviceAddr>> {
         // SAFETY: the caller's promise.
-        let found = unsafe {
+        let found = self.with_room(|| unsafe {
             self.driver().find_symbol(self.index, handle, &entry.name, symbol_kind(entry))
+        });
+        let mut address: DeviceAddr = match found {
+            Ok(Some(address)) => DeviceAddr(address),
+            Ok(None) => return Ok(None),
+            // The other kernels can still run, and a launch of this one asks again for the reason.
+            Err(_) if entry.kind == EntryKind::Kernel => return Ok(None),
+            Err(failure) => return Err(self.not_found(library, &entry.name, failure)),
         };
-        let mut address = DeviceAddr(found.ok()?);
         if entry.kind == EntryKind::Indirect {
             let pointer = address;
             // SAFETY: an indirect entry's symbol holds a pointer.
-            unsafe { self.download(HostAddr::of(&raw mut address.0), pointer, size_of::<usize>()) }
-                .ok()?;
+            unsafe {
+                self.download(HostAddr::of(&raw mut address.0), pointer, size_of::<usize>())
+            }?;
         }
-        Some(address)
+        Ok(Some(address))
     }
 }
 

@@ -172,7 +172,7 @@ impl Module {
     fn in_twin(&self, name: &CStr, kind: SymbolKind) -> Option<usize> {
         let twin = self.twin?;
         // SAFETY: the twin is loaded.
-        unsafe { simulator().find_symbol(self.device as i32, twin, name, kind) }.ok()
+        unsafe { simulator().find_symbol(self.device as i32, twin, name, kind) }.ok()?
     }
 
     /// NVIDIA's kernel calls what the host has listed, so the list must be whole and in order.

@@ -30,6 +30,7 @@ fn a_construct_that_does_not_fit_stops_and_names_the_variable() -> Result<()> {
 fn a_failure_in_a_construct_stops_with_the_plugins_reason() -> Result<()> {
     for (options, message) in [
         ("fail=load", "cannot be loaded on device 0: load was told to fail"),
+        ("fail=find_kernel", "on device 0: find_kernel was told to fail"),
         ("fail=allocate", "device 0 could not allocate memory: allocate was told to fail"),
         ("fail=upload", "device 0 could not copy: upload was told to fail"),
         ("fail=download", "device 0 could not copy: download was told to fail"),
@@ -39,6 +40,13 @@ fn a_failure_in_a_construct_stops_with_the_plugins_reason() -> Result<()> {
         stops(on_alpha(options, "add")?, &[message, "offload.c:"]).context(options)?;
     }
     Ok(())
+}
+
+#[test]
+fn a_variable_that_a_driver_fails_to_find_is_not_taken_for_a_dropped_one() -> Result<()> {
+    let run = program(&Program::new("cases/declare-target-globals-and-link.c"))?;
+    let parts = ["cannot be found in the image", "find_variable was told to fail"];
+    stops(with_plugins(run, &[("alpha", "fail=find_variable")]), &parts).map(drop)
 }
 
 #[test]

@@ -199,11 +199,9 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         handle: usize,
         name: &CStr,
         kind: SymbolKind,
-    ) -> Result<usize, Failure> {
+    ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
-        unsafe { Modules::<Module>::get(handle) }
-            .find(name, kind)?
-            .ok_or_else(|| Failure::new("the image does not define it"))
+        unsafe { Modules::<Module>::get(handle) }.find(name, kind)
     }
 
     fn allocate(index: i32, size: usize, kind: MemoryKind) -> Result<usize, Failure> {

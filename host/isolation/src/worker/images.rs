@@ -139,7 +139,7 @@ pub(crate) unsafe fn load(driver: &Driver, load: Load) -> Result<Answer, Failure
         // SAFETY: the image was just loaded.
         let address =
             unsafe { driver.find_symbol(DEVICE, image, &entry.name, SymbolKind::Variable) };
-        object_at(address.ok()?).map(|(_, base)| base)
+        object_at(address.ok()??).map(|(_, base)| base)
     });
     let is_quiet = is_quiet(&request);
     lock(&IMAGES).insert(image, Loaded { request, base });

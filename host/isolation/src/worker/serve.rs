@@ -83,7 +83,8 @@ unsafe fn answer(mailbox: usize, request: Request<'_>) -> Result<Answer, Failure
             Request::Load(load) => return images::load(driver()?, *load),
             Request::Unload { image } => images::unload(driver()?, image),
             Request::Find { image, name, kind } => {
-                return driver()?.find_symbol(DEVICE, image, &name, kind).map(Answer::Address);
+                let found: Option<usize> = driver()?.find_symbol(DEVICE, image, &name, kind)?;
+                return Ok(Answer::Address(found.unwrap_or(0)));
             }
             Request::Bind { image, import } => {
                 driver()?.bind(DEVICE, image, &images::binding(&import)?)?

@@ -233,7 +233,7 @@ impl<const IS_SIM: bool> Supervisor for Checked<IS_SIM> {
             // SAFETY: the image has just been loaded.
             let found =
                 unsafe { Isolated::<Self>::find_symbol(index as i32, image, name, entry.kind) };
-            if let (Ok(address), Ok(host)) =
+            if let (Ok(Some(address)), Ok(host)) =
                 (found, HostRange::new(HostAddr(entry.host), entry.size))
             {
                 let State { ledger, memory, .. } = &mut *state(index);

@@ -111,7 +111,7 @@ impl Plugin for Cpu {
         handle: usize,
         name: &CStr,
         kind: SymbolKind,
-    ) -> Result<usize, Failure> {
+    ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
         let image = unsafe { loaded(handle) };
         let handle = |kernel: &run::Kernel| ptr::from_ref(kernel).expose_provenance();
@@ -121,7 +121,7 @@ impl Plugin for Cpu {
             (Loaded::Native(image), SymbolKind::Kernel) => image.kernel(name).map(handle),
             (Loaded::Native(_), _) => None,
         };
-        found.ok_or_else(|| Failure::new("the image does not define it"))
+        Ok(found)
     }
 
     unsafe fn bind(_device: i32, handle: usize, binding: &Binding<'_>) -> Result<(), Failure> {

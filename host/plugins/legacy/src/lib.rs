@@ -131,10 +131,10 @@ impl Plugin for Legacy {
         handle: usize,
         name: &CStr,
         _kind: SymbolKind,
-    ) -> Result<usize, Failure> {
+    ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
         let symbols: &Symbols = unsafe { &*ptr::with_exposed_provenance(handle) };
-        symbols.get(name).copied().ok_or_else(|| Failure::new("the image does not define it"))
+        Ok(symbols.get(name).copied())
     }
 
     fn allocate(index: i32, size: usize, kind: MemoryKind) -> Result<usize, Failure> {

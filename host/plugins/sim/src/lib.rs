@@ -156,7 +156,7 @@ impl Plugin for Simulator {
         handle: usize,
         name: &CStr,
         kind: SymbolKind,
-    ) -> Result<usize, Failure> {
+    ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
         let module: &Module = unsafe { Modules::get(handle) };
         let found = match kind {
@@ -165,7 +165,7 @@ impl Plugin for Simulator {
             }
             SymbolKind::Variable | SymbolKind::Indirect => module.address_of(name.to_bytes()),
         };
-        found.ok_or_else(|| Failure::new("the image does not define it"))
+        Ok(found)
     }
 
     fn allocate(_device: i32, size: usize, _kind: MemoryKind) -> Result<usize, Failure> {

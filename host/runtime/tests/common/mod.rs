@@ -68,8 +68,17 @@ impl<M: Memory> Plugin for Double<M> {
         unsafe { M::release(handle) }
     }
 
-    unsafe fn find_symbol(_: i32, handle: usize, name: &CStr, _: SymbolKind) -> Answer<usize> {
-        if name == c"refused" { Err(Failure::new("the driver refuses it")) } else { Ok(handle) }
+    unsafe fn find_symbol(
+        _: i32,
+        handle: usize,
+        name: &CStr,
+        _: SymbolKind,
+    ) -> Answer<Option<usize>> {
+        if name == c"refused" {
+            Err(Failure::new("the driver refuses it"))
+        } else {
+            Ok(Some(handle))
+        }
     }
 
     fn allocate(_: i32, size: usize, _: MemoryKind) -> Answer<usize> {

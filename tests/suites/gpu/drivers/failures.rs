@@ -95,7 +95,8 @@ unsafe fn exercise(driver: &Driver, image: &Image, name: &CStr) -> Result<()> {
         let handle = driver.load_image(0, &load)?;
         let _module = Undo(|| driver.unload_image(0, handle));
         driver.link(0, handle, &[])?;
-        let kernel = driver.find_symbol(0, handle, name, SymbolKind::Kernel)?;
+        let kernel =
+            driver.find_symbol(0, handle, name, SymbolKind::Kernel)?.context("no kernel")?;
         let block = |device: i32, kind: MemoryKind| {
             let address = driver.allocate(device, 8, kind)?;
             anyhow::Ok((address, Undo(move || drop(driver.release(device, address, kind)))))
