@@ -17,7 +17,7 @@ pub enum Action {
 }
 
 pub fn run(action: Action) -> Result<ExitCode> {
-    let cache = Cache::from_environment(&offramp_plugin::environment::warn);
+    let cache = Cache::from_environment(&offramp_system::stderr::warn);
     let cache = cache.context("there is no cache; set OFFRAMP_CACHE_DIR or HOME")?;
     let folder = cache.folder.display();
     let listings = cache.list().with_context(|| format!("cannot read {folder}"))?;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use offramp::internal::{Config, Device, Event, Observer, Runtime, Skipped};
 use offramp_plugin::table::ACCELERATOR;
+use offramp_system::{environment, stderr};
 use serde_json::{Value, json};
 
 use crate::installation::Installation;
@@ -14,7 +15,7 @@ struct Warnings;
 impl Observer for Warnings {
     fn observe(&self, event: Event<'_>) {
         if let Event::Warning(message) = event {
-            eprintln!("offramp: warning: {message}");
+            stderr::warn(message);
         }
     }
 }
@@ -22,8 +23,8 @@ impl Observer for Warnings {
 pub fn list(installation: &Installation, plugins: &[String], as_json: bool) -> Result<ExitCode> {
     let runtime =
         Runtime::new(&Config { observer: Some(&Warnings), ..installation.config(plugins)? });
-    if offramp_plugin::environment::text("OMP_TARGET_OFFLOAD").is_some_and(|it| it == "disabled") {
-        eprintln!("offramp: warning: OMP_TARGET_OFFLOAD is disabled, so programs see no devices");
+    if environment::text("OMP_TARGET_OFFLOAD").is_some_and(|it| it == "disabled") {
+        stderr::warn(format_args!("OMP_TARGET_OFFLOAD is disabled, so programs see no devices"));
     } else {
         runtime.start_all();
     }

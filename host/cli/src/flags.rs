@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use offramp_jit::Vendor;
 use offramp_jit::toolkits::{self, ptx_feature, vendor_of};
+use offramp_system::stderr;
 
 use crate::installation::Installation;
 use crate::private::{self, Need};
@@ -110,7 +111,7 @@ fn add_gpu(
             flags.compile.push(match toolkits::rocm(bundled) {
                 Ok(folder) => format!("--rocm-device-lib-path={}", folder.display()),
                 Err(why) => {
-                    eprintln!("offramp: warning: kernels that use math will not link: {why}");
+                    stderr::warn(format_args!("kernels that use math will not link: {why}"));
                     "-nogpulib".into()
                 }
             });

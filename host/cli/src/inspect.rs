@@ -9,6 +9,7 @@ use offramp::internal::Runtime;
 use offramp_inspect::{File, printable};
 use offramp_jit::Jit;
 use offramp_jit::cache::Cache;
+use offramp_system::stderr;
 use serde_json::json;
 
 use crate::Selection;
@@ -31,7 +32,7 @@ pub struct Request {
 
 /// The installation's JIT, or why there is none.
 pub fn jit(installation: &Installation) -> Result<Jit, String> {
-    let cache = Cache::from_environment(&offramp_plugin::environment::warn);
+    let cache = Cache::from_environment(&stderr::warn);
     Jit::new(&installation.lib.join("offramp"), cache)
 }
 
@@ -54,10 +55,8 @@ pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
     let mut status: ExitCode = crate::print(&text)?;
     for file in &files {
         for error in &file.errors {
-            eprintln!(
-                "offramp: error: {}",
-                printable(&format!("{}: {error}", file.path.display()))
-            );
+            let line: String = printable(&format!("{}: {error}", file.path.display()));
+            stderr::error(format_args!("{line}"));
             status = ExitCode::from(2);
         }
     }

@@ -17,6 +17,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use offramp_system::stderr;
 
 use crate::installation::Installation;
 use crate::private::Need;
@@ -99,7 +100,7 @@ fn obey() -> anyhow::Result<ExitCode> {
 
 fn main() -> ExitCode {
     obey().unwrap_or_else(|error| {
-        eprintln!("offramp: error: {error:#}");
+        stderr::error(format_args!("{error:#}"));
         ExitCode::from(2)
     })
 }

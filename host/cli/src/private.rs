@@ -22,7 +22,7 @@ pub enum Need {
 /// Does `work` in the first of the user's folders where it succeeds.
 pub fn in_folder<T>(need: Need, work: impl Fn(&Path) -> Result<T>) -> Result<T> {
     let named =
-        |name: &str| offramp_plugin::environment::path(name).filter(|path| path.is_absolute());
+        |name: &str| offramp_system::environment::path(name).filter(|path| path.is_absolute());
     let data = named("XDG_DATA_HOME").or_else(|| Some(named("HOME")?.join(".local/share")));
     let user = rustix::process::geteuid().as_raw();
     let temporary = [env::temp_dir(), "/tmp".into()].map(|top| top.join(format!("offramp-{user}")));

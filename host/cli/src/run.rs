@@ -8,6 +8,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use offramp_system::stderr;
 
 use crate::check::Checking;
 use crate::installation::Installation;
@@ -63,7 +64,7 @@ pub fn run(
     tools.checking.apply(plugins, &mut command)?;
     tools.apply(&mut command)?;
     let error = command.exec();
-    eprintln!("offramp: error: cannot run {}: {error}", program.display());
+    stderr::error(format_args!("cannot run {}: {error}", program.display()));
     // As a shell reports these two cases.
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
 }

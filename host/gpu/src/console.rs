@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::Ordering;
 
 use offramp_device_protocol::{Argument, CONSOLE_CAPACITY, Console, Conversion, Piece, Pieces};
+use offramp_system::stderr;
 
 /// Prints the kernel's output through C's `stdout`, so that it keeps its place among the program's,
 /// and empties the console. Returns the message that the kernel failed with, if any.
@@ -22,7 +23,7 @@ pub fn drain(console: &mut Console) -> Option<String> {
     }
     if claimed > CONSOLE_CAPACITY {
         let megabytes = CONSOLE_CAPACITY >> 20;
-        eprintln!("offramp: warning: a kernel printed more than {megabytes} MiB; the rest is lost");
+        stderr::warn(format_args!("a kernel printed more than {megabytes} MiB; the rest is lost"));
     }
     *console.has_failed.get_mut() = 0;
     let len = console.failure_end.swap(0, Ordering::Acquire).checked_sub(1)?;

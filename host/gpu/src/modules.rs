@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use offramp_jit::{ImportedVariable, Jit};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Load, Role, SymbolKind};
+use offramp_system::stderr;
 
 /// Calls `visit` with each name that the bitcode defines or imports.
 pub fn list_symbols(
@@ -75,7 +76,7 @@ impl Lifetime {
             && !self.is_destructed.swap(true, Ordering::Relaxed)
             && let Err(why) = run()
         {
-            eprintln!("offramp: warning: a destructor on the device failed: {why}");
+            stderr::warn(format_args!("a destructor on the device failed: {why}"));
         }
     }
 }

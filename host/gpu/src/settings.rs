@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use offramp_plugin::environment::{self, number};
+use offramp_system::environment::{self, number};
+use offramp_system::stderr;
 
 const DEFAULT_HEAP_SIZE: usize = 64 << 20;
 
@@ -44,5 +45,5 @@ impl Settings {
 fn size(name: &str, allowed: RangeInclusive<u64>) -> Option<usize> {
     let expected = format!("a number from {} to {}", allowed.start(), allowed.end());
     let parse = |text: &str| environment::size(text).filter(|size| allowed.contains(size));
-    environment::setting(name, &expected, parse, &environment::warn).map(|size| size as usize)
+    environment::setting(name, &expected, parse, &stderr::warn).map(|size| size as usize)
 }

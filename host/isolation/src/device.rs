@@ -12,6 +12,7 @@ use std::time::Duration;
 use offramp_core::check::Placement;
 use offramp_plugin::Failure;
 use offramp_plugin::table::MemoryKind;
+use offramp_system::stderr;
 
 use crate::arena::{Arena, Released};
 use crate::local::{End, MAILBOXES, Socket};
@@ -406,7 +407,7 @@ impl Device {
                 match asked.and_then(|()| protocol::receive::<Reply>(&mut end)) {
                     Ok(reply) => print(&reply.output),
                     Err(why) => {
-                        return eprintln!("offramp: error: at exit, {}", self.lost(worker, why));
+                        return stderr::error(format_args!("at exit, {}", self.lost(worker, why)));
                     }
                 }
             }

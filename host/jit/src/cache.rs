@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use offramp_plugin::environment::{boolean, path, setting, size};
+use offramp_system::environment::{boolean, path, setting, size};
 use rustix::process::{Resource, getrlimit};
 
 /// Its last byte is the format's version. An entry of any other version is a miss.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use offramp_plugin::environment;
+use offramp_system::environment;
 use serde::de::DeserializeOwned;
 use serde_bytes::Bytes;
 
@@ -51,13 +51,13 @@ impl Jit {
     /// The compiler for the calling code, with the user's cache: the Rust program that it is linked
     /// into, or else the one beside its file or on the `PATH`. This takes the loader lock.
     pub fn for_plugin() -> Result<Self, String> {
-        let cache = Cache::from_environment(&environment::warn);
+        let cache = Cache::from_environment(&offramp_system::stderr::warn);
         if embedded::is_available() {
             let program = std::env::current_exe().unwrap_or_default();
             let folder = program.parent().unwrap_or(Path::new("/"));
             return Self::with_compiler(folder, THIS_PROGRAM.into(), cache);
         }
-        let own = offramp_plugin::process::own_folder().ok_or("it cannot find its own folder")?;
+        let own = offramp_system::loader::own_folder().ok_or("it cannot find its own folder")?;
         let searched = environment::paths("PATH").into_iter().filter(|folder| folder.is_absolute());
         let mut folders = std::iter::once(own.clone()).chain(searched);
         Self::new(&folders.find(|folder| folder.join(COMPILER).is_file()).unwrap_or(own), cache)

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use offramp_plugin::environment;
+use offramp_system::environment;
 
 use crate::{Compilation, Target};
 
@@ -45,6 +45,9 @@ pub(crate) fn store_if_asked(compilation: &Compilation<'_>, code: &[u8]) {
     let providers = compilation.providers.iter().map(|provider| &provider[..]);
     let bitcode: Vec<&[u8]> = [compilation.image].into_iter().chain(providers).collect();
     if let Err(why) = store(&root, code, &bitcode) {
-        environment::warn(format_args!("{VARIABLE}={} cannot be written: {why}", root.display()));
+        offramp_system::stderr::warn(format_args!(
+            "{VARIABLE}={} cannot be written: {why}",
+            root.display()
+        ));
     }
 }

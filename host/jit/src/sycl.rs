@@ -39,7 +39,7 @@ impl Destination {
     /// What suits a device with this plugin and architecture, if anything does.
     pub fn of_device(plugin: &str, arch: &str) -> Option<Self> {
         // The simulator takes either vendor's code, unless this says which.
-        let chosen = || offramp_plugin::environment::text("OFFRAMP_SIM_VENDOR").unwrap_or_default();
+        let chosen = || offramp_system::environment::text("OFFRAMP_SIM_VENDOR").unwrap_or_default();
         let arch: &str = match arch {
             // LLVM's plugins launch nothing but OpenMP regions.
             _ if plugin == "legacy" => return None,

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use offramp_plugin::environment;
+use offramp_system::environment;
 use serde::{Deserialize, Serialize};
 
 use crate::Vendor;

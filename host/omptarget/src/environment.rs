@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use offramp_plugin::environment::{self, boolean, path};
+use offramp_system::environment::{self, boolean, path};
 
 use crate::log;
 

@@ -16,7 +16,6 @@ mod exports;
 mod global;
 mod libomp;
 mod log;
-mod rank;
 mod registration;
 mod routines;
 mod source;

@@ -5,10 +5,11 @@ use std::fmt::{self, Write};
 use offramp_core::mapping::{MapError, Mapping, Owner};
 use offramp_plugin::Failure;
 use offramp_runtime::internal::Error;
+use offramp_system::rank;
 
 use crate::abi::Ident;
 use crate::source::Source;
-use crate::{global, log, rank, watchers};
+use crate::{global, log, watchers};
 
 /// Prints `message`, the construct's place and `notes`, and aborts.
 #[cold]

@@ -7,15 +7,9 @@
 #![warn(missing_docs)]
 
 mod driver;
-/// Not a stable interface: it serves Offramp's own parts.
-#[doc(hidden)]
-pub mod environment;
 pub mod exam;
 mod export;
 mod failure;
-/// Not a stable interface, either.
-#[doc(hidden)]
-pub mod process;
 pub mod table;
 
 pub use export::Plugin;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use offramp_core::registry::Library;
-use offramp_plugin::environment;
 use offramp_plugin::table::Table;
+use offramp_system::environment;
 
 use crate::event::Observer;
 use crate::process::LoadedObject;

@@ -42,7 +42,7 @@ pub(crate) struct Mirror {
 /// Writes the object into `ACPP_HCF_DUMP_DIRECTORY`, if that is set.
 pub fn dump_object(unit: &Unit) -> Result<(), String> {
     let names = ["ACPP_HCF_DUMP_DIRECTORY", "HIPSYCL_HCF_DUMP_DIRECTORY"];
-    let Some(folder) = names.into_iter().find_map(offramp_plugin::environment::path) else {
+    let Some(folder) = names.into_iter().find_map(offramp_system::environment::path) else {
         return Ok(());
     };
     let path: PathBuf = folder.join(format!("hipsycl_object_{}.hcf", unit.object.id));

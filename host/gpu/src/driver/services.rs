@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use offramp_device_protocol::{Console, HeapHeader, LaunchEnvironment, Services};
 use offramp_plugin::table::MemoryKind;
+use offramp_system::stderr;
 
 use super::Answer;
 use super::gpu::{Block, Current, lock};
@@ -70,7 +71,7 @@ impl Current {
             // SAFETY: the driver checks the size.
             && let Err(why) = unsafe { self.api.set_limit(limit, size) }
         {
-            eprintln!("offramp: warning: LIBOMPTARGET_HEAP_SIZE has no effect: {why}");
+            stderr::warn(format_args!("LIBOMPTARGET_HEAP_SIZE has no effect: {why}"));
         }
     }
 

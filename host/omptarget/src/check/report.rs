@@ -10,11 +10,12 @@ use offramp_core::HostAddr;
 use offramp_core::check::{Allocation, Name, Origin, Site};
 use offramp_core::mapping::Label;
 use offramp_runtime::internal::LoadedObject;
+use offramp_system::rank;
 
 use super::CHECKER;
 use super::devices::state;
 use crate::source::Source;
-use crate::{log, rank, watchers};
+use crate::{log, watchers};
 
 /// The exit status after an error.
 const FAILED: i32 = 1;

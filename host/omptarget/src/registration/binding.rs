@@ -5,8 +5,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use offramp_runtime::internal::{Device, Runtime};
+use offramp_system::rank;
 
-use crate::{libomp, log, rank};
+use crate::{libomp, log};
 
 /// Sets the default device, the first time that there is any device.
 pub(crate) fn bind(runtime: &Runtime) {

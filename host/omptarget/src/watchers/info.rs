@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use offramp_core::mapping::{Change, MapItem, MapType, Mapping, Note, Owner, Step};
 use offramp_runtime::internal::{Device, Event, Phase};
+use offramp_system::rank;
 
 use crate::calls::{Outcome, Request, Site};
 use crate::source::Source;
 use crate::watchers::{self, Watcher};
-use crate::{global, log, rank};
+use crate::{global, log};
 
 /// The bits of `LIBOMPTARGET_INFO`, which are LLVM's.
 const ARGUMENTS: u32 = 0x1;

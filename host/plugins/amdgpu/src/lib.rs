@@ -96,7 +96,7 @@ fn describe(library: &Library, code: i32) -> [*const c_char; 2] {
 
 /// `ROCM_PATH`, then the loader's own folders, then the usual place. An old HIP comes after all those.
 fn candidates() -> Vec<PathBuf> {
-    let named = offramp_plugin::environment::path("ROCM_PATH").filter(|root| root.is_absolute());
+    let named = offramp_system::environment::path("ROCM_PATH").filter(|root| root.is_absolute());
     let folders: Vec<PathBuf> = named
         .map(|root| root.join("lib"))
         .into_iter()

@@ -115,7 +115,7 @@ fn raise_libomp_team_limit() {
         return;
     }
     let setting = CString::new(format!("{VARIABLE}={}", thread_limit())).unwrap_or_default();
-    let is_users = offramp_plugin::environment::text(VARIABLE).is_some();
+    let is_users = offramp_system::environment::text(VARIABLE).is_some();
     // libomp's settings parser is not thread-safe. It does not reach the loader.
     let _serial = crate::shared::lock();
     if !is_users && !RAISED.load(Ordering::Relaxed) {

@@ -12,8 +12,8 @@ use hashbrown::HashMap;
 use offramp_core::image::elf::Elf;
 use offramp_device_protocol::native::{ENTRY_PREFIX, Entry};
 use offramp_plugin::Failure;
-use offramp_plugin::process::{MemoryFile, SharedObject};
 use offramp_plugin::table::{Binding, Load, SymbolKind};
+use offramp_system::loader::{MemoryFile, SharedObject};
 use rustix::mm::{MprotectFlags, mprotect};
 
 use crate::indirect::Target;
@@ -31,7 +31,8 @@ pub(crate) struct PrivateCopy {
 impl PrivateCopy {
     /// The copy for `key`, made from `bytes` unless another thread has made one.
     fn shared(key: (usize, u64), bytes: &[u8]) -> Result<Arc<Self>, Failure> {
-        let file = MemoryFile::new(&format!("offramp-image-on-cpu{}", key.0), bytes)?;
+        let file = MemoryFile::new(&format!("offramp-image-on-cpu{}", key.0), bytes)
+            .map_err(Failure::new)?;
         let made = Arc::new(Self { key, file });
         let mut shared = shared::lock();
         let slot = shared.copies.entry(key).or_default();
@@ -82,7 +83,7 @@ impl LoadedImage {
         }
         let copy = PrivateCopy::shared((device, load.library), &rewritten.bytes)?;
         // SAFETY: the caller vouches for the image's constructors.
-        let object = unsafe { copy.file.load() }?;
+        let object = unsafe { copy.file.load() }.map_err(Failure::new)?;
         let (kernels, indirect_targets) = (HashMap::new(), Vec::new());
         let mut image = Self {
             object,

@@ -21,7 +21,8 @@ use offramp_core::image::elf::{ENDIAN, Elf};
 use offramp_plugin::table::{
     self, Binding, Description, Direction, Image, Launch, Load, MemoryKind, Queue, SymbolKind,
 };
-use offramp_plugin::{Failure, Plugin, environment, export_plugin};
+use offramp_plugin::{Failure, Plugin, export_plugin};
+use offramp_system::environment;
 
 use crate::image::LoadedImage;
 use crate::native::NativeImage;

@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
 
+use offramp_system::stderr;
+
 /// A source location, which only libomp looks into.
 pub(crate) type Ident = *const c_void;
 
@@ -104,7 +106,7 @@ pub(crate) fn open(soname: &CStr) -> Option<&'static Libomp> {
 /// The library, for code that only runs inside an image that opened it.
 pub(crate) fn get() -> &'static Libomp {
     LIBOMP.get().unwrap_or_else(|| {
-        eprintln!("offramp: error: a kernel uses OpenMP, but its image does not link libomp");
+        stderr::error(format_args!("a kernel uses OpenMP, but its image does not link libomp"));
         std::process::abort()
     })
 }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use offramp_isolation::{Isolated, Supervisor};
-use offramp_plugin::{export_plugin, process};
+use offramp_plugin::export_plugin;
+use offramp_system::loader;
 
 struct Unchecked;
 
@@ -11,7 +12,7 @@ impl Supervisor for Unchecked {
     const INNER: &'static str = "cpu";
 
     fn folder() -> Option<PathBuf> {
-        process::own_folder()
+        loader::own_folder()
     }
 }
 

@@ -67,7 +67,7 @@ impl Plugin for Legacy {
 
     fn start() -> Result<i32, Failure> {
         let mut started = Started::default();
-        for path in offramp_plugin::environment::paths(LIBRARIES_VARIABLE) {
+        for path in offramp_system::environment::paths(LIBRARIES_VARIABLE) {
             match Adapted::start(&path, &started.libraries) {
                 Ok(library) => {
                     let library: &'static Adapted = Box::leak(Box::new(library));

@@ -43,7 +43,7 @@ fn simulator() -> Result<&'static Simulator, Failure> {
 }
 
 fn chosen_vendor() -> Result<Option<Vendor>, Failure> {
-    match offramp_plugin::environment::text(VENDOR).as_deref() {
+    match offramp_system::environment::text(VENDOR).as_deref() {
         None => Ok(None),
         Some("nvidia") => Ok(Some(Vendor::Nvidia)),
         Some("amd") => Ok(Some(Vendor::Amd)),

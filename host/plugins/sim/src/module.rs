@@ -15,8 +15,8 @@ use offramp_jit::{
     CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit, Target,
 };
 use offramp_plugin::Failure;
-use offramp_plugin::process::{MemoryFile, SharedObject};
 use offramp_plugin::table::{Convention, Launch, Load, Shape};
+use offramp_system::loader::{MemoryFile, SharedObject};
 
 use crate::device::Device;
 use crate::fiber;
@@ -55,9 +55,9 @@ impl Module {
             .map_err(Failure::new)?;
         let definitions =
             Elf::parse(&compiled.code).and_then(|elf| elf.definitions()).map_err(Failure::new)?;
-        let file = MemoryFile::new("offramp-image-on-sim", &compiled.code)?;
+        let file = MemoryFile::new("offramp-image-on-sim", &compiled.code).map_err(Failure::new)?;
         // SAFETY: the JIT has turned the image's constructors into a kernel, so nothing runs yet.
-        let object = unsafe { file.load() }?;
+        let object = unsafe { file.load() }.map_err(Failure::new)?;
         let exported = definitions.iter().filter(|symbol| !symbol.is_static);
         let mut module = Self {
             device,

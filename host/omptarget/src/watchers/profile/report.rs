@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
+use offramp_system::rank;
+
 use super::waste::Waste;
 use super::{Kernel, Subject, Tables, Totals};
-use crate::rank;
 use crate::watchers::names;
 
 pub(super) fn format(tables: &Tables) -> String {

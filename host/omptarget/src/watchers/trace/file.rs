@@ -7,7 +7,8 @@ use std::io;
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 
-use crate::{log, rank};
+use offramp_system::rank;
+use offramp_system::stderr::write_unsignalled;
 
 pub(super) struct TraceFile {
     file: File,
@@ -65,7 +66,7 @@ impl TraceFile {
     pub(super) fn write(&mut self, text: &mut String, ending: &str) -> io::Result<()> {
         let added = text.len() as u64;
         let written = if self.is_stream {
-            log::write_unsignalled(&self.file, text)
+            write_unsignalled(&self.file, text)
         } else {
             text.push_str(ending);
             let stale = self.len.saturating_sub(self.settled + text.len() as u64);
@@ -87,7 +88,7 @@ impl TraceFile {
     /// Ends the file after the last whole write. Says whether more can follow.
     pub(super) fn end(&mut self, ending: &str) -> io::Result<bool> {
         if self.is_stream {
-            return log::write_unsignalled(&self.file, ending).map(|()| false);
+            return write_unsignalled(&self.file, ending).map(|()| false);
         }
         self.write_after_settled(ending)?;
         self.file.set_len(self.len).map(|()| true)

@@ -9,15 +9,16 @@ use std::sync::OnceLock;
 
 use offramp_core::mapping::{Change, Note};
 use offramp_runtime::internal::{Event, KernelRun, Phase};
+use offramp_system::rank;
 use serde_json::{Value, json};
 
 use self::file::TraceFile;
 use crate::calls::{End, Outcome, Request, Site};
 use crate::devices::Place;
+use crate::log;
 use crate::watchers::per_process::PerProcess;
 use crate::watchers::transfer::Transfer;
 use crate::watchers::{self, Watcher, clock, names};
-use crate::{log, rank};
 
 const ENDING: &str = "\n]}\n";
 

@@ -1,4 +1,4 @@
-//! For plugins that run code in the host's process: loading it from memory, and finding their files.
+//! Loading code from memory into this process, and finding the folder that a plugin is in.
 
 use std::ffi::{CStr, CString, OsStr, c_void};
 use std::fs::File;
@@ -12,8 +12,6 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use rustix::process::{Resource, getrlimit};
-
-use crate::Failure;
 
 /// A debugger reads an image through its descriptor, so this many stay open. Later images give
 /// theirs up, so that thousands of libraries fit under the usual limit of 1,024.
@@ -31,9 +29,8 @@ pub struct MemoryFile {
 
 impl MemoryFile {
     /// A file with these contents, which `/proc` lists as `name`.
-    pub fn new(name: &str, bytes: &[u8]) -> Result<Self, Failure> {
-        Self::create(name, bytes)
-            .map_err(|cause| Failure::new(format_args!("cannot make a file in memory: {cause}")))
+    pub fn new(name: &str, bytes: &[u8]) -> Result<Self, String> {
+        Self::create(name, bytes).map_err(|cause| format!("cannot make a file in memory: {cause}"))
     }
 
     fn create(name: &str, bytes: &[u8]) -> std::io::Result<Self> {
@@ -59,7 +56,7 @@ impl MemoryFile {
     ///
     /// # Safety
     /// The object's constructors run.
-    pub unsafe fn load(&self) -> Result<SharedObject, Failure> {
+    pub unsafe fn load(&self) -> Result<SharedObject, String> {
         // SAFETY: the caller's promise. `dlerror` gives this thread's message, and the link map, which
         // starts with the load address, lives as long as the handle.
         unsafe {
@@ -77,7 +74,7 @@ impl MemoryFile {
             let reason = NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr()));
             let reason = reason.unwrap_or(c"the loader gave no reason").to_string_lossy();
             let prefix = format!("{}: ", self.path.to_string_lossy());
-            Err(Failure::new(reason.strip_prefix(&prefix).unwrap_or(&reason)))
+            Err(reason.strip_prefix(&prefix).unwrap_or(&reason).into())
         }
     }
 

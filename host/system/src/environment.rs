@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use crate::stderr::warn;
+
 /// The value in lower case, unless it is unset or blank.
 pub fn text(name: &str) -> Option<String> {
     Some(env::var_os(name)?.to_string_lossy().trim().to_lowercase()).filter(|text| !text.is_empty())
@@ -42,11 +44,6 @@ pub fn setting<T>(
         warn(format_args!("{name}={} is ignored: it is not {expected}", value.display()));
         None
     })
-}
-
-/// How a plugin warns.
-pub fn warn(warning: std::fmt::Arguments<'_>) {
-    eprintln!("offramp: warning: {warning}");
 }
 
 /// A whole number, with a warning unless it is in `allowed`.

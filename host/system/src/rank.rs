@@ -33,7 +33,7 @@ fn number(names: &[&str]) -> Option<u32> {
 }
 
 /// The rank in the whole job, unless this process is alone.
-pub(crate) fn in_job() -> Option<u32> {
+pub fn in_job() -> Option<u32> {
     let (rank, launcher) = LAUNCHERS.iter().find_map(|launcher| {
         Some((number(launcher.rank).or_else(|| number(launcher.local_rank))?, launcher))
     })?;
@@ -41,11 +41,11 @@ pub(crate) fn in_job() -> Option<u32> {
 }
 
 /// The rank among those on this node.
-pub(crate) fn on_node() -> Option<u32> {
+pub fn on_node() -> Option<u32> {
     LAUNCHERS.iter().find_map(|launcher| number(launcher.local_rank))
 }
 
 /// What each line of a report starts with: `offramp`, or `offramp: rank 3`.
-pub(crate) fn prefix() -> String {
+pub fn prefix() -> String {
     in_job().map_or_else(|| "offramp".into(), |rank| format!("offramp: rank {rank}"))
 }
