@@ -1,5 +1,6 @@
 /* What becomes of a worker process, and of what it prints: `worker NAME`. */
 #include <pthread.h>
+#include <sys/wait.h>
 
 #include "check.h"
 
@@ -16,6 +17,38 @@ static void *offload_for_ever(void *unused) {
 #pragma omp target map(count)
     count = 1;
   }
+}
+
+/* Tells the program that a kernel is running, and keeps it running. */
+static void *hold_the_device(void *unused) {
+  int program = getpid();
+#pragma omp target
+  for (kill(program, SIGUSR1);;) pause();
+  return NULL;
+}
+
+static volatile sig_atomic_t is_held;
+
+static void note_held(int number) { is_held = 1; }
+
+/* The child's calls must fail, and not wait for a thread that the child lacks. */
+static void fork_amid_a_kernel(void) {
+  int value = 0, status = 1, *block = omp_target_alloc(sizeof value, 0);
+  pthread_t thread;
+  signal(SIGUSR1, note_held);
+  CHECK(pthread_create(&thread, NULL, hold_the_device, NULL) == 0);
+  while (!is_held) usleep(1000);
+  pid_t child = fork();
+  if (child == 0) {
+    CHECK(omp_target_memcpy(block, &value, sizeof value, 0, 0, 0, omp_get_initial_device()) != 0);
+    CHECK(omp_target_alloc(sizeof value, 0) == NULL);
+    omp_target_free(block, 0);
+    exit(0);
+  }
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+  puts("ok");
+  fflush(stdout);
+  _exit(0);
 }
 
 int main(int count, char **words) {
@@ -50,6 +83,8 @@ int main(int count, char **words) {
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, offload_for_ever, NULL) == 0);
     usleep(20000);
+  } else if (strcmp(name, "forks-amid-a-kernel") == 0) {
+    fork_amid_a_kernel();
   } else if (strcmp(name, "host-is-killed") == 0) {
     printf("%d\n", worker);
     fflush(stdout);

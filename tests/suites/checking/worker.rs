@@ -70,6 +70,14 @@ fn the_program_can_exit_while_another_thread_launches() -> Result<()> {
 }
 
 #[test]
+fn the_child_of_a_fork_amid_a_kernel_is_told_that_the_device_is_lost() -> Result<()> {
+    for options in [PLAIN, CHECKED] {
+        outcome(options, "forks-amid-a-kernel")?.passed()?.said(&["fork"])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn it_ends_with_its_host_even_amid_a_kernel() -> Result<()> {
     let worker: u32 = outcome(PLAIN, "host-is-killed")?.stdout.trim().parse()?;
     for _ in 0..6000 {
