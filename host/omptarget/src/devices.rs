@@ -95,7 +95,7 @@ fn without_device(
         (_, Policy::Mandatory) if count() == 0 => stop_with(
             ident,
             format_args!("OMP_TARGET_OFFLOAD is mandatory, but no device can run this program"),
-            &global.runtime.explain(),
+            &explanation(),
         ),
         _ if count() == 0 => {
             info::explain_fallback();
@@ -124,4 +124,9 @@ fn adopt_once(ident: Option<&Ident>, origin: HostAddr) {
 /// The number of devices, which is also the host's number.
 pub(crate) extern "C" fn count() -> i32 {
     global::runtime().device_count() as i32
+}
+
+/// Why each plugin and device cannot run the program's images.
+pub(crate) fn explanation() -> Vec<String> {
+    global::runtime().explain(Some("no device code is registered; build with -fopenmp-targets"))
 }

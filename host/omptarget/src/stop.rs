@@ -9,7 +9,7 @@ use offramp_system::rank;
 
 use crate::abi::Ident;
 use crate::source::Source;
-use crate::{global, log, watchers};
+use crate::{devices, log, watchers};
 
 /// Prints `message`, the construct's place and `notes`, and aborts.
 #[cold]
@@ -38,7 +38,7 @@ pub(crate) fn stop_with(ident: Option<&Ident>, message: fmt::Arguments<'_>, note
 #[cold]
 pub(crate) fn stop(ident: Option<&Ident>, error: &Error) -> ! {
     let notes = match error {
-        Error::NoImage { .. } => global::runtime().explain(),
+        Error::NoImage { .. } => devices::explanation(),
         _ => advice(error).map(String::from).into_iter().collect(),
     };
     // flang places its items but not its regions, and `-g` does not change that.

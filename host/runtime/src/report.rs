@@ -59,15 +59,14 @@ impl Runtime {
     }
 
     /// One line for each image, and for each plugin or device that declines a library.
-    pub fn explain(&self) -> Vec<String> {
+    /// `without_code` is the line for a program that has registered none.
+    pub fn explain(&self, without_code: Option<&str>) -> Vec<String> {
         let mut lines: Vec<String> = self.skipped().iter().map(Skipped::to_string).collect();
         if self.plugins.is_empty() {
             lines.push("no plugin was found".into());
         }
         let libraries = self.libraries();
-        if libraries.is_empty() {
-            lines.push("no device code is registered; build with -fopenmp-targets".into());
-        }
+        lines.extend(without_code.filter(|_| libraries.is_empty()).map(String::from));
         for library in libraries {
             lines.extend(image_lines(&library));
             for plugin in &self.plugins {

@@ -125,8 +125,7 @@ impl Runtime {
     }
 
     fn no_device(&self) -> Error {
-        // The engine's advice for a program with no device code is about OpenMP.
-        let reasons = self.0.engine.explain().into_iter().filter(|line| !line.contains("-fopenmp"));
+        let reasons: Vec<String> = self.0.engine.explain(None);
         Error::NoDevice(
             self.0.lacks.iter().cloned().chain(reasons).collect::<Vec<String>>().join("\n"),
         )

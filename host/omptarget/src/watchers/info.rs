@@ -10,7 +10,7 @@ use offramp_system::rank;
 use crate::calls::{Outcome, Request, Site};
 use crate::source::Source;
 use crate::watchers::{self, Watcher};
-use crate::{global, log};
+use crate::{devices, global, log};
 
 /// The bits of `LIBOMPTARGET_INFO`, which are LLVM's.
 const ARGUMENTS: u32 = 0x1;
@@ -53,7 +53,7 @@ pub(crate) fn explain_fallback() {
     static HAS_EXPLAINED: AtomicBool = AtomicBool::new(false);
     let is_asked = wants(u32::MAX) || log::is_debugging();
     if is_asked && !HAS_EXPLAINED.swap(true, Ordering::Relaxed) {
-        let lines = global::runtime().explain().join("\n  ");
+        let lines = devices::explanation().join("\n  ");
         log::write(&format!(
             "{}: target regions run on the host, since there is no device\n  {lines}\n",
             rank::prefix()
