@@ -8,11 +8,14 @@ use offramp_runtime::internal::read_constant_string;
 
 use crate::abi::Ident;
 
+/// What flang gives for the file of a data construct.
+const NO_FORTRAN_FILE: &str = "FIRModule";
+
 /// What is known of an item or construct. Without `-g`, clang says nothing.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Source {
     pub(crate) name: Option<String>,
-    /// `file:line:column`
+    /// `file:line:column`, or `line 7` if the file is not known.
     pub(crate) place: Option<String>,
 }
 
@@ -54,9 +57,23 @@ impl Source {
         let is_known = |field: &str| !field.is_empty() && field != "unknown";
         Self {
             name: is_known(name).then(|| name.into()),
-            place: is_known(file).then(|| format!("{file}:{line}:{column}")),
+            place: is_known(file).then(|| match file {
+                NO_FORTRAN_FILE => format!("line {line}"),
+                _ => format!("{file}:{line}:{column}"),
+            }),
         }
     }
+
+    /// `file:line`, if both are known.
+    pub(crate) fn line(&self) -> Option<String> {
+        self.place.as_deref().filter(|place| place.contains(':')).map(without_column)
+    }
+}
+
+/// A [`Source::place`] with a short path and no column.
+pub(crate) fn without_column(place: &str) -> String {
+    let line = place.rsplit_once(':').map_or(place, |(line, _)| line);
+    offramp_isolation::shorten(line.as_ref()).display().to_string()
 }
 
 /// Whether `text` is a Fortran file's path, and not a C member access such as `s.f`.

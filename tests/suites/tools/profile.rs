@@ -125,6 +125,16 @@ fn a_fortran_region_has_its_line() -> Result<()> {
 }
 
 #[test]
+fn a_fortran_data_construct_has_its_file() -> Result<()> {
+    let program = Program::new("fortran/update-moves-sections-of-resident-data.f90").build()?;
+    let report = run(&["--profile"], &program)?.finish()?.passed()?.stderr;
+    let update = report.lines().find(|row| row.contains("fixed(3:4)")).unwrap_or_default();
+    assert!(update.ends_with("resident-data.f90:18"), "{report}");
+    assert!(!report.contains("FIRModule") && !report.contains("Build with -g"), "{report}");
+    Ok(())
+}
+
+#[test]
 fn the_checker_and_the_profile_work_together() -> Result<()> {
     let outcome = habit(&["--check", "--profile"], "map_in_loop")?.finish()?.passed()?;
     assert_eq!(findings(&outcome.stderr).len(), 2, "{}", outcome.stderr);

@@ -14,7 +14,7 @@ use offramp_system::rank;
 
 use super::CHECKER;
 use super::devices::state;
-use crate::source::Source;
+use crate::source::{Source, without_column};
 use crate::{log, watchers};
 
 /// The exit status after an error.
@@ -41,20 +41,13 @@ pub(super) struct Position {
     is_line: bool,
 }
 
-fn without_column(place: &str) -> String {
-    let line = place.rsplit_once(':').map_or(place, |(line, _)| line);
-    offramp_isolation::shorten(line.as_ref()).display().to_string()
-}
-
 impl Position {
     pub(super) fn of(site: Site) -> Option<Self> {
-        match Source::at(site.location) {
-            // flang gives this for the file of some constructs.
-            Source { name: function, place: Some(place) } if !place.starts_with("FIRModule:") => {
-                Some(Self { text: without_column(&place), function, is_line: true })
-            }
+        let source = Source::at(site.location);
+        match source.line() {
+            Some(text) => Some(Self { text, function: source.name, is_line: true }),
             // A return address may be the first of the next line.
-            _ => Self::of_frames(&[site.caller.0.checked_sub(1)?]),
+            None => Self::of_frames(&[site.caller.0.checked_sub(1)?]),
         }
     }
 

@@ -60,9 +60,7 @@ pub(crate) fn variable(label: Label) -> &'static str {
 pub(crate) fn line(site: Site) -> &'static str {
     let caller = site.caller.address();
     cached(Key::Line(site.location, caller), || {
-        let place = Source::at(site.location).place;
-        let line = place.as_deref().and_then(|place| Some(place.rsplit_once(':')?.0));
-        let line = line.map(|line| offramp_isolation::shorten(line.as_ref()).display().to_string());
+        let line: Option<String> = Source::at(site.location).line();
         line.or_else(|| Some(line_of_call(caller).unwrap_or_else(|| caller.to_string())))
     })
 }

@@ -17,7 +17,9 @@ pub(super) fn format(tables: &Tables) -> String {
     if tables.kernels.values().any(|kernel| untimed(kernel) > 0) {
         text += "\n  ~ is estimated from a sample of the launches.\n";
     }
-    if tables.transfers.keys().any(|(subject, _)| subject.name == names::UNNAMED) {
+    // flang leaves some items unnamed even with -g, but they have a line.
+    let is_unknown = |it: &Subject| it.name == names::UNNAMED && !it.line.contains(':');
+    if tables.transfers.keys().any(|(subject, _)| is_unknown(subject)) {
         text += "\n  Build with -g to see names and lines.\n";
     }
     text
