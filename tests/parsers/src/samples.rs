@@ -18,14 +18,18 @@ fn numbered(count: usize, item: impl Fn(usize) -> String) -> String {
     (0..count).map(item).collect()
 }
 
+/// The file `out` that a tool makes of the file `in`.
+fn convert(tool: &mut Command, input: &[u8]) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in"), input).unwrap();
+    assert!(tool.current_dir(&folder).status().unwrap().success());
+    fs::read(folder.path().join("out")).unwrap()
+}
+
 /// What clang makes of C source.
 pub fn compile(source: &str, options: &str) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("in.c"), source).unwrap();
-    let mut clang = Command::new("/usr/lib/llvm-22/bin/clang");
-    clang.current_dir(&folder).args(options.split(' ')).args(["in.c", "-o", "out"]);
-    assert!(clang.status().unwrap().success());
-    fs::read(folder.path().join("out")).unwrap()
+    let mut clang = xtask::compilers::llvm_tool("clang");
+    convert(clang.args(options.split(' ')).args(["-x", "c", "in", "-o", "out"]), source.as_bytes())
 }
 
 /// A container of version 2 whose members are at these places in `payload`.
@@ -132,13 +136,20 @@ pub fn gpu_code(count: usize) -> Vec<Vec<u8>> {
         };
         numbered(count, kernel)
     };
-    vec![
-        compile(
-            &source("nvptx"),
-            "-O1 -S -nogpulib --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx80",
-        ),
-        compile(&source("amdgpu"), "-O1 -nogpulib --target=amdgcn-amd-amdhsa -mcpu=gfx90a"),
-    ]
+    let ptx = compile(
+        &source("nvptx"),
+        "-O1 -S -nogpulib --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx80",
+    );
+    let code_object =
+        compile(&source("amdgpu"), "-O1 -nogpulib --target=amdgcn-amd-amdhsa -mcpu=gfx90a");
+    let cuda = xtask::setup::cuda().unwrap().join("bin");
+    let cubin = convert(
+        Command::new(cuda.join("ptxas")).args(["-O0", "-arch=sm_80", "in", "-o", "out"]),
+        &ptx,
+    );
+    let options = ["-64", "--create=out", "--compress=false", "--image3=kind=elf,sm=80,file=in"];
+    let fat = convert(Command::new(cuda.join("fatbinary")).args(options), &cubin);
+    vec![ptx, code_object, cubin, fat]
 }
 
 pub fn files(count: usize) -> Vec<Vec<u8>> {

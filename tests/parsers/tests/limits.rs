@@ -110,6 +110,31 @@ fn a_kernel_in_ptx_has_a_limit_on_its_parameters() {
 }
 
 #[test]
+fn a_cubin_has_limits_on_its_parameters_and_on_its_names() {
+    let real = samples::gpu_code(1).remove(2);
+    let attributes = place_of(&real, ".nv.info.k0");
+    // The section's header is pointed at new attributes, each of which is a parameter of one byte.
+    let cubin = |count: u16| {
+        let place = |start: usize, len: usize| [start, len].map(usize::to_le_bytes).concat();
+        let old = place(attributes.start, attributes.len());
+        let (mut image, at) = (real.clone(), real.windows(16).position(|it| it == old).unwrap());
+        image[at..][..16].copy_from_slice(&place(real.len(), 16 * usize::from(count)));
+        for [low, high] in (0..count).map(u16::to_le_bytes) {
+            image.extend([4, 0x17, 12, 0, 0, 0, 0, 0, low, high, 0, 0, 0, 0, 4, 0]);
+        }
+        image
+    };
+    let contents = offramp_gpu::code::Contents::read(&cubin(32_768)).unwrap();
+    assert_eq!(contents.kernels["k0"], Some(vec![1; 32_768]));
+    refuses("gpu-code", &cubin(32_769), "more than 32768 parameters");
+
+    let mut image = samples::gpu_code(200).remove(2);
+    let strings = place_of(&image, ".strtab");
+    image[strings.start..strings.end - 1].fill(b'x');
+    refuses("gpu-code", &image, "overlap too much");
+}
+
+#[test]
 fn hcf_has_a_limit_on_its_nodes_and_pairs() {
     let text = ["{.a\n", &"=\n".repeat(1 << 23), "}.a\n", MARKER].concat();
     let why = Document::parse(text.as_bytes()).unwrap_err().to_string();

@@ -5,7 +5,7 @@ use object::read::elf::{SectionHeader, Sym};
 use offramp_core::image::elf::{ENDIAN, Elf};
 use offramp_core::image::gpu_arch;
 
-use super::{Allowance, Contents, MAX_PARAMETERS, for_each_definition, spend};
+use super::{Allowance, Contents, MAX_PARAMETERS, for_each_definition, spend, too_many_parameters};
 
 /// The bit of `st_other` that marks a kernel.
 const IS_KERNEL: u8 = 0x10;
@@ -41,6 +41,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
             && let Some(sizes) = contents.kernels.get_mut(&*String::from_utf8_lossy(kernel))
         {
             *sizes = parameter_sizes(spend(&mut allowance, section.data(ENDIAN, bytes))?);
+            if sizes.as_ref().is_some_and(|sizes| sizes.len() > MAX_PARAMETERS) {
+                return Err(too_many_parameters());
+            }
         }
     }
     Ok(contents)
@@ -52,7 +55,7 @@ fn parameter_sizes(mut attributes: &[u8]) -> Option<Vec<usize>> {
         let len = if form == SIZED_FORM { u16::from_le_bytes([low, high]).into() } else { 0 };
         let value;
         (value, attributes) = rest.split_at_checked(len)?;
-        if attribute == LARGE_PARAMETER || found.len() > MAX_PARAMETERS {
+        if attribute == LARGE_PARAMETER {
             return None;
         } else if attribute == PARAMETER {
             let place = u16::from_le_bytes(*value.get(4..)?.first_chunk()?);

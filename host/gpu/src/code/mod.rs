@@ -80,6 +80,10 @@ impl Contents {
     }
 }
 
+fn too_many_parameters() -> String {
+    format!("a kernel has more than {MAX_PARAMETERS} parameters")
+}
+
 /// Counts a part of an ELF file as read.
 fn spend<'a>(
     allowance: &mut Allowance,

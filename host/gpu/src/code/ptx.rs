@@ -1,6 +1,6 @@
 //! The declarations of PTX text. Function bodies are skipped.
 
-use super::{Contents, MAX_PARAMETERS};
+use super::{Contents, MAX_PARAMETERS, too_many_parameters};
 
 /// How far into an image of unknown format its first directive is looked for.
 const MAX_PREAMBLE: usize = 16 << 10;
@@ -87,7 +87,7 @@ fn parameter_sizes(tokens: &mut Tokens<'_>) -> Result<Option<Vec<usize>>, String
     if take(tokens, b"(") {
         while take(tokens, b".param") {
             if sizes.len() == MAX_PARAMETERS {
-                return Err(format!("a kernel has more than {MAX_PARAMETERS} parameters"));
+                return Err(too_many_parameters());
             }
             sizes.push(declaration(tokens).map(|(_, size)| size));
             take(tokens, b",");
