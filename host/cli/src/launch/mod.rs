@@ -1,25 +1,23 @@
 //! `offramp launch`.
 
+mod passing;
 mod values;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use offramp::{Argument, Buffer, Device, Grid, Module, Runtime};
 use offramp_inspect::{File, Image, Kernel, Model, list_contents, needed_libraries, printable};
-use offramp_plugin::table::{Convention, Shape};
 
+use self::passing::{pack_for_rust, run_region};
 use self::values::Value;
 use crate::Selection;
 use crate::installation::Installation;
 
 /// With `--items` and no `--threads`.
 const USUAL_THREADS: usize = 128;
-
-/// What each argument of a Rust kernel is aligned to, in the one record that it takes.
-const RUST_SLOT: usize = 16;
 
 #[derive(Args)]
 pub struct Request {
@@ -206,54 +204,4 @@ fn load_providers(
     let images = file.images.iter().chain(others.iter().flat_map(|file| &file.images));
     let images = images.filter(|image| image.model == own.model && !std::ptr::eq(*image, own));
     images.map(|image| load(runtime, image)).collect()
-}
-
-/// A Rust kernel takes one record. A slice in it is an address and a size on three axes.
-fn pack_for_rust(values: &[Value], arguments: &[Argument<'_>]) -> Argument<'static> {
-    let mut record: Vec<u8> = Vec::new();
-    for (value, argument) in values.iter().zip(arguments) {
-        record.extend(argument.as_bytes());
-        if let Value::Buffer(array, _) = value {
-            record.extend([array.len, 1, 1].map(usize::to_le_bytes).as_flattened());
-        }
-        record.resize(record.len().next_multiple_of(RUST_SLOT), 0);
-    }
-    Argument::of_bytes(record, 0)
-}
-
-/// A region takes words, and an environment wherever its compiler's version puts one.
-///
-/// # Safety
-/// The region must take these arguments.
-unsafe fn run_region(
-    kernel: &offramp::Kernel,
-    request: &Request,
-    image: &Image,
-    arguments: &[Argument<'_>],
-) -> Result<()> {
-    ensure!(request.items.is_none(), "an OpenMP region shares out its own loop; use --blocks");
-    let word = |argument: &Argument<'_>| {
-        let bytes: &[u8] = argument.as_bytes();
-        ensure!(bytes.len() <= size_of::<usize>(), "a region takes no value of over 8 bytes");
-        Ok(bytes.iter().rfold(0, |word: usize, &byte| word << 8 | usize::from(byte)))
-    };
-    let mut words: Vec<usize> = arguments.iter().map(word).collect::<Result<_>>()?;
-    let major =
-        |producer: &String| producer.split_once("ang version ")?.1.split('.').next()?.parse().ok();
-    let convention = match image.producers.iter().filter_map(major).max() {
-        Some(..18_u32) => Convention::Words,
-        Some(18..23) | None => Convention::EnvironmentFirst,
-        Some(23..) => Convention::EnvironmentLast,
-    };
-    words.extend((convention == Convention::EnvironmentLast).then_some(0));
-    // Zero leaves the choice to the plugin.
-    let narrow = |axes: Option<[usize; 3]>| match axes.unwrap_or([0, 1, 1]) {
-        [count, 1, 1] => Ok([u32::try_from(count).context("the grid is too large")?, 0, 0]),
-        _ => Err(anyhow!("an OpenMP region's grid has one axis")),
-    };
-    let (teams, threads) = (narrow(request.blocks)?, narrow(request.threads)?);
-    let group_memory: u32 = request.shared_memory;
-    let shape = Shape { has_teams: 1, teams, threads, group_memory, ..Shape::single(convention) };
-    // SAFETY: the caller's promise.
-    Ok(unsafe { kernel.launch_region(&words, shape) }?)
 }
