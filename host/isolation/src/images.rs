@@ -1,36 +1,22 @@
 //! Describing an image so that a worker can load it, with nothing left that points into the host.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use offramp_core::image::elf::is_system_library;
 use offramp_plugin::table;
+use offramp_system::loader;
 
 use crate::protocol::{Entry, Image, Import, Load, Provider};
 
-/// The first answer that `ask` gives for an object of this process. This does not take the loader lock.
+/// [`loader::find_object`], with each object's path.
 fn find_object<T>(mut ask: impl FnMut(&Path, &libc::dl_phdr_info) -> Option<T>) -> Option<T> {
-    type Visit<'a> = &'a mut dyn FnMut(&Path, &libc::dl_phdr_info) -> bool;
-    unsafe extern "C" fn step(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        visit: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid record with a name, and the closure that it was given.
-        unsafe {
-            let path = OsStr::from_bytes(CStr::from_ptr((*object).dlpi_name).to_bytes());
-            (*visit.cast::<Visit<'_>>())(path.as_ref(), &*object).into()
-        }
-    }
-    let mut answer: Option<T> = None;
-    let mut visit: Visit<'_> = &mut |path, object| {
-        answer = ask(path, object);
-        answer.is_some()
-    };
-    // SAFETY: `step` expects the closure, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
-    answer
+    loader::find_object(|object| {
+        // SAFETY: each of the loader's records has a name.
+        let path = unsafe { CStr::from_ptr(object.dlpi_name) };
+        ask(OsStr::from_bytes(path.to_bytes()).as_ref(), object)
+    })
 }
 
 fn absolute(path: &Path) -> PathBuf {

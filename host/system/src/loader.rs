@@ -1,6 +1,6 @@
-//! Loading code from memory into this process, and finding the folder that a plugin is in.
+//! The system's loader: loading code from memory, and asking what is loaded.
 
-use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::mem::MaybeUninit;
@@ -147,4 +147,26 @@ pub fn own_folder() -> Option<PathBuf> {
         CStr::from_ptr(NonNull::new(info.assume_init().dli_fname.cast_mut())?.as_ptr())
     };
     Some(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize().ok()?.parent()?.into())
+}
+
+/// The first answer that `ask` gives for a loaded object. It must not call the loader.
+/// This does not take the lock that `dlopen` holds while constructors run.
+pub fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+    unsafe extern "C" fn step(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid record, and the closure that `find_object` gave it.
+        unsafe { (*visit.cast::<Visit<'_>>())(&*object).into() }
+    }
+    let mut answer: Option<T> = None;
+    let mut visit: Visit<'_> = &mut |object| {
+        answer = ask(object);
+        answer.is_some()
+    };
+    // SAFETY: `step` expects the closure, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    answer
 }

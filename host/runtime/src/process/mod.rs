@@ -3,13 +3,14 @@
 mod index;
 mod sections;
 
-use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 use std::{ptr, slice};
 
 use offramp_core::{HostAddr, HostRange};
+use offramp_system::loader;
 
 use self::index::Found;
 use crate::lock;
@@ -223,25 +224,9 @@ fn ask_holder<T>(
     settled.flatten()
 }
 
-/// The first answer that `ask` gives for a loaded object. It must not call the loader.
-fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {
-    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
-    unsafe extern "C" fn step(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        visit: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid record, and the closure that `find_object` gave it.
-        unsafe { (*visit.cast::<Visit<'_>>())(&*object).into() }
-    }
+/// [`loader::find_object`], kept apart from a `fork`.
+fn find_object<T>(ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {
     lock::debug_assert_none_held();
-    let mut answer: Option<T> = None;
-    let mut visit: Visit<'_> = &mut |object| {
-        answer = ask(object);
-        answer.is_some()
-    };
     let _reading = READERS.read();
-    // SAFETY: `step` expects the closure, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
-    answer
+    loader::find_object(ask)
 }
