@@ -43,6 +43,7 @@ const WIDEST_ACCESS: usize = 64;
 
 /// A mapping up to this size may be one object, of which a loop uses the same few members throughout.
 const MAX_OBJECT: usize = 1024;
+const FEW_MEMBERS: usize = 4;
 
 #[derive(Debug, Default)]
 struct Kernel {
@@ -95,10 +96,22 @@ pub struct Access<'a> {
     pub before: &'a [u8],
 }
 
-/// Whether the later half of the accesses go only where the earlier half went.
+/// How many of a kernel's accesses to a mapping were seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// All.
+    Whole,
+    /// Perhaps not all, since one thread can slip through while another is being watched.
+    Threaded,
+    /// Only the first.
+    CutShort,
+}
+
+/// Whether the accesses go round a few places, all of which the earlier half went to.
 fn have_settled(accesses: &[Access<'_>]) -> bool {
     let (earlier, later) = accesses.split_at(accesses.len() / 2);
-    later.iter().all(|access| earlier.iter().any(|it| it.address == access.address))
+    let places: HashSet<usize> = earlier.iter().map(|access| access.address).collect();
+    places.len() <= FEW_MEMBERS && later.iter().all(|access| places.contains(&access.address))
 }
 
 impl Ledger {
@@ -205,22 +218,22 @@ impl Ledger {
         self.schedule.kernels.remove(&kernel);
     }
 
-    /// Judges the first accesses to a watched mapping, which are all of them if `is_complete`. Gives
-    /// a warning with the index of the access that earned it.
+    /// Judges the first accesses to a watched mapping. Gives a warning with the index of the
+    /// access that earned it.
     pub fn judge(
         &mut self,
         kernel: usize,
         watch: &Watch,
         accesses: &[Access<'_>],
-        is_complete: bool,
+        coverage: Coverage,
         memory: &impl Memory,
     ) -> Option<(Warning, usize, Allocation)> {
         let contents = self.contents.get_mut(&watch.serial)?;
         let start = contents.device.start;
         let stored = |access: &Access<'_>| access.address..access.address + WIDEST_ACCESS;
         // Unless the accesses show all that the kernel uses, any read may lead on to the changed bytes.
-        let shows_all =
-            is_complete || contents.device.len() <= MAX_OBJECT && have_settled(accesses);
+        let shows_all = coverage == Coverage::Whole
+            || contents.device.len() <= MAX_OBJECT && have_settled(accesses);
         let mistake = accesses.iter().enumerate().find_map(|(index, access)| {
             let offset = access.address.checked_sub(start).filter(|_| access.reads)?;
             let is_poison = contents.is_poisoned
@@ -242,7 +255,7 @@ impl Ledger {
         // What a kernel overwrites is no longer stale, whatever the host did.
         if watch.is_stale && has_written && mistake.is_none() {
             contents.is_written = true;
-            if !is_complete {
+            if coverage == Coverage::CutShort && !shows_all {
                 contents.agreed.remove(0..usize::MAX);
             }
             for Range { start: first, end } in writes().map(stored) {

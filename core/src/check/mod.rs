@@ -16,7 +16,7 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use core::ops::Range;
 
-pub use launches::{Access, Inspection, Watch};
+pub use launches::{Access, Coverage, Inspection, Watch};
 pub use ledger::{Allocation, Ledger, Origin, Placement, Transfer};
 pub use policy::{Level, Policy, Selector, UnknownWarning};
 

@@ -227,6 +227,8 @@ pub enum Answer {
 pub struct Ran {
     pub nanoseconds: u64,
     pub samples: Vec<Sample>,
+    /// Whether a kernel may have run on several threads.
+    pub is_threaded: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

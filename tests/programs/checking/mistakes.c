@@ -218,6 +218,48 @@ static void stale_sign(void) {
   CHECK(product == (fixed ? -6 : 6));
 }
 
+/* The second thread's few reads could all slip past while the first is being watched. */
+static void stale_in_parallel(void) {
+  int *data = numbers(N), copy[24];
+#pragma omp target data map(to : data[0 : N])
+  {
+    data[23] = 7;
+#pragma omp target update to(data[23 : 1]) if (fixed)
+#pragma omp target parallel for num_threads(2) map(from : copy) /* @stale_in_parallel construct */
+    for (int i = 0; i < 24; i++) copy[i] = ((volatile int *)data)[i];
+  }
+  CHECK(copy[23] == (fixed ? 7 : 23));
+}
+
+/* The kernel goes over the first row again and again before it comes to the changed one. */
+static void stale_next_row(void) {
+  int *data = numbers(N), last = 0;
+#pragma omp target data map(to : data[0 : N])
+  {
+    data[15] = 7;
+#pragma omp target update to(data[15 : 1]) if (fixed)
+#pragma omp target map(last) /* @stale_next_row construct */
+    for (int i = 0; i < 128; i++) last = ((volatile int *)data)[i / 64 * 8 + i % 8];
+  }
+  CHECK(last == (fixed ? 7 : 15));
+}
+
+/* A kernel that keeps to the other members does not make the changed one fresh. */
+static void stale_member(void) {
+  volatile struct { int limit, step, sum; } state = {5, 1, 0};
+  int seen;
+#pragma omp target data map(state)
+  {
+    state.limit = 9;
+#pragma omp target update to(state) if (fixed)
+#pragma omp target
+    for (int i = 0; i < N; i++) state.sum += state.step;
+#pragma omp target map(from : seen) /* @stale_member construct */
+    seen = state.limit;
+  }
+  CHECK(seen == (fixed ? 9 : 5));
+}
+
 static void late_stale(void) {
   int *data = numbers(N);
 #pragma omp target data map(data[0 : N])
@@ -312,7 +354,7 @@ static const struct {
     CASE(stale),         CASE(late_stale),     CASE(stale_global),   CASE(dropped),
     CASE(unfilled),      CASE(dropped_output), CASE(unfilled_count), CASE(absent_update),
     CASE(left_mapped),   CASE(amid_threads),   CASE(stale_far_in),   CASE(stale_in_vector),
-    CASE(stale_sign),
+    CASE(stale_sign),    CASE(stale_member),   CASE(stale_next_row), CASE(stale_in_parallel),
 };
 
 int main(int count, char **words) {

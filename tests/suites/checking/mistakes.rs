@@ -11,7 +11,7 @@ use crate::run;
 const SOURCE: &str = "checking/mistakes.c";
 
 /// Each case of the source, with its headline and what else its report must say.
-const CASES: [(&str, &str, &[&str]); 29] = [
+const CASES: [(&str, &str, &[&str]); 32] = [
     (
         "forgotten_map",
         "error: a kernel reads host memory that is not mapped",
@@ -74,6 +74,9 @@ const CASES: [(&str, &str, &[&str]); 29] = [
     ("stale_far_in", "warning: a kernel reads `data[0:N]`, whose host copy has changed", &[]),
     ("stale_in_vector", "warning: a kernel reads `data[0:N]`, whose host copy has changed", &[]),
     ("stale_sign", "warning: a kernel reads `scale`, whose host copy has changed", &[]),
+    ("stale_in_parallel", "warning: a kernel reads `data[0:N]`, whose host copy has changed", &[]),
+    ("stale_next_row", "warning: a kernel reads `data[0:N]`, whose host copy has changed", &[]),
+    ("stale_member", "warning: a kernel reads `state`, whose host copy has changed", &[]),
     ("stale_global", "warning: a kernel reads `factor`, whose host copy has changed", &[]),
     ("dropped", "warning: what kernels wrote to `data[0:N]` is dropped", &["[dropped-results]"]),
     ("dropped_output", "warning: what kernels wrote to `data[0:N]` is dropped", &[]),

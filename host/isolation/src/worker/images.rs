@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, OsStr};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use offramp_core::image::elf::Elf;
@@ -26,6 +26,7 @@ struct Loaded {
 }
 
 static IMAGES: Mutex<BTreeMap<usize, Loaded>> = Mutex::new(BTreeMap::new());
+static STARTS_THREADS: AtomicBool = AtomicBool::new(false);
 static DEVICE_COUNT: AtomicI32 = AtomicI32::new(0);
 
 /// What libomp asks for when a kernel calls `omp_get_num_devices`.
@@ -89,6 +90,17 @@ fn is_quiet(load: &Load) -> bool {
         })
 }
 
+/// Whether an image that has been loaded has a parallel region. The simulator's threads take turns.
+pub(crate) fn any_starts_threads() -> bool {
+    STARTS_THREADS.load(Ordering::Relaxed)
+}
+
+fn starts_threads(image: &Image) -> bool {
+    const FORKS: [&[u8]; 2] = [b"__kmpc_fork_", b"__kmpc_parallel_"];
+    let imports = Elf::parse(&image.bytes).and_then(|elf| elf.imports()).unwrap_or_default();
+    imports.iter().any(|import| FORKS.iter().any(|fork| import.name.starts_with(fork)))
+}
+
 fn view(image: &Image) -> table::Image<'_> {
     table::Image { bytes: image.bytes[..].into(), format: image.format, machine: image.machine }
 }
@@ -142,6 +154,7 @@ pub(crate) unsafe fn load(driver: &Driver, load: Load) -> Result<Answer, Failure
         object_at(address.ok()??).map(|(_, base)| base)
     });
     let is_quiet = is_quiet(&request);
+    STARTS_THREADS.fetch_or(starts_threads(&request.image), Ordering::Relaxed);
     lock(&IMAGES).insert(image, Loaded { request, base });
     Ok(Answer::Loaded { image, is_quiet })
 }

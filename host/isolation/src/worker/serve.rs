@@ -105,7 +105,9 @@ unsafe fn answer(mailbox: usize, request: Request<'_>) -> Result<Answer, Failure
                 let (ran, samples) =
                     watch::sample(mailbox, &watches, || run(driver, mailbox, &batch));
                 let nanoseconds = began.elapsed().as_nanos() as u64;
-                return ran.map(|()| Answer::Ran(Ran { nanoseconds, samples }));
+                let is_threaded = images::any_starts_threads()
+                    || batch.calls.iter().any(|call| call.shape.has_teams != 0);
+                return ran.map(|()| Answer::Ran(Ran { nanoseconds, samples, is_threaded }));
             }
             Request::Hunt { batch, address } => {
                 let (driver, began) = (driver()?, Instant::now());

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use offramp_core::check::{Access, Damage, Inspection, Ledger, Origin, Site};
+use offramp_core::check::{Access, Coverage, Damage, Inspection, Ledger, Origin, Site};
 use offramp_core::mapping::MapItem;
 use offramp_core::{HostAddr, HostRange};
 use offramp_isolation::protocol::{Batch, Call, Ran};
@@ -184,13 +184,13 @@ fn launch_inspected(index: usize, call: Call, inspection: &Inspection) -> Result
                     before: it.before.get(..it.known.into()).unwrap_or(&it.before),
                 })
                 .collect();
-            let (warning, at, allocation) = state.ledger.judge(
-                kernel,
-                watch,
-                &accesses,
-                !sample.is_cut_short,
-                &state.memory,
-            )?;
+            let coverage: Coverage = match (sample.is_cut_short, ran.is_threaded) {
+                (true, _) => Coverage::CutShort,
+                (false, true) => Coverage::Threaded,
+                (false, false) => Coverage::Whole,
+            };
+            let (warning, at, allocation) =
+                state.ledger.judge(kernel, watch, &accesses, coverage, &state.memory)?;
             Some((warning, allocation, sample.accesses[at].frames))
         });
         Ok(judged.collect::<Vec<_>>())
