@@ -125,8 +125,7 @@ impl Module {
             lifetime: Lifetime::default(),
         };
         module.fill_records(current, load).map_err(|refusal| current.gpu.failure(refusal))?;
-        // The runtime takes a symbol that it cannot look up for one that the image lacks, so a driver's
-        // error must show here.
+        // A driver may put off loading a kernel until it is looked up, and a failure then is the load's.
         for entry in load.entries.get() {
             let found = module.find(entry.name.get(), entry.kind)?;
             module.entries.insert(entry.name.get().into(), (entry.kind, found));
