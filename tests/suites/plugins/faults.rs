@@ -44,7 +44,7 @@ fn a_failure_in_a_construct_stops_with_the_plugins_reason() -> Result<()> {
 
 #[test]
 fn a_variable_that_a_driver_fails_to_find_is_not_taken_for_a_dropped_one() -> Result<()> {
-    let run = program(&Program::new("cases/declare-target-globals-and-link.c"))?;
+    let run = program(&Program::new("../plugins/programs/globals.c"))?;
     let parts = ["cannot be found in the image", "find_variable was told to fail"];
     stops(with_plugins(run, &[("alpha", "fail=find_variable")]), &parts).map(drop)
 }
