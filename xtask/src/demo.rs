@@ -15,7 +15,11 @@ pub fn run() -> Result<()> {
     let (source, program) = (root().join("tests/programs/demo/heat.c"), target("demo/heat"));
     shell::empty_folder(&target("demo"))?;
     shell::output(
-        Clang::V22.compiler(&source).args(CPU_OFFLOAD).args(["-O2", "-lm", "-o"]).arg(&program),
+        Clang::V22
+            .compiler(&source)
+            .args(CPU_OFFLOAD)
+            .args(["-O2", "-g", "-lm", "-o"])
+            .arg(&program),
     )?;
     println!("\nOne binary, built from {} by clang 22:", source.strip_prefix(root())?.display());
     let mut seconds: Vec<f64> = Vec::new();
