@@ -1,6 +1,6 @@
 //! What a device number means to a construct or routine.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use offramp_core::HostAddr;
 use offramp_runtime::internal::{Device, Error, Result};
@@ -91,7 +91,11 @@ fn without_device(
     }
     match (place(number), global.environment.policy) {
         (Some(Place::Device(device)), _) => Some(device),
-        (Some(Place::Host), _) if count() > 0 || clause != MINUS_ONE || number == MINUS_ONE => None,
+        (Some(Place::Host), _) if count() > 0 || number == MINUS_ONE => None,
+        (Some(Place::Host), Policy::Mandatory) if clause != MINUS_ONE => {
+            warn_of_host_as_device_0();
+            None
+        }
         (_, Policy::Mandatory) if count() == 0 => stop_with(
             ident,
             format_args!("OMP_TARGET_OFFLOAD is mandatory, but no device can run this program"),
@@ -105,6 +109,17 @@ fn without_device(
             let advice = "check the device clause, omp_set_default_device and OMP_DEFAULT_DEVICE";
             stop_with(ident, format_args!("{}", no_such_device(number)), &[advice.into()])
         }
+    }
+}
+
+/// OpenMP lets a clause name the host, but a program that says `device(0)` seldom means it.
+fn warn_of_host_as_device_0() {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    if !HAS_WARNED.swap(true, Ordering::Relaxed) {
+        let reasons: String = explanation().iter().map(|line| format!("\n  {line}")).collect();
+        log::warn(format_args!(
+            "OMP_TARGET_OFFLOAD is mandatory, but there is no device, so device(0) is the host{reasons}"
+        ));
     }
 }
 

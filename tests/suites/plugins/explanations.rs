@@ -17,19 +17,34 @@ const REASONS: [&str; 8] = [
 ];
 
 fn without_a_device() -> Result<Run> {
+    without_a_device_for("-1")
+}
+
+/// Two regions with this `device` clause.
+fn without_a_device_for(clause: &str) -> Result<Run> {
     let plugins = [
         ("absent", ""),
         ("alpha", "kind=red devices=2 fail=open1"),
         ("beta", "kind=blue fail=start"),
         ("cpu", ""),
     ];
-    script(&plugins, "add:a:red-01,blue-1 run:a:-1 run:a:-1")
+    script(&plugins, &format!("add:a:red-01,blue-1 run:a:{clause} run:a:{clause}"))
 }
 
 #[test]
 fn mandatory_stops_with_each_image_and_each_refusal() -> Result<()> {
     let outcome = stops(without_a_device()?, &REASONS)?;
     outcome.said(&["is mandatory", "alpha device 0 declines", "plugin cpu declines"]).map(drop)
+}
+
+#[test]
+fn device_0_is_not_the_host_without_a_word() -> Result<()> {
+    let warned = without_a_device_for("0")?.finish()?.passed()?.said(&REASONS)?;
+    assert_eq!(warned.stderr.matches("so device(0) is the host").count(), 1, "{warned:#?}");
+    let by_default = || anyhow::Ok(without_a_device_for("0")?.env("OMP_TARGET_OFFLOAD", "default"));
+    let quiet = by_default()?.finish()?.passed()?;
+    assert!(!quiet.stderr.contains("declines"), "{quiet:#?}");
+    by_default()?.env("LIBOMPTARGET_INFO", "1").finish()?.passed()?.said(&REASONS).map(drop)
 }
 
 #[test]
@@ -64,7 +79,7 @@ fn the_debug_log_has_each_plugin_image_and_device_event() -> Result<()> {
         [("alpha", "kind=red devices=4 fail=open1 fail=describe2"), ("beta", "table=newer")];
     let run = || script(&plugins, "add:a:red-0111 run:a:0 remove:a");
     let quiet = run()?.finish()?.passed()?;
-    assert!(!quiet.stderr.contains("offramp"), "{quiet:#?}");
+    assert!(!quiet.stderr.contains("declines"), "{quiet:#?}");
     let log = run()?.env("LIBOMPTARGET_DEBUG", "1").finish()?.passed()?.stderr;
     let mut lines = log.lines().filter(|line| line.starts_with("offramp: "));
     for event in [
