@@ -44,6 +44,9 @@ const FOR_CLANG_23: [&str; 8] = [
     "mapping/strided-update-without-an-address-stops.c",
 ];
 
+/// flang's mapping and loops differ by level, and between the CPU and a GPU.
+const FOR_EVERY_LEVEL: [&str; 1] = ["fortran/mapped-types-leave-other-arguments-in-place.f90"];
+
 const NOT_UNDER_VALGRIND: [&str; 7] = [
     // Too slow there.
     "libraries/a-million-mappings-stay-apart.c",
@@ -70,6 +73,10 @@ fn check(program: &Program) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn check_on_simulator(program: &Program) -> Result<()> {
+    Run::on_simulator(&program.build()?)?.finish()?.passed().map(drop)
 }
 
 /// Fails on any bad access, use of an undefined value or lost block, in a child process too.
@@ -106,6 +113,15 @@ fn main() -> Result<()> {
             let prefix = format!("clang-{}/", clang as u32);
             let program = Program::new(path).compiled_by(clang).flag("-fopenmp-version=51");
             trials.push(trial(&prefix, Path::new(path), program, check));
+        }
+    }
+    for path in FOR_EVERY_LEVEL.map(Path::new) {
+        let for_gpu = Program::new(path).for_gpu("gfx90a", &["--jit"])?;
+        for level in ["O0", "O2"] {
+            let at_level = |program: Program| program.flag(format!("-{level}"));
+            trials.push(trial(&format!("{level}/"), path, at_level(Program::new(path)), check));
+            let prefix = format!("sim-{level}/");
+            trials.push(trial(&prefix, path, at_level(for_gpu.clone()), check_on_simulator));
         }
     }
     trials.sort_by(|a, b| a.name().cmp(b.name()));

@@ -93,7 +93,8 @@ pub(crate) unsafe fn expand_mapper(mapper: Mapper, whole: &MapItem, items: &mut 
     // The compiler's mapper passes on the map type, but not the modifiers.
     let modifiers = MapType::ALWAYS | MapType::DELETE | MapType::HOLD | MapType::CLOSE;
     for item in &mut items[first..] {
-        item.kind = item.kind | MapType(kind.0 & modifiers.0);
+        // flang marks each element as a parameter, though the kernel takes only the whole.
+        item.kind = item.kind.without(yields_address) | MapType(kind.0 & modifiers.0);
         if item.label == Label::default() {
             item.label = whole.label;
         }
