@@ -45,7 +45,13 @@ const FOR_CLANG_23: [&str; 8] = [
 ];
 
 /// flang's mapping and loops differ by level, and between the CPU and a GPU.
-const FOR_EVERY_LEVEL: [&str; 1] = ["fortran/mapped-types-leave-other-arguments-in-place.f90"];
+const FOR_EVERY_LEVEL: [&str; 5] = [
+    "fortran/components-come-and-go-on-their-own.f90",
+    "fortran/declare-target-variables-keep-their-state.f90",
+    "fortran/descriptors-say-what-to-map.f90",
+    "fortran/mapped-types-leave-other-arguments-in-place.f90",
+    "fortran/mappers-reach-every-component",
+];
 
 const NOT_UNDER_VALGRIND: [&str; 7] = [
     // Too slow there.

@@ -232,9 +232,13 @@ impl Table {
                 return Err(Halt::Blocked);
             }
             // An implicit map takes whatever part of the variable is mapped.
-            if item.kind.has(MapType::IMPLICIT) && entry.claim.is_none() {
+            if item.kind.has(MapType::IMPLICIT)
+                && entry.claim.is_none()
+                && !(item.kind.has(MapType::ONE_PIECE) && self.has_later_piece(id, item.range))
+            {
                 return Ok(id);
             }
+            let entry = &self.entries[id];
             if entry.claim.is_none() {
                 let (requested, label, existing) = (item.range, item.label, entry.snapshot());
                 return Err(Halt::Refused(MapError::Overlaps { requested, label, existing }));
@@ -246,6 +250,19 @@ impl Table {
             return Err(Halt::absent(item));
         }
         Ok(self.merge(first, hull, plan))
+    }
+
+    /// Whether an earlier construct has mapped more of `range`, after the entry `id`.
+    fn has_later_piece(&mut self, mut id: EntryId, range: HostRange) -> bool {
+        while let Some(next) = self.first_ending_after(self.entries[id].range.end())
+            && self.entries[next].range.start() < range.end()
+        {
+            if self.entries[next].claim.is_none() {
+                return true;
+            }
+            id = next;
+        }
+        false
     }
 
     /// Replaces this construct's new entries in `hull`, of which `first` is one, with one entry.

@@ -139,7 +139,9 @@ impl Table {
             if entry.touch(self.construct) {
                 plan.counted.push((id, entry.counts));
             }
-            if item.kind.has(MapType::DELETE) && !item.kind.has(MapType::HOLD) {
+            // `map(delete: t%v)` names the descriptor of `v`, but is not meant to end `t`.
+            let is_component = item.kind.has(MapType::DESCRIPTOR) && entry.range != item.range;
+            if item.kind.has(MapType::DELETE) && !item.kind.has(MapType::HOLD) && !is_component {
                 entry.counts.dynamic = 0;
             } else if let Some(count) = entry.unmoved_count(item.kind) {
                 *count = count.saturating_sub(1);

@@ -4,7 +4,7 @@ use core::ops::BitOr;
 
 use crate::{HostAddr, HostRange};
 
-/// What to do with an item. The bits are those that compilers emit.
+/// What to do with an item. The low 16 bits are those that compilers emit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MapType(pub u64);
 
@@ -41,6 +41,10 @@ impl MapType {
     pub const ATTACH: Self = Self(0x4000);
     /// Return null, not the host address, when the item is not mapped.
     pub const NULL_IF_ABSENT: Self = Self(0x8000);
+    /// Part of a Fortran descriptor. Deleting it does not delete a variable that holds it.
+    pub const DESCRIPTOR: Self = Self(0x1_0000);
+    /// An implicit item that may be partly mapped, but not in several pieces.
+    pub const ONE_PIECE: Self = Self(0x2_0000);
 
     /// Whether any bit of `bits` is set.
     #[inline]

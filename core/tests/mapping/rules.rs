@@ -146,3 +146,14 @@ fn an_association_cannot_end_while_a_region_holds_it() {
     machine.exit(&[item(0, 8, MapType::HOLD)]);
     assert_eq!(machine.table.disassociate(host(0)), PLANNED);
 }
+
+#[test]
+fn an_implicit_item_in_one_piece_refuses_two_mappings() {
+    let mut machine = Machine::new(0);
+    let whole = [item(0, 32, MapType::IMPLICIT | MapType::ONE_PIECE)];
+    machine.enter(&[item(8, 8, MapType::TO)]);
+    machine.enter(&whole);
+    machine.enter(&[item(24, 8, MapType::TO)]);
+    let refusal = machine.plan_enter(&whole, &mut Plan::default());
+    assert!(matches!(refusal, Err(MapError::Overlaps { .. })), "{refusal:?}");
+}

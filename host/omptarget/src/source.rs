@@ -21,9 +21,13 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn of_item(label: Label) -> Self {
-        let text =
-            Some(label.0).filter(|&at| at != 0).and_then(|at| read_constant_string(HostAddr(at)));
-        text.map(|text| Self::parse(&text)).unwrap_or_default()
+        text_of(label).map(|text| Self::parse(&text)).unwrap_or_default()
+    }
+
+    /// flang names its items with or without `-g`, and puts the file first.
+    #[cold]
+    pub(crate) fn is_from_flang(label: Label) -> bool {
+        text_of(label).is_some_and(|text| text.split(';').nth(1).is_some_and(is_fortran_file))
     }
 
     pub(crate) fn of_construct(ident: Option<&Ident>) -> Self {
@@ -68,6 +72,10 @@ impl Source {
     pub(crate) fn line(&self) -> Option<String> {
         self.place.as_deref().filter(|place| place.contains(':')).map(without_column)
     }
+}
+
+fn text_of(label: Label) -> Option<String> {
+    Some(label.0).filter(|&at| at != 0).and_then(|at| read_constant_string(HostAddr(at)))
 }
 
 /// A [`Source::place`] with a short path and no column.

@@ -3,6 +3,7 @@
 //! Each is unsafe in the same way: its arguments must be those that a compiler passes.
 
 pub(crate) mod clauses;
+mod descriptors;
 pub(crate) mod interop;
 mod strided;
 mod workspace;

@@ -19,7 +19,6 @@ use crate::source::Source;
 use crate::stop::stop_with;
 
 const FIRST_CLANG_WITH_BYTE_OFFSETS: u32 = 23;
-const MEMBER_OF_SHIFT: u32 = 48;
 const MAX_RECORDS: usize = 16;
 
 #[repr(C)]
@@ -45,8 +44,7 @@ impl Family {
     /// The arrays must be as a compiler makes them, with `count` items.
     #[cold]
     pub(crate) unsafe fn of(clauses: &Clauses, count: usize, kind: u64) -> Option<Self> {
-        let member_of: u64 = kind >> MEMBER_OF_SHIFT;
-        let parent: usize = (member_of as usize).checked_sub(1).filter(|&index| index < count)?;
+        let parent: usize = clauses::parent_of(kind, count)?;
         // SAFETY: the caller's promise.
         let (bases, begins, sizes, kinds) = unsafe {
             (
@@ -63,7 +61,8 @@ impl Family {
             };
             start..start.saturating_add(len)
         };
-        let members = (0..count).filter(|&index| kinds[index] >> MEMBER_OF_SHIFT == member_of);
+        let members =
+            (0..count).filter(|&index| clauses::parent_of(kinds[index], count) == Some(parent));
         let (strided, contiguous): (Vec<usize>, Vec<usize>) =
             members.partition(|&index| kinds[index] & clauses::NON_CONTIGUOUS != 0);
         Some(Self {
@@ -138,12 +137,8 @@ pub(crate) unsafe fn expand(
                 &[],
             )
         });
-        let run = MapItem { range, ..*item };
-        match mapper {
-            // SAFETY: the caller's promise; a run is whole elements.
-            Some(mapper) => unsafe { clauses::expand_mapper(mapper, &run, items) },
-            None => items.push(run),
-        }
+        // SAFETY: the caller's promise; a run is whole elements.
+        unsafe { clauses::append(MapItem { range, ..*item }, mapper, items) };
     }
 }
 
