@@ -130,6 +130,11 @@ fn main() -> Result<()> {
             trials.push(trial(&prefix, path, at_level(for_gpu.clone()), check_on_simulator));
         }
     }
+    for level in ["O0", "O2"] {
+        let path = Path::new("fortran/loops-keep-their-order-and-their-barriers.f90");
+        let program = Program::new(path).flag(format!("-{level}"));
+        trials.push(trial(&format!("{level}/"), path, program, check));
+    }
     trials.sort_by(|a, b| a.name().cmp(b.name()));
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use crate::libomp::{self, Ident};
 use crate::run::Needs;
-use crate::{MAX_DEVICES, fortran, indirect};
+use crate::{MAX_DEVICES, fortran, indirect, ordered};
 
 /// The least number of teams, and of threads in all teams, that a device offers. Programs that are
 /// written for GPUs expect more than a small machine has cores.
@@ -44,6 +44,8 @@ pub(crate) fn replacement(name: &[u8], device: usize, needs: &Needs) -> Option<u
         b"__kmpc_push_num_teams" => push_teams as _,
         b"__kmpc_push_num_teams_51" => push_team_range as _,
         b"__kmpc_barrier" if needs.is_gpu_style => fortran::barrier as _,
+        b"__kmpc_ordered" if needs.is_gpu_style => ordered::begin as _,
+        b"__kmpc_end_ordered" if needs.is_gpu_style => ordered::end as _,
         _ => fortran::replacement(name)?,
     };
     Some(function.expose_provenance())
@@ -57,7 +59,7 @@ extern "C" fn is_initial_device() -> i32 {
     0
 }
 
-fn thread_limit() -> i32 {
+pub(crate) fn thread_limit() -> i32 {
     (libomp::get().processor_count)().max(MIN_THREAD_LIMIT)
 }
 

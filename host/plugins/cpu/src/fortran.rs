@@ -10,6 +10,7 @@ use offramp_device_protocol::KernelEnvironment;
 use offramp_plugin::table::Shape;
 
 use crate::libomp::{self, Ident, Libomp, call_closure};
+use crate::ordered::{self, Progress};
 use crate::{builtins, call};
 
 /// The import that marks an image as compiled in this style.
@@ -39,6 +40,13 @@ pub(crate) fn replacement(name: &[u8]) -> Option<*const ()> {
 /// libomp's `ident_t`.
 #[repr(C)]
 struct Location([i32; 4], *const c_char);
+
+/// flang asks for one team even where there is no `teams` construct. In a league, libomp would give
+/// that team no more threads than there are cores, whatever `num_threads` says.
+pub(crate) fn needs_league(libomp: &Libomp, shape: &Shape) -> bool {
+    let is_limited = || shape.threads[0] != 0 || (libomp.team_threads)() > 0;
+    shape.has_teams != 0 && (shape.teams[0] != 1 || is_limited())
+}
 
 /// Calls `kernel` once on the first thread of each team.
 pub(crate) fn for_each_team(libomp: &Libomp, shape: &Shape, kernel: &dyn Fn()) {
@@ -96,18 +104,22 @@ unsafe extern "C" fn parallel(
     let libomp = libomp::get();
     // SAFETY: the caller's promise.
     let words = if count == 0 { &[] } else { unsafe { slice::from_raw_parts(words, count) } };
-    // SAFETY: the caller's promise.
-    let body: &dyn Fn(usize, usize) =
-        &|global, bound| unsafe { call::with_words(region, [global, bound], words) };
     let threads = match (condition, threads) {
         (0, _) => 1,
         (_, ..=0) => (libomp.max_threads)(),
         _ => threads,
     };
+    let threads = threads.min(THREAD_LIMIT.get()).min(builtins::thread_limit());
+
+    let progress = Progress::new(threads as usize);
+    let body: &dyn Fn(usize, usize) = &|global, bound| {
+        // SAFETY: the caller's promise.
+        progress.join(|| unsafe { call::with_words(region, [global, bound], words) });
+    };
     // SAFETY: the closure outlives the fork, which returns when all threads have.
     unsafe {
         let thread = (libomp.global_thread_number)(ident);
-        builtins::push_threads(ident, thread, threads.min(THREAD_LIMIT.get()));
+        builtins::push_threads(ident, thread, threads);
         (libomp.fork_threads)(ident, 1, call_closure, &body);
     }
 }
@@ -146,6 +158,10 @@ impl Share {
 
     fn of_team() -> Self {
         let libomp = libomp::get();
+        // In a league, libomp counts a team's threads before any parallel region has started them.
+        if (libomp.level)() == 0 {
+            return Self { number: 0, count: 1 };
+        }
         Self { number: (libomp.thread_number)() as u64, count: (libomp.thread_count)() as u64 }
     }
 
@@ -172,15 +188,24 @@ fn run_chunks<C: Count>(
     chunks.for_each(|chunk| chunk.for_each(|index| body(C::truncate(index), data)));
 }
 
-extern "C" fn for_loop<C: Count>(
-    _ident: Ident,
+/// flang emits no barrier after the loop, and does not say whether it has `nowait`. So each gets one.
+///
+/// # Safety
+/// As for libomp's `__kmpc_barrier`.
+unsafe extern "C" fn for_loop<C: Count>(
+    ident: Ident,
     body: LoopBody<C>,
     data: *mut c_void,
     trips: C,
     _threads: C,
     chunk: C,
 ) {
-    run_chunks(Share::of_team().chunks(0..trips.into(), chunk.into()), body, data);
+    let chunks = Share::of_team().chunks(0..trips.into(), chunk.into());
+    run_chunks(chunks.inspect(|chunk| ordered::reach(chunk.start)), body, data);
+    ordered::finish_loop(trips.into());
+
+    // SAFETY: the caller's promise.
+    unsafe { barrier(ident, (libomp::get().global_thread_number)(ident)) };
 }
 
 extern "C" fn distribute_loop<C: Count>(

@@ -9,6 +9,7 @@ mod indirect;
 mod libomp;
 mod memory;
 mod native;
+mod ordered;
 mod rewrite;
 mod run;
 mod shared;

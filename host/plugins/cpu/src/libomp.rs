@@ -57,11 +57,14 @@ functions! {
     default_device = c"omp_get_default_device": extern "C" fn() -> i32;
     set_default_device = c"omp_set_default_device": extern "C" fn(i32);
     max_teams = c"omp_get_max_teams": extern "C" fn() -> i32;
+    team_threads = c"omp_get_teams_thread_limit": extern "C" fn() -> i32;
     set_defaults = c"kmp_set_defaults": unsafe extern "C" fn(*const c_char);
     global_thread_number = c"__kmpc_global_thread_num": unsafe extern "C" fn(Ident) -> i32;
     push_threads = c"__kmpc_push_num_threads": unsafe extern "C" fn(Ident, i32, i32);
     push_teams = c"__kmpc_push_num_teams": unsafe extern "C" fn(Ident, i32, i32, i32);
     barrier = c"__kmpc_barrier": unsafe extern "C" fn(Ident, i32);
+    begin_ordered = c"__kmpc_ordered": unsafe extern "C" fn(Ident, i32);
+    end_ordered = c"__kmpc_end_ordered": unsafe extern "C" fn(Ident, i32);
     fork_threads = c"__kmpc_fork_call": unsafe extern "C" fn(Ident, i32, Microtask, ...);
     fork_teams = c"__kmpc_fork_teams": unsafe extern "C" fn(Ident, i32, Microtask, ...);
 }

@@ -84,7 +84,7 @@ impl Function {
     #[inline]
     unsafe fn run_here(&self, libomp: &Libomp, launch: &Launch<'_>) {
         let settings = self.needs.changes_settings.then(|| Settings::of_this_thread(libomp));
-        if self.needs.is_gpu_style && launch.shape.has_teams != 0 {
+        if self.needs.is_gpu_style && fortran::needs_league(libomp, &launch.shape) {
             // SAFETY: the caller's promise; such a kernel is made to be called once for each team.
             fortran::for_each_team(libomp, &launch.shape, &|| unsafe { self.call(launch) });
         } else {

@@ -1,0 +1,106 @@
+//! The `ordered` regions of flang's loops. libomp cannot order them, since it does not run the loops.
+//!
+//! Each thread of a team publishes the first iteration that it has yet to finish, counted over all
+//! the team's loops. An `ordered` region waits until no other thread is behind its own.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use crate::libomp::{self, Ident};
+
+/// How often a waiting thread yields before it starts to sleep, and for how long it then sleeps.
+const YIELDS: u32 = 200;
+const NAP: Duration = Duration::from_micros(50);
+
+/// How far each thread of one team has come.
+pub(crate) struct Progress(SmallVec<[AtomicU64; 16]>);
+
+/// One thread's part in a team's [`Progress`].
+struct Member<'a> {
+    team: &'a [AtomicU64],
+    number: usize,
+    /// A region that clang compiled may be nested in this one, and has libomp's loops.
+    level: i32,
+    /// The iterations of the team's earlier loops.
+    passed: Cell<u64>,
+}
+
+thread_local! {
+    static MEMBER: Cell<*const Member<'static>> = const { Cell::new(ptr::null()) };
+}
+
+impl Progress {
+    pub(crate) fn new(most_threads: usize) -> Self {
+        Self((0..most_threads).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    /// Runs this thread's `region` as a member of the team.
+    pub(crate) fn join(&self, region: impl FnOnce()) {
+        let libomp = libomp::get();
+        let member = Member {
+            team: &self.0[..(libomp.thread_count)() as usize],
+            number: (libomp.thread_number)() as usize,
+            level: (libomp.level)(),
+            passed: Cell::new(0),
+        };
+        let outer = MEMBER.replace((&raw const member).cast());
+        region();
+        MEMBER.set(outer);
+    }
+}
+
+/// Calls `work` if this thread's innermost team is one of flang's, and says whether it is.
+fn with_member(work: impl FnOnce(&Member<'_>)) -> bool {
+    // SAFETY: `join` keeps the member alive for as long as the cell names it.
+    let member = unsafe { MEMBER.get().as_ref() };
+    member.filter(|member| member.level == (libomp::get().level)()).map(work).is_some()
+}
+
+/// This thread has finished its iterations before `next`, in the team's current loop.
+pub(crate) fn reach(next: u64) {
+    with_member(|member| {
+        member.team[member.number].store(member.passed.get() + next, Ordering::Release);
+    });
+}
+
+/// This thread has finished its part of a loop of `trips` iterations.
+pub(crate) fn finish_loop(trips: u64) {
+    with_member(|member| {
+        member.passed.set(member.passed.get() + trips);
+        member.team[member.number].store(member.passed.get(), Ordering::Release);
+    });
+}
+
+/// # Safety
+/// As for libomp's `__kmpc_ordered`.
+pub(crate) unsafe extern "C" fn begin(ident: Ident, thread: i32) {
+    let has_waited = with_member(|member| {
+        let own: u64 = member.team[member.number].load(Ordering::Relaxed);
+        let mut yields: u32 = 0;
+        while member.team.iter().any(|other| other.load(Ordering::Acquire) < own) {
+            yields = yields.saturating_add(1);
+            if yields < YIELDS { std::thread::yield_now() } else { std::thread::sleep(NAP) }
+        }
+    });
+    if !has_waited && is_in_team() {
+        // SAFETY: the caller's promise.
+        unsafe { (libomp::get().begin_ordered)(ident, thread) };
+    }
+}
+
+/// # Safety
+/// As for libomp's `__kmpc_end_ordered`.
+pub(crate) unsafe extern "C" fn end(ident: Ident, thread: i32) {
+    if !with_member(|_| ()) && is_in_team() {
+        // SAFETY: the caller's promise.
+        unsafe { (libomp::get().end_ordered)(ident, thread) };
+    }
+}
+
+fn is_in_team() -> bool {
+    (libomp::get().level)() > 0
+}
