@@ -1,14 +1,18 @@
-//! The environment variables that apply to every GPU.
+//! The environment variables that apply to GPUs.
 
 use std::ops::RangeInclusive;
 
 use offramp_system::environment::{self, number};
-use offramp_system::stderr;
+use offramp_system::{device_variables, stderr};
 
 const DEFAULT_HEAP_SIZE: usize = 64 << 20;
 
 /// The heap numbers its blocks of 16 bytes with 32 bits.
 const HEAP_SIZES: RangeInclusive<u64> = 4096..=1 << 36;
+
+const TEAMS: &str = "OMP_NUM_TEAMS";
+const TEAM_THREADS: &str = "OMP_TEAMS_THREAD_LIMIT";
+const THREAD_LIMIT: &str = "OMP_THREAD_LIMIT";
 
 /// The user's settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,10 +32,24 @@ impl Settings {
     pub fn from_environment() -> Self {
         let count = |name: &str| number(name, 1..=i32::MAX as u64).map(|count| count as u32);
         Self {
-            teams: count("OMP_NUM_TEAMS"),
-            thread_limit: count("OMP_TEAMS_THREAD_LIMIT"),
+            teams: count(TEAMS),
+            thread_limit: count(TEAM_THREADS),
             heap_size: size("LIBOMPTARGET_HEAP_SIZE", HEAP_SIZES),
             stack_size: size("LIBOMPTARGET_STACK_SIZE", 1..=i32::MAX as u64),
+        }
+    }
+
+    /// These settings, with what the environment says for the device `number`.
+    #[must_use]
+    pub fn for_device(self, number: u32) -> Self {
+        device_variables::warn_of_others(number, "a GPU", &[TEAMS, TEAM_THREADS, THREAD_LIMIT]);
+        let count = |name: &str| device_variables::count(name, number).map(i32::cast_unsigned);
+        // A team is all the threads that `OMP_THREAD_LIMIT` counts together.
+        let limits = [count(TEAM_THREADS).or(self.thread_limit), count(THREAD_LIMIT)];
+        Self {
+            teams: count(TEAMS).or(self.teams),
+            thread_limit: limits.into_iter().flatten().min(),
+            ..self
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use offramp_system::device_variables;
 use offramp_system::environment::{self, boolean, path};
 
 use crate::log;
@@ -24,6 +25,8 @@ pub(crate) struct Environment {
     pub(crate) is_profiling: bool,
     pub(crate) trace: Option<PathBuf>,
     pub(crate) binds_rank: bool,
+    /// The variables that end in `_DEV_` and perhaps a number.
+    pub(crate) for_single_devices: Vec<(String, Option<u32>)>,
 }
 
 impl Environment {
@@ -37,6 +40,7 @@ impl Environment {
             info: variable("LIBOMPTARGET_INFO", "a decimal or hex mask, or `all`", mask),
             is_debugging: variable("LIBOMPTARGET_DEBUG", "a boolean or a level", level),
             is_profiling: variable("OFFRAMP_PROFILE", "a boolean", boolean),
+            for_single_devices: device_variables::for_single_devices(),
             trace: path("LIBOMPTARGET_PROFILE"),
             binds_rank: variable("OFFRAMP_BIND_RANK", "a boolean", boolean),
             is_checking: variable("OFFRAMP_CHECK", "a boolean", boolean),

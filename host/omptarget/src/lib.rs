@@ -21,4 +21,5 @@ mod routines;
 mod source;
 mod stop;
 mod unsupported;
+mod unused;
 mod watchers;

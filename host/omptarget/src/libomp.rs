@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use offramp_core::HostAddr;
 use offramp_runtime::internal::LoadedObject;
+use offramp_system::environment::text;
 
 use crate::abi::Ident;
 
@@ -64,12 +65,29 @@ pub(crate) fn default_device() -> i32 {
 /// For this thread, and for the threads that the program starts later.
 pub(crate) fn set_default_device(number: i32) {
     let Some(libomp) = get() else { return };
-    let setting = CString::new(format!("OMP_DEFAULT_DEVICE={number}")).unwrap_or_default();
-    if let Some(set_defaults) = libomp.set_defaults {
-        // SAFETY: libomp copies the string.
-        unsafe { set_defaults(setting.as_ptr()) };
-    }
+    libomp.set_variable("OMP_DEFAULT_DEVICE", number);
     (libomp.set_default_device)(number);
+}
+
+impl Libomp {
+    fn set_variable(&self, name: &str, value: i32) {
+        let setting = CString::new(format!("{name}={value}")).unwrap_or_default();
+        if let Some(set_defaults) = self.set_defaults {
+            // SAFETY: libomp copies the string.
+            unsafe { set_defaults(setting.as_ptr()) };
+        }
+    }
+
+    /// The `_ALL` form is for the host too, but libomp does not read it. These are the variables that
+    /// it keeps for the whole process. The devices warn of bad values.
+    fn share_team_variables(&self) {
+        for name in ["OMP_NUM_TEAMS", "OMP_TEAMS_THREAD_LIMIT"] {
+            let value = text(&format!("{name}_ALL")).filter(|_| text(name).is_none());
+            if let Some(count @ 1..) = value.and_then(|value| value.parse().ok()) {
+                self.set_variable(name, count);
+            }
+        }
+    }
 }
 
 /// Looks for the library, unless it has been found. This takes the loader lock.
@@ -92,8 +110,8 @@ pub(crate) fn find() {
         libc::dlerror();
         found
     };
-    if let Some(found) = found {
-        LIBOMP.get_or_init(|| found);
+    if found.is_some_and(|found| LIBOMP.set(found).is_ok()) {
+        get().inspect(|libomp| libomp.share_team_variables());
     }
 }
 

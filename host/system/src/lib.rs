@@ -2,6 +2,7 @@
 
 #![warn(missing_docs)]
 
+pub mod device_variables;
 pub mod environment;
 pub mod loader;
 pub mod rank;

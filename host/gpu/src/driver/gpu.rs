@@ -34,7 +34,9 @@ pub(super) struct Gpu {
     pub(super) max_blocks: [u32; 3],
     pub(super) max_shared_bytes: u32,
     clock_frequency: u64,
-    pub(super) number: AtomicU32,
+    number: AtomicU32,
+    /// Known once the device has its number.
+    settings: OnceLock<Settings>,
     /// Made at the first use, since each costs time and memory, and a program may use one GPU of many.
     context: OnceLock<usize>,
     /// One bit for each device whose memory this one has been asked to reach.
@@ -112,11 +114,22 @@ impl Gpu {
             max_shared_bytes: ask(Attribute::MaxSharedBytes)?,
             clock_frequency: backend.clock_frequency(api, device)?,
             number: AtomicU32::new(0),
+            settings: OnceLock::new(),
             context: OnceLock::new(),
             peers: AtomicU64::new(0),
             lent: Lent::default(),
             idle: Mutex::default(),
         })
+    }
+
+    pub(super) fn set_number(&self, number: u32) {
+        self.number.store(number, Ordering::Relaxed);
+        self.settings.get_or_init(|| self.driver.settings.for_device(number));
+    }
+
+    #[inline]
+    pub(super) fn settings(&self) -> &Settings {
+        self.settings.get().unwrap_or(&self.driver.settings)
     }
 
     pub(super) fn environment(&self) -> DeviceEnvironment {

@@ -106,7 +106,7 @@ impl Kernel {
         launch: &Launch<'_>,
         stream: &mut Stream,
     ) -> Result<(), Failure> {
-        let settings = &current.gpu.driver.settings;
+        let settings = current.gpu.settings();
         let grid = Grid::choose(&launch.shape, self.environment.as_ref(), &self.limits, settings);
         self.check_grid(current, &grid, launch.shape.group_memory)?;
         if let Some(sizes) = &self.parameter_sizes {

@@ -4,7 +4,6 @@ use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
 
 use offramp_jit::Jit;
 use offramp_plugin::table::{
@@ -144,7 +143,7 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
 
     fn numbered(index: i32, number: i32) {
         if let Ok(gpu) = Self::gpu(index) {
-            gpu.number.store(number as u32, Ordering::Relaxed);
+            gpu.set_number(number as u32);
         }
     }
 

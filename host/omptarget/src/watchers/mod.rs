@@ -166,6 +166,7 @@ pub(crate) fn forked() {
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn exiting() {
         all().rev().for_each(Watcher::exiting);
+        crate::unused::report();
     }
     exiting
 };

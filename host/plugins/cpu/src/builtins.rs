@@ -5,6 +5,7 @@
 use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
+use crate::controls::{self, Controls};
 use crate::libomp::{self, Ident};
 use crate::run::Needs;
 use crate::{MAX_DEVICES, fortran, indirect, ordered};
@@ -41,8 +42,14 @@ pub(crate) fn replacement(name: &[u8], device: usize, needs: &Needs) -> Option<u
         b"omp_set_num_threads" => set_threads as _,
         b"omp_set_num_threads_" => set_threads_by_reference as _,
         b"__kmpc_push_num_threads" => push_threads as _,
-        b"__kmpc_push_num_teams" => push_teams as _,
-        b"__kmpc_push_num_teams_51" => push_team_range as _,
+        b"omp_get_max_teams" | b"omp_get_max_teams_" => for_device!(max_teams, device),
+        b"omp_set_num_teams" => for_device!(set_teams, device),
+        b"omp_get_teams_thread_limit" | b"omp_get_teams_thread_limit_" => {
+            for_device!(team_threads, device)
+        }
+        b"omp_set_teams_thread_limit" => for_device!(set_team_threads, device),
+        b"__kmpc_push_num_teams" => for_device!(push_team_count, device),
+        b"__kmpc_push_num_teams_51" => for_device!(push_team_range, device),
         b"__kmpc_barrier" if needs.is_gpu_style => fortran::barrier as _,
         b"__kmpc_ordered" if needs.is_gpu_style => ordered::begin as _,
         b"__kmpc_end_ordered" if needs.is_gpu_style => ordered::end as _,
@@ -63,12 +70,28 @@ pub(crate) fn thread_limit() -> i32 {
     (libomp::get().processor_count)().max(MIN_THREAD_LIMIT)
 }
 
-extern "C" fn set_threads(threads: i32) {
+pub(crate) extern "C" fn set_threads(threads: i32) {
     (libomp::get().set_max_threads)(threads.min(thread_limit()));
 }
 
 extern "C" fn set_threads_by_reference(threads: &i32) {
     set_threads(*threads);
+}
+
+extern "C" fn max_teams<const DEVICE: usize>() -> i32 {
+    controls::of(DEVICE).teams.get().unwrap_or_else(|| (libomp::get().max_teams)())
+}
+
+extern "C" fn set_teams<const DEVICE: usize>(teams: i32) {
+    controls::of(DEVICE).teams.set(teams);
+}
+
+extern "C" fn team_threads<const DEVICE: usize>() -> i32 {
+    controls::of(DEVICE).team_threads.get().unwrap_or_else(|| (libomp::get().team_threads)())
+}
+
+extern "C" fn set_team_threads<const DEVICE: usize>(threads: i32) {
+    controls::of(DEVICE).team_threads.set(threads);
 }
 
 /// # Safety
@@ -80,12 +103,26 @@ pub(crate) unsafe extern "C" fn push_threads(ident: Ident, thread: i32, threads:
     unsafe { (libomp.push_threads)(ident, thread, threads.min(share)) };
 }
 
+/// Sizes this thread's next league. A count of 0 stands for a clause that is absent.
+///
 /// # Safety
 /// As for libomp's `__kmpc_push_num_teams`.
-pub(crate) unsafe extern "C" fn push_teams(ident: Ident, thread: i32, teams: i32, threads: i32) {
+pub(crate) unsafe fn push_teams(
+    controls: &Controls,
+    ident: Ident,
+    thread: i32,
+    teams: i32,
+    threads: i32,
+) {
     let libomp = libomp::get();
+    let stated = |count: i32| Some(count).filter(|&count| count > 0);
+    let asked = stated(teams).or(controls.teams.get());
+    let asked = asked.unwrap_or_else(|| (libomp.max_teams)().max(1));
+    let threads = stated(threads).or(controls.team_threads.get());
+    let threads = threads.or_else(|| stated((libomp.team_threads)()));
+    let threads = threads.into_iter().chain(controls.most_threads()).min().unwrap_or(0);
+
     let processors = (libomp.processor_count)();
-    let asked = if teams > 0 { teams } else { (libomp.max_teams)().max(1) };
     let teams = asked.min(processors.max(MIN_TEAM_LIMIT));
     let threads = threads.min(thread_limit() / teams);
     if teams * threads.max(1) > processors {
@@ -96,8 +133,20 @@ pub(crate) unsafe extern "C" fn push_teams(ident: Ident, thread: i32, teams: i32
 }
 
 /// # Safety
+/// As for libomp's `__kmpc_push_num_teams`.
+unsafe extern "C" fn push_team_count<const DEVICE: usize>(
+    ident: Ident,
+    thread: i32,
+    teams: i32,
+    threads: i32,
+) {
+    // SAFETY: the caller's promise.
+    unsafe { push_teams(controls::of(DEVICE), ident, thread, teams, threads) };
+}
+
+/// # Safety
 /// As for libomp's `__kmpc_push_num_teams_51`.
-unsafe extern "C" fn push_team_range(
+unsafe extern "C" fn push_team_range<const DEVICE: usize>(
     ident: Ident,
     thread: i32,
     least: i32,
@@ -105,8 +154,9 @@ unsafe extern "C" fn push_team_range(
     threads: i32,
 ) {
     let processors = (libomp::get().processor_count)();
+    let teams = most.min(processors.max(least));
     // SAFETY: the caller's promise.
-    unsafe { push_teams(ident, thread, most.min(processors.max(least)), threads) };
+    unsafe { push_teams(controls::of(DEVICE), ident, thread, teams, threads) };
 }
 
 /// libomp allows a league one thread for each core, unless the user has set another limit.

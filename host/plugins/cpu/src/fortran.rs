@@ -9,6 +9,7 @@ use std::slice;
 use offramp_device_protocol::KernelEnvironment;
 use offramp_plugin::table::Shape;
 
+use crate::controls::Controls;
 use crate::libomp::{self, Ident, Libomp, call_closure};
 use crate::ordered::{self, Progress};
 use crate::{builtins, call};
@@ -43,13 +44,22 @@ struct Location([i32; 4], *const c_char);
 
 /// flang asks for one team even where there is no `teams` construct. In a league, libomp would give
 /// that team no more threads than there are cores, whatever `num_threads` says.
-pub(crate) fn needs_league(libomp: &Libomp, shape: &Shape) -> bool {
-    let is_limited = || shape.threads[0] != 0 || (libomp.team_threads)() > 0;
+pub(crate) fn needs_league(libomp: &Libomp, controls: &Controls, shape: &Shape) -> bool {
+    let is_limited = || {
+        shape.threads[0] != 0
+            || controls.team_threads.get().is_some()
+            || (libomp.team_threads)() > 0
+    };
     shape.has_teams != 0 && (shape.teams[0] != 1 || is_limited())
 }
 
 /// Calls `kernel` once on the first thread of each team.
-pub(crate) fn for_each_team(libomp: &Libomp, shape: &Shape, kernel: &dyn Fn()) {
+pub(crate) fn for_each_team(
+    libomp: &Libomp,
+    controls: &Controls,
+    shape: &Shape,
+    kernel: &dyn Fn(),
+) {
     let location = Location([0, 2, 0, 22], c";unknown;unknown;0;0;;".as_ptr());
     let ident: Ident = (&raw const location).cast();
     let clamp = |count: u32| i32::try_from(count).unwrap_or(0);
@@ -57,7 +67,13 @@ pub(crate) fn for_each_team(libomp: &Libomp, shape: &Shape, kernel: &dyn Fn()) {
     // SAFETY: the location and the closure outlive the fork, which returns when all teams have.
     unsafe {
         let thread = (libomp.global_thread_number)(ident);
-        builtins::push_teams(ident, thread, clamp(shape.teams[0]), clamp(shape.threads[0]));
+        builtins::push_teams(
+            controls,
+            ident,
+            thread,
+            clamp(shape.teams[0]),
+            clamp(shape.threads[0]),
+        );
         (libomp.fork_teams)(ident, 1, call_closure, &body);
     }
 }

@@ -76,7 +76,7 @@ impl LoadedImage {
         let rewritten =
             rewrite::rewrite(bytes, device, load.bindings.get()).map_err(Failure::new)?;
         let libomp = rewritten.libomp.as_deref().and_then(libomp::open);
-        let needs = Needs { libomp, ..rewritten.needs };
+        let needs = Needs { libomp, device, ..rewritten.needs };
         let mut offsets: HashMap<&'static [u8], usize> = HashMap::new();
         for symbol in Elf::parse(bytes).and_then(|elf| elf.definitions()).map_err(Failure::new)? {
             offsets.entry(symbol.name).or_insert(symbol.offset);

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod call;
+mod controls;
 mod fortran;
 mod grid;
 mod image;
@@ -90,6 +91,7 @@ impl Plugin for Cpu {
 
     fn numbered(device: i32, number: i32) {
         builtins::set_device_number(device as usize, number);
+        controls::read(device as usize, number as u32);
     }
 
     unsafe fn load_image(device: i32, load: &Load<'_>) -> Result<usize, Failure> {

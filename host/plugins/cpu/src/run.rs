@@ -4,8 +4,9 @@ use offramp_plugin::Failure;
 use offramp_plugin::table::{Convention, Launch, Shape};
 use smallvec::SmallVec;
 
+use crate::controls::{self, Controls};
 use crate::libomp::Libomp;
-use crate::{call, fortran, grid, workers};
+use crate::{builtins, call, fortran, grid, workers};
 
 /// What an image's imports say about how its kernels must be run.
 #[derive(Clone, Copy, Default)]
@@ -18,6 +19,8 @@ pub(crate) struct Needs {
     pub(crate) uses_tasks: bool,
     /// It is compiled as for a GPU, where the launch and not the kernel makes the teams.
     pub(crate) is_gpu_style: bool,
+    /// The device that it is loaded on.
+    pub(crate) device: usize,
 }
 
 pub(crate) enum Kernel {
@@ -63,7 +66,7 @@ impl Function {
                 // libomp cannot make a thread leave its team, so the kernel changes threads.
                 Some(libomp) => {
                     return workers::run(&|| {
-                        inherit_thread_limit(libomp, &launch.shape);
+                        inherit_thread_limit(libomp, self.controls(), &launch.shape);
                         self.run_here(libomp, launch);
                     });
                 }
@@ -73,8 +76,15 @@ impl Function {
     }
 
     #[inline]
+    fn controls(&self) -> &'static Controls {
+        controls::of(self.needs.device)
+    }
+
+    /// A thread's limit cannot be read back and restored, so only a worker is given the device's.
+    #[inline]
     fn starts_clean_here(&self, libomp: &Libomp) -> bool {
-        (libomp.level)() == 0
+        self.controls().thread_limit.is_none()
+            && (libomp.level)() == 0
             && (libomp.team_count)() == 1
             && !(self.needs.uses_tasks && (libomp.in_final_task)() != 0)
     }
@@ -83,14 +93,35 @@ impl Function {
     /// As for [`Kernel::run`].
     #[inline]
     unsafe fn run_here(&self, libomp: &Libomp, launch: &Launch<'_>) {
-        let settings = self.needs.changes_settings.then(|| Settings::of_this_thread(libomp));
-        if self.needs.is_gpu_style && fortran::needs_league(libomp, &launch.shape) {
+        let (controls, shape) = (self.controls(), &launch.shape);
+        let settings = (self.needs.changes_settings || controls.has_task_settings()).then(|| {
+            let settings = Settings::of_this_thread(libomp);
+            controls.apply(libomp);
+            settings
+        });
+
+        if self.needs.is_gpu_style && fortran::needs_league(libomp, controls, shape) {
             // SAFETY: the caller's promise; such a kernel is made to be called once for each team.
-            fortran::for_each_team(libomp, &launch.shape, &|| unsafe { self.call(launch) });
+            fortran::for_each_team(libomp, controls, shape, &|| unsafe { self.call(launch) });
         } else {
+            // A `teams` construct with no clause forks without saying how many it wants.
+            if shape.has_teams != 0 && shape.teams[0] == 0 && controls.shapes_leagues() {
+                let ident = std::ptr::null();
+                // SAFETY: both functions accept a null location.
+                unsafe {
+                    builtins::push_teams(
+                        controls,
+                        ident,
+                        (libomp.global_thread_number)(ident),
+                        0,
+                        0,
+                    );
+                }
+            }
             // SAFETY: the caller's promise.
             unsafe { self.call(launch) };
         }
+
         if let Some(settings) = settings {
             settings.restore(libomp);
         }
@@ -117,9 +148,12 @@ impl Function {
 }
 
 /// clang sets the `thread_limit` of a region with no teams on the launching thread, not in the kernel.
-fn inherit_thread_limit(libomp: &Libomp, shape: &Shape) {
+fn inherit_thread_limit(libomp: &Libomp, controls: &Controls, shape: &Shape) {
     let limit =
         i32::try_from(shape.threads[0]).ok().filter(|&limit| limit > 0 && shape.has_teams == 0);
+    // libomp would count a league's teams against the limit. `push_teams` bounds their threads.
+    let is_league = shape.has_teams != 0 && shape.teams[0] != 1;
+    let limit = limit.or(controls.thread_limit.filter(|_| !is_league));
     if let Some(limit_threads) = libomp.limit_threads {
         let ident = std::ptr::null();
         // SAFETY: both functions accept a null location.

@@ -1,6 +1,7 @@
 //! One simulated device: its heap and console, and launching a kernel on it.
 
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -20,7 +21,9 @@ const MAX_THREADS: u32 = 1024;
 const FILLING_BLOCKS: u32 = 16;
 
 pub(crate) struct Device {
-    settings: Settings,
+    common_settings: Settings,
+    /// Known once the device has its number.
+    own_settings: OnceLock<Settings>,
     heap: usize,
     console: usize,
     number: AtomicU32,
@@ -52,7 +55,8 @@ impl Device {
     pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
         let (heap, console) = (zeroed(settings.heap_bytes())?, zeroed(size_of::<Console>())?);
         Ok(Self {
-            settings: *settings,
+            common_settings: *settings,
+            own_settings: OnceLock::new(),
             heap,
             console,
             number: AtomicU32::new(0),
@@ -62,6 +66,11 @@ impl Device {
 
     pub(crate) fn set_number(&self, number: u32) {
         self.number.store(number, Ordering::Relaxed);
+        self.own_settings.get_or_init(|| self.common_settings.for_device(number));
+    }
+
+    fn settings(&self) -> &Settings {
+        self.own_settings.get().unwrap_or(&self.common_settings)
     }
 
     pub(crate) fn environment(&self) -> DeviceEnvironment {
@@ -77,7 +86,7 @@ impl Device {
     pub(crate) fn services(&self) -> Services {
         Services {
             heap: self.heap as u64,
-            heap_size: self.settings.heap_bytes() as u64,
+            heap_size: self.settings().heap_bytes() as u64,
             console: self.console as u64,
         }
     }
@@ -100,7 +109,7 @@ impl Device {
             max_blocks: i32::MAX as u32,
             filling_blocks: FILLING_BLOCKS,
         };
-        let grid = Grid::choose(shape, environment.as_ref(), &limits, &self.settings);
+        let grid = Grid::choose(shape, environment.as_ref(), &limits, self.settings());
         if grid.threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count))
             > MAX_THREADS
         {
