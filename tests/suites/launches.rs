@@ -84,3 +84,10 @@ fn a_form_that_does_nothing_gets_one_warning() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_grid_of_several_dimensions_comes_from_the_record_alone() -> Result<()> {
+    let program = Program::new("process/axes.c").for_gpu("gfx90a", &["--jit"])?;
+    let program = program.flag("-fopenmp-extensions").flag("-Wl,--wrap=__tgt_target_kernel");
+    Run::on_simulator(&program.build()?)?.finish()?.passed().map(drop)
+}

@@ -166,6 +166,12 @@ fn shape(convention: Convention, teams: i32, threads: i32) -> Shape {
     shape
 }
 
+/// The counts on each axis. Where there are several, rustc passes their product as the `scalar`.
+#[inline]
+fn axes(scalar: u32, [x, y, z]: [u32; 3]) -> [u32; 3] {
+    [if y > 1 || z > 1 { x } else { scalar }, y, z]
+}
+
 pub(crate) unsafe extern "C" fn kernel(
     ident: Option<&Ident>,
     device: i64,
@@ -193,8 +199,8 @@ pub(crate) unsafe extern "C" fn kernel(
     if arguments.version > 1 {
         // SAFETY: every later version has these fields.
         let arguments = unsafe { &*record.cast::<KernelArguments2>() };
-        shape.teams[1..].copy_from_slice(&arguments.teams[1..]);
-        shape.threads[1..].copy_from_slice(&arguments.threads[1..]);
+        shape.teams = axes(shape.teams[0], arguments.teams);
+        shape.threads = axes(shape.threads[0], arguments.threads);
         shape.group_memory = arguments.group_memory;
         caller = caller.with_nowait(arguments.flags & KernelArguments2::NOWAIT != 0);
     }
