@@ -32,10 +32,12 @@ const TYPES: [(&str, &str, usize); 14] = [
     ("c128", "c16", 16),
 ];
 
-/// An array. Its elements are in the file's order, whichever that is.
+/// An array. Its elements are in C's order, whichever the file has.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Array {
     header: Vec<u8>,
+    /// The axes that are longer than 1, if there are several and the file has Fortran's order.
+    transposed: Option<Vec<usize>>,
     /// How many elements it has.
     pub len: usize,
     /// Their bytes.
@@ -52,6 +54,29 @@ fn count(shape: &[usize], size: usize) -> Result<usize> {
 fn field<'a>(header: &'a str, key: &str) -> Result<&'a str> {
     let rest = header.split_once(&format!("'{key}'")).and_then(|(_, rest)| rest.split_once(':'));
     rest.map(|(_, value)| value.trim_start()).with_context(|| format!("its header has no `{key}`"))
+}
+
+/// The elements of `data`, which has these `axes` in C's order, in Fortran's.
+fn transpose(data: &[u8], axes: &[usize]) -> Result<Vec<u8>> {
+    let size: usize = data.len() / axes.iter().product::<usize>();
+    let mut result: Vec<u8> = Vec::new();
+    result.try_reserve_exact(data.len()).ok().context("there is no memory to reorder it")?;
+
+    // The index counts like an odometer whose first wheel turns fastest.
+    let (mut index, mut offset) = (vec![0; axes.len()], 0);
+    while result.len() < data.len() {
+        result.extend_from_slice(&data[offset..offset + size]);
+        let mut stride: usize = data.len();
+        for (position, &axis) in index.iter_mut().zip(axes) {
+            stride /= axis;
+            if *position + 1 < axis {
+                (*position, offset) = (*position + 1, offset + stride);
+                break;
+            }
+            (*position, offset) = (0, offset - *position * stride);
+        }
+    }
+    Ok(result)
 }
 
 impl Array {
@@ -72,7 +97,7 @@ impl Array {
         let mut data: Vec<u8> = Vec::new();
         data.try_reserve_exact(len * size).ok().context("there is no memory for its shape")?;
         data.resize(len * size, 0);
-        Ok(Self { header, len, data })
+        Ok(Self { header, transposed: None, len, data })
     }
 
     /// The array in a whole file's bytes.
@@ -102,9 +127,21 @@ impl Array {
             axes.collect::<Result<_, _>>().ok().context("its shape is damaged")?;
         let (len, actual) = (count(&shape, size)?, data.len());
         ensure!(actual == len * size, "its shape needs {} bytes, but it has {actual}", len * size);
-        // The data stays in the file's buffer, so a large array is never held twice.
+
+        let is_fortran: bool = match field(&text, "fortran_order")? {
+            value if value.starts_with("True") => true,
+            value if value.starts_with("False") => false,
+            _ => bail!("its `fortran_order` is neither True nor False"),
+        };
+        let axes: Vec<usize> = shape.into_iter().filter(|&axis| axis > 1).collect();
+        let transposed = Some(axes).filter(|axes| is_fortran && len > 0 && axes.len() > 1);
+
+        // In C's order the data stays in the file's buffer, so a large array is not held twice.
         let header: Vec<u8> = bytes.drain(..bytes.len() - actual).collect();
-        Ok(Self { header, len, data: bytes })
+        if let Some(axes) = &transposed {
+            bytes = transpose(&bytes, &axes.iter().rev().copied().collect::<Vec<usize>>())?;
+        }
+        Ok(Self { header, transposed, len, data: bytes })
     }
 
     /// The array in a regular file.
@@ -116,11 +153,14 @@ impl Array {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Writes it with the header that it came with. A failure leaves an earlier file as it was.
+    /// Writes it with the header and order that it came with. A failure leaves an earlier file as it was.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let put =
-            |file: &mut fs::File| file.write_all(&self.header).and(file.write_all(&self.data));
         let write = || -> Result<()> {
+            let reordered = self.transposed.as_ref().map(|axes| transpose(&self.data, axes));
+            let reordered: Option<Vec<u8>> = reordered.transpose()?;
+            let data: &[u8] = reordered.as_ref().unwrap_or(&self.data);
+            let put = |file: &mut fs::File| file.write_all(&self.header).and(file.write_all(data));
+
             let Some(old) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
                 return Ok(put(&mut fs::File::create(path)?)?);
             };

@@ -32,14 +32,16 @@ fn a_warm_launch_compiles_nothing_and_a_read_only_cache_stays_as_it_is() -> Resu
 #[test]
 fn arrays_keep_their_shape_and_order() -> Result<()> {
     let scratch = Scratch::new()?;
-    let header = "{\"descr\": \"<i4\", \"fortran_order\": True, \"shape\": (2, 2)}\n";
+    let header = "{\"descr\": \"<i4\", \"fortran_order\": True, \"shape\": (2, 1, 3, 2)}\n";
     let start = [b"\x93NUMPY\x02\x00", &(header.len() as u32).to_le_bytes()[..], header.as_bytes()]
         .concat();
-    scratch.put("v.npy", [&start[..], bytemuck::cast_slice(&[0, 1, 2, 3])].concat())?;
-    scratch.launch(Place::Cpu, "--threads 4 main.hcf rotate inout:v.npy")?;
+    // Each element is its own index in C's order, which is the order that the kernel rotates.
+    let values: [i32; 12] = [0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11];
+    scratch.put("v.npy", [&start[..], bytemuck::cast_slice(&values)].concat())?;
+    scratch.launch(Place::Cpu, "--threads 12 main.hcf rotate inout:v.npy")?;
     assert_eq!(
         fs::read(scratch.path("v.npy"))?,
-        [&start[..], bytemuck::cast_slice(&[3, 0, 1, 2])].concat()
+        [&start[..], bytemuck::cast_slice(&values.map(|value| (value + 3) % 12))].concat()
     );
 
     scratch.launch(Place::Cpu, "main.hcf add out:a:b.npy:u8:2x3 out:e.npy:f64:0 null 0")?;
