@@ -203,6 +203,28 @@ fn each_routine_that_fails_says_why() -> Result<()> {
 }
 
 #[test]
+fn a_strided_update_never_guesses_in_silence() -> Result<()> {
+    let update = |debugging: &str, form: &str| {
+        let executable = Program::new("process/steps.c").flag(debugging).build()?;
+        anyhow::Ok(Run::on(Profile::Checked, &executable)?.args([form]))
+    };
+    for (debugging, form, moved) in [
+        ("-g", "column", "from 1,1 4 ok\n"),
+        ("-g", "literal", "from 1,1 4 ok\n"),
+        ("-g", "single", "from 1,0 1 ok\n"),
+        ("-g0", "interior", "from 1,1 16 ok\n"),
+    ] {
+        let Outcome { stdout, stderr, .. } = update(debugging, form)?.finish()?;
+        assert_eq!((&*stdout, &*stderr), (moved, ""), "{form}");
+    }
+    for (form, doubt) in [("column", "step"), ("literal", "step"), ("single", "dimensions")] {
+        let outcome = update("-g0", form)?.finish()?.passed()?.said(&[doubt, "build with -g"])?;
+        assert_eq!(outcome.stderr.matches("offramp: warning").count(), 1, "{outcome:?}");
+    }
+    stop_of(update("-g", "named")?)?.said(&["`a[1:2:TWO][1:2]`", "step as a number"]).map(drop)
+}
+
+#[test]
 fn an_unknown_argument_version_is_refused_by_name() -> Result<()> {
     for version in ["0", "4", "6"] {
         let outcome = stop_of(run("process/argument-version.c")?.args([version]))?;

@@ -6,6 +6,7 @@ pub(crate) mod clauses;
 mod descriptors;
 pub(crate) mod interop;
 mod strided;
+mod subscripts;
 mod workspace;
 
 use std::ffi::c_void;

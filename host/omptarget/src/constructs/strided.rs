@@ -7,16 +7,18 @@
 //! The base of a struct's member is the struct, so the member is found from its parent item.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use offramp_core::image::elf::Elf;
 use offramp_core::mapping::{Dimension, MapItem, MapType, Runs};
 use offramp_core::{HostAddr, HostRange};
 
 use super::clauses;
+use super::subscripts::{self, Step};
 use crate::abi::{self, Clauses, Ident, Mapper};
-use crate::global;
 use crate::source::Source;
 use crate::stop::stop_with;
+use crate::{global, log};
 
 const FIRST_CLANG_WITH_BYTE_OFFSETS: u32 = 23;
 const MAX_RECORDS: usize = 16;
@@ -27,6 +29,13 @@ struct Record {
     offset: usize,
     count: usize,
     stride: usize,
+}
+
+impl Record {
+    /// For the last record, the size of an element.
+    fn size(&self) -> usize {
+        self.count.saturating_mul(self.stride)
+    }
 }
 
 /// The items of one struct in a construct. The parent spans from the lowest member to the highest,
@@ -100,33 +109,26 @@ pub(crate) unsafe fn expand(
     if item.range.is_empty() {
         return;
     }
+    let steps: Option<Vec<Step>> =
+        Source::of_item(item.label).name.and_then(|text| subscripts::steps(&text));
     // SAFETY: the caller's promise.
-    let Some((element, records)) = unsafe { records_of(item) }.and_then(<[Record]>::split_last)
-    else {
+    let records = unsafe { records_of(ident, item, steps.as_ref().map(Vec::len)) };
+    let Some((element, records)) = records.and_then(<[Record]>::split_last) else {
         stop_lost(ident, item)
     };
-    let element_size = element.count.saturating_mul(element.stride);
-    let base: HostAddr = match &family {
-        Some(family) => {
-            family.first_element(element_size).unwrap_or_else(|| stop_lost(ident, item))
-        }
-        None => item.base,
+    let element_size = element.size();
+
+    // A member's first element is known, so its offsets are not needed.
+    let (base, offsets): (HostAddr, Vec<usize>) = match &family {
+        Some(family) => (
+            family.first_element(element_size).unwrap_or_else(|| stop_lost(ident, item)),
+            vec![0; records.len()],
+        ),
+        None => (item.base, byte_offsets(ident, item, (element, records), steps.as_deref())),
     };
-    let has_outer_offset = records.iter().rev().skip(1).any(|record| record.offset != 0);
-    let in_bytes =
-        element.count > 1 || element_size == 1 && has_outer_offset && is_new_clang(ident);
-    let steps = if has_outer_offset && !in_bytes { literal_steps(item) } else { Vec::new() };
-    let dimensions =
-        records.iter().enumerate().map(|(index, &Record { offset, count, stride })| {
-            let from_inside = records.len() - 1 - index;
-            let unit = match from_inside {
-                _ if family.is_some() => 0,
-                _ if in_bytes => 1,
-                0 => element_size,
-                _ => stride / steps.iter().rev().nth(from_inside).copied().unwrap_or(1),
-            };
-            Dimension { offset: offset.wrapping_mul(unit), count, stride }
-        });
+
+    let dimensions = (records.iter().zip(offsets))
+        .map(|(&Record { count, stride, .. }, offset)| Dimension { offset, count, stride });
     let runs = Runs::new(dimensions, element_size).joined();
     let len = runs.run_len();
     for offset in runs {
@@ -142,46 +144,115 @@ pub(crate) unsafe fn expand(
     }
 }
 
-/// The item's records, or `None` if clang has stored their address in another item's place.
+/// The distance from the start of each dimension to its first selected element.
+fn byte_offsets(
+    ident: Option<&Ident>,
+    item: &MapItem,
+    (element, records): (&Record, &[Record]),
+    steps: Option<&[Step]>,
+) -> Vec<usize> {
+    let mut offsets: Vec<usize> = records.iter().map(|record| record.offset).collect();
+    let has_outer_offset = offsets.iter().rev().skip(1).any(|&offset| offset != 0);
+    if element.count > 1 || element.size() == 1 && has_outer_offset && is_new_clang(ident) {
+        return offsets;
+    }
+
+    // A row holds at least the bytes that the inner dimensions reach. In `a[1:4][1:8]` of
+    // `int a[][10]` that is 36 of a stride of 40, so the step can only be 1.
+    let mut reach: usize = element.size();
+    for (index, record) in records.iter().enumerate().rev() {
+        let is_step_needed = record.offset != 0 && record.stride / 2 >= reach;
+        let row: usize = match steps.map(|steps| steps[index]) {
+            _ if index == records.len() - 1 => element.size(),
+            Some(Step::Known(step)) => record.stride / step,
+            _ if !is_step_needed => record.stride,
+            Some(Step::Unknown) => stop_for_step(ident, item),
+            None => {
+                static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+                warn_of_guess(&HAS_WARNED, "the step of its rows, which is taken to be 1");
+                record.stride
+            }
+        };
+        offsets[index] = record.offset.wrapping_mul(row);
+        let extent: usize = record.count.saturating_sub(1).saturating_mul(record.stride);
+        reach = reach.saturating_add(offsets[index]).saturating_add(extent);
+    }
+    offsets
+}
+
+/// The item's records, or `None` if clang has stored their address in another item's place. `rank` is
+/// the number of dimensions in its source text.
 ///
-/// The item's size is their number. But where the last dimension's length is not a constant, clang 22
-/// gives that dimension's size in bytes, so the element's record must be recognised.
+/// The item's size is the number of records. But where the last dimension's length is not a constant,
+/// clang 22 gives that dimension's size in bytes. With no text, the first record that could be the
+/// element's must be taken for it, since there may be none after it.
 ///
 /// # Safety
 /// As for [`expand`].
-unsafe fn records_of(item: &MapItem) -> Option<&[Record]> {
+unsafe fn records_of<'a>(
+    ident: Option<&Ident>,
+    item: &'a MapItem,
+    rank: Option<usize>,
+) -> Option<&'a [Record]> {
     let start: *const Record = std::ptr::with_exposed_provenance(item.range.start().0);
     let size: usize = item.range.len();
     if start.is_null() || !start.is_aligned() {
         return None;
     }
-    // SAFETY: the search reads at most one record past the last, and more of the caller's stack lies
-    // there. Where clang has lost the records it reads the program's array, which the caller
-    // promised is records; the search is bounded to limit the harm of that mistake.
-    let record = |index: usize| -> Record { unsafe { start.add(index).read_volatile() } };
-    let ends_after = |len: &usize| -> bool {
-        let (last, element) = (record(len - 2), record(len - 1));
-        if element.offset != 0 {
-            return false;
+
+    for len in 2..=rank.map_or(MAX_RECORDS, |rank| rank + 1) {
+        // SAFETY: there are at least two records, and the loop ends at the last, which always passes
+        // `may_end`. Where clang has lost them, the program's own section is here in their place.
+        let records: &[Record] = unsafe { abi::array(start, len) };
+        let (last, element) = (records[len - 2], records[len - 1]);
+        if element.stride == 0 {
+            return None;
         }
-        let fits_bytes: bool = element.count == 1
+        let fits_number = size == len && (element.count == 1 || element.stride == 1);
+        let fits_bytes = element.count == 1
             && size.is_multiple_of(element.stride)
             && last.count <= size / element.stride;
-        let fits_number: bool = size == *len && (element.count == 1 || element.stride == 1);
-        // In a tiny section, a dimension can fit too. The next record then divides it up.
-        let has_size: bool = element.count.checked_mul(element.stride) == Some(size);
-        let may_be_dimension: bool =
-            size == *len + 1 || has_size && (last.count == 1 || fits_number);
-        let is_dimension = || {
-            let next: Record = record(*len);
-            next.offset == 0 && next.count.checked_mul(next.stride) == Some(element.stride)
-        };
-        (fits_bytes || fits_number) && !(may_be_dimension && is_dimension())
-    };
-    let mut lengths = (2..=MAX_RECORDS).take_while(|len| record(len - 1).stride != 0);
-    let len: usize = lengths.find(ends_after)?;
-    // SAFETY: these are the compiler's records, which live until the construct returns.
-    Some(unsafe { abi::array(start, len) })
+        let may_end = element.offset == 0 && (fits_number || fits_bytes);
+        if !may_end || rank.is_some_and(|rank| len <= rank) {
+            continue;
+        }
+
+        // With both lengths 1, `b[i:n:2]` has the records of the first two of `a[i:m][0:n]`. So has
+        // `b[i:3:2]` of bytes those of `a[i:3][0:1]`. The start `i` counts elements or else rows.
+        let may_go_on = size == len + 1 || size == element.stride && last.count == 1;
+        if rank.is_none() && !fits_number && may_go_on {
+            if is_new_clang(ident) {
+                continue;
+            }
+            if last.offset != 0 && last.stride != element.stride {
+                static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+                warn_of_guess(
+                    &HAS_WARNED,
+                    "its number of dimensions, which is taken to be the least",
+                );
+            }
+        }
+        return Some(records);
+    }
+    None
+}
+
+fn warn_of_guess(has_warned: &AtomicBool, what: &str) {
+    if !has_warned.swap(true, Ordering::Relaxed) {
+        log::warn(format_args!(
+            "a target update of a strided section may move the wrong elements: the compiler did not \
+             pass {what}\n  build with -g, or with clang 23"
+        ));
+    }
+}
+
+fn stop_for_step(ident: Option<&Ident>, item: &MapItem) -> ! {
+    let name: Source = Source::of_item(item.label);
+    stop_with(
+        ident,
+        format_args!("{name} cannot be updated: the compiler did not pass the step of its rows"),
+        &["write the step as a number, or build with clang 23".into()],
+    )
 }
 
 /// Guessing would overwrite other data in silence.
@@ -200,14 +271,4 @@ fn is_new_clang(ident: Option<&Ident>) -> bool {
     let images = library.iter().flat_map(|library| &library.images);
     let version = images.filter_map(|image| Elf::parse(image.bytes()).ok()?.clang_version()).max();
     version.is_some_and(|version| version >= FIRST_CLANG_WITH_BYTE_OFFSETS)
-}
-
-/// The step of each subscript in the item's source text, or 1 where it is not a literal.
-fn literal_steps(item: &MapItem) -> Vec<usize> {
-    let text = Source::of_item(item.label).name.unwrap_or_default();
-    let step = |subscript: &str| -> Option<usize> {
-        let (section, _) = subscript.split_once(']')?;
-        section.split(':').nth(2)?.trim().parse().ok().filter(|&step| step > 0)
-    };
-    text.split('[').skip(1).map(|subscript| step(subscript).unwrap_or(1)).collect()
 }
