@@ -53,13 +53,14 @@ const FOR_EVERY_LEVEL: [&str; 5] = [
     "fortran/mappers-reach-every-component",
 ];
 
-const NOT_UNDER_VALGRIND: [&str; 7] = [
+const NOT_UNDER_VALGRIND: [&str; 8] = [
     // Too slow there.
     "libraries/a-million-mappings-stay-apart.c",
     // Each child loses the blocks of the threads that it lacks.
     "libraries/child-launches-after-a-fork-amid-launches.c",
     // These measure the process, limit it, or start it again, none of which valgrind allows.
     "cases/dlopen-cycles-do-not-leak",
+    "cases/exit-keeps-other-threads-from-libomp.c",
     "cases/exit-while-another-thread-offloads.c",
     "cases/first-use-from-many-threads.c",
     "cases/five-hundred-libraries",

@@ -10,7 +10,7 @@ use offramp_runtime::internal::{Config, ForkGuard, LoadedObject, Runtime};
 use crate::environment::{Environment, Policy};
 use crate::registration::scan;
 use crate::watchers::{self, info, profile, trace};
-use crate::{libomp, log};
+use crate::{exiting, libomp, log};
 
 pub(crate) struct Global {
     pub(crate) runtime: Runtime,
@@ -120,4 +120,5 @@ extern "C" fn in_child() {
         guard.release_in_child();
     }
     watchers::forked();
+    exiting::forked();
 }

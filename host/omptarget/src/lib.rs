@@ -12,6 +12,7 @@ mod check;
 mod constructs;
 mod devices;
 mod environment;
+mod exiting;
 mod exports;
 mod global;
 mod libomp;

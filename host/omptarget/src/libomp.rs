@@ -62,6 +62,12 @@ pub(crate) fn default_device() -> i32 {
     get().map_or(0, |libomp| (libomp.default_device)())
 }
 
+/// The name that the loader knows it by, unless it is part of the program.
+pub(crate) fn file_name() -> Option<CString> {
+    let object = LoadedObject::holding(HostAddr(get()?.default_device as usize))?;
+    Some(object.name).filter(|name| !name.is_empty())
+}
+
 /// For this thread, and for the threads that the program starts later.
 pub(crate) fn set_default_device(number: i32) {
     let Some(libomp) = get() else { return };

@@ -80,10 +80,11 @@ impl Construct<'_> {
         work: impl FnOnce(&Runtime, &Device, &mut Workspace) -> Result<()>,
     ) -> i32 {
         let global: &Global = global::get();
-        let Some(device) = devices::for_construct(global, self.ident, origin, self.device) else {
-            return FAILURE;
-        };
-        workspace::with(|workspace| {
+        workspace::with(self.caller.is_nowait(), |workspace| {
+            let Some(device) = devices::for_construct(global, self.ident, origin, self.device)
+            else {
+                return FAILURE;
+            };
             // SAFETY: the caller's promise.
             unsafe { clauses::decode(self.ident, self.count, &self.clauses, &mut workspace.items) };
             if global.environment.always_attaches {
@@ -102,8 +103,8 @@ impl Construct<'_> {
                 let request = Request::Construct { kind, device, items: &workspace.items };
                 begun.end(&request, Outcome::Done);
             }
-        });
-        SUCCESS
+            SUCCESS
+        })
     }
 
     #[inline]

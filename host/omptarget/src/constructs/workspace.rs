@@ -10,35 +10,50 @@ use std::sync::OnceLock;
 
 use offramp_runtime::internal::Workspace;
 
+use crate::exiting::Activity;
+
+struct Buffers {
+    workspace: Workspace,
+    activity: &'static Activity,
+}
+
+impl Drop for Buffers {
+    fn drop(&mut self) {
+        self.activity.release();
+    }
+}
+
 thread_local! {
     /// A leaked box, or null while it is lent out.
-    static IDLE: Cell<*mut Workspace> = const { Cell::new(ptr::null_mut()) };
+    static IDLE: Cell<*mut Buffers> = const { Cell::new(ptr::null_mut()) };
 }
 
 /// Lends `work` an empty workspace. A construct inside a mapper or kernel gets a second one.
 #[inline]
-pub(crate) fn with<T>(work: impl FnOnce(&mut Workspace) -> T) -> T {
+pub(crate) fn with<T>(is_nowait: bool, work: impl FnOnce(&mut Workspace) -> T) -> T {
     IDLE.with(|idle| {
         let mut lent = NonNull::new(idle.replace(ptr::null_mut())).unwrap_or_else(create);
         // SAFETY: the pointer is a leaked box, and taking it from the cell made it this call's own.
-        let workspace = unsafe { lent.as_mut() };
+        let Buffers { workspace, activity } = unsafe { lent.as_mut() };
         workspace.items.clear();
+        activity.begin(is_nowait);
         let result = work(workspace);
+        activity.end();
         free(idle.replace(lent.as_ptr()));
         result
     })
 }
 
 #[inline]
-fn free(workspace: *mut Workspace) {
-    if !workspace.is_null() {
+fn free(buffers: *mut Buffers) {
+    if !buffers.is_null() {
         // SAFETY: the pointer is a leaked box that was just taken from the cell.
-        drop(unsafe { Box::from_raw(workspace) });
+        drop(unsafe { Box::from_raw(buffers) });
     }
 }
 
 #[cold]
-fn create() -> NonNull<Workspace> {
+fn create() -> NonNull<Buffers> {
     extern "C" fn at_thread_exit(_: *mut c_void) {
         free(IDLE.replace(ptr::null_mut()));
     }
@@ -52,5 +67,6 @@ fn create() -> NonNull<Workspace> {
         // SAFETY: the key is live. Any value but null makes the destructor run.
         unsafe { libc::pthread_setspecific(key, ptr::dangling()) };
     }
-    NonNull::from(Box::leak(Box::default()))
+    let buffers = Buffers { workspace: Workspace::default(), activity: Activity::claim() };
+    NonNull::from(Box::leak(Box::new(buffers)))
 }
