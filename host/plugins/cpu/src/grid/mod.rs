@@ -3,6 +3,8 @@
 mod block;
 mod panics;
 mod pool;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -67,7 +69,9 @@ impl Run<'_> {
         let step = (count / (pool.cores() as u64 * RUNS_FOR_EACH_CORE)).max(1);
         let (next, failure) = (AtomicU64::new(0), OnceLock::<Failure>::new());
         let take_blocks = || {
-            let mut runner = Runner::new(self)?;
+            // The runtime repeats a launch that is out of memory, so that must mean that no block ran.
+            // A core that has none leaves its blocks to the others.
+            let Ok(mut runner) = Runner::new(self) else { return Ok(()) };
             loop {
                 let first = next.fetch_add(step, Ordering::Relaxed);
                 if first >= count || failure.get().is_some() {
@@ -83,6 +87,10 @@ impl Run<'_> {
                 failure.get_or_init(|| why);
             }
         });
-        failure.into_inner().map_or(Ok(()), Err)
+        match failure.into_inner() {
+            Some(why) => Err(why),
+            None if next.into_inner() == 0 => Err(Failure::OutOfMemory),
+            None => Ok(()),
+        }
     }
 }
