@@ -82,7 +82,7 @@ impl Runtime {
     /// Maps the workspace's items.
     #[inline]
     pub unsafe fn enter_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
-        self.catch_up(device)?;
+        self.catch_up_for(device, &workspace.items)?;
         // SAFETY: the caller's promise.
         unsafe { self.enter(device, &workspace.items, &mut workspace.plan) }
     }
@@ -90,7 +90,7 @@ impl Runtime {
     /// Unmaps the workspace's items.
     #[inline]
     pub unsafe fn exit_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
-        self.catch_up(device)?;
+        self.catch_up_for(device, &workspace.items)?;
         // SAFETY: the caller's promise.
         unsafe { self.exit(device, Ending::Standalone, &workspace.items, &mut workspace.plan) }
     }
@@ -98,7 +98,7 @@ impl Runtime {
     /// Copies the workspace's items where they are mapped.
     #[inline]
     pub unsafe fn update_data(&self, device: &Device, workspace: &mut Workspace) -> Result<()> {
-        self.catch_up(device)?;
+        self.catch_up_for(device, &workspace.items)?;
         let Workspace { items, plan, .. } = workspace;
         plan.narrate = self.is_narrating();
         let data = device.decide(|table| table.update(items, self.sharing(), plan))?;

@@ -52,6 +52,8 @@ pub struct Device {
     pub(crate) caught_up_with: AtomicU64,
     /// Libraries with lower ids need not be looked at again.
     pub(crate) next_library: AtomicU64,
+    /// Whether a library from `next_library` on has failed to load, and so lacks its variables.
+    pub(crate) lacks_variables: AtomicBool,
     pub(crate) lost: AtomicBool,
     /// Whether a construct has ever had to wait for a region that ran in one batch.
     pub(crate) is_contended: AtomicBool,
@@ -85,6 +87,7 @@ impl Device {
             committed: Condvar::new(),
             caught_up_with: AtomicU64::new(0),
             next_library: AtomicU64::new(0),
+            lacks_variables: AtomicBool::new(false),
             lost: AtomicBool::new(false),
             is_contended: AtomicBool::new(false),
         }

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use hashbrown::HashSet;
+use offramp_core::mapping::MapItem;
 use offramp_core::registry::{Entry, EntryKind, Library, LibraryId, Translation};
 use offramp_core::{DeviceAddr, HostAddr};
 use offramp_plugin::Failure;
@@ -114,21 +115,53 @@ impl Runtime {
         let (mut next, may_change_unseen) =
             (state.registry.next_id(), !state.retirements.is_empty());
         drop(state);
+        let mut has_failed: bool = false;
         for id in wanted {
-            // One library's fault must not stop another's kernels. Its own report it.
+            // One library's fault must not stop the others. Its kernels and variables report it.
             match self.load(device, id).map_err(|error| *error) {
                 Ok(()) | Err(Error::NoImage { .. } | Error::Unloaded) => {}
                 Err(error) => {
                     self.progress(format_args!("{error}"));
-                    next = next.min(id);
+                    (next, has_failed) = (next.min(id), true);
                 }
             }
         }
         device.next_library.store(next.0, Ordering::Release);
+        device.lacks_variables.store(has_failed, Ordering::Release);
         if !may_change_unseen {
             device.caught_up_with.store(generation, Ordering::Release);
         }
         Ok(())
+    }
+
+    /// As [`Runtime::catch_up`], but fails if an item is a variable of a library that cannot be loaded.
+    #[inline]
+    pub(crate) fn catch_up_for(&self, device: &Device, items: &[MapItem]) -> Result<()> {
+        self.catch_up(device)?;
+        if device.lacks_variables.load(Ordering::Acquire) {
+            self.load_owners(device, items)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn load_owners(&self, device: &Device, items: &[MapItem]) -> Result<()> {
+        let is_named = |entry: &Entry| {
+            entry.kind == EntryKind::Variable
+                && items.iter().any(|item| !entry.host.intersection(item.range).is_empty())
+        };
+        let first = LibraryId(device.next_library.load(Ordering::Acquire));
+        let state = self.state.lock();
+        let libraries = state.registry.libraries_from(first);
+        let owners = libraries.filter(|(_, library)| library.entries.iter().any(is_named));
+        let owners: Vec<LibraryId> = owners.map(|(id, _)| id).collect();
+        drop(state);
+
+        owners.into_iter().try_for_each(|id| match self.load(device, id) {
+            Err(error) if matches!(*error, Error::NoImage { .. } | Error::Unloaded) => Ok(()),
+            result => result,
+        })
     }
 
     /// Loads a library now, if the device's plugin could not do so from a thread that a library's

@@ -50,6 +50,13 @@ fn a_variable_that_a_driver_fails_to_find_is_not_taken_for_a_dropped_one() -> Re
 }
 
 #[test]
+fn a_variable_whose_image_does_not_load_cannot_be_updated() -> Result<()> {
+    let run = program(&Program::new("../plugins/programs/variable.c"))?;
+    let parts = ["the unrelated variable is mapped", "load was told to fail", "variable.c:"];
+    stops(with_plugins(run, &[("alpha", "fail=load")]), &parts).map(drop)
+}
+
+#[test]
 fn a_failure_in_a_routine_is_returned() -> Result<()> {
     on_alpha("fail=upload", "copy")?.finish()?.passed()?.said(&["upload was told to fail"])?;
     let mut deferred = on_alpha("deferred fail=synchronize", "copy")?;
