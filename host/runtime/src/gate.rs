@@ -28,30 +28,46 @@ impl<T> Gate<T> {
         self.result.get()
     }
 
-    /// The result of `work`, which runs once. It is `None` if the work is in progress further up
-    /// this thread's stack, or on another thread that does not finish within `patience`.
+    /// The result of `work`, which runs once unless it panics. It is `None` if the work is in progress
+    /// further up this thread's stack, or on another thread that does not finish within `patience`.
     pub(crate) fn pass(&self, patience: Duration, work: impl FnOnce() -> T) -> Option<&T> {
         lock::debug_assert_none_held();
         if let Some(result) = self.get() {
             return Some(result);
         }
-        let process = u64::from(std::process::id());
-        let me = process << 32 | u64::from(lock::thread_number());
+        let (me, start) = (this_thread(), Instant::now());
         // Work that a thread of the parent process began will never finish here.
-        let take_on = |owner: u64| (owner >> 32 != process).then_some(me);
-        match self.owner.fetch_update(Ordering::AcqRel, Ordering::Acquire, take_on) {
-            Ok(_) => {
-                let result = work();
-                return Some(self.result.get_or_init(|| result));
+        let take_on = |owner: u64| (owner >> 32 != me >> 32).then_some(me);
+        while let Err(owner) = self.owner.fetch_update(Ordering::AcqRel, Ordering::Acquire, take_on)
+        {
+            if owner == me || self.get().is_some() || start.elapsed() >= patience {
+                return self.get();
             }
-            Err(owner) if owner == me => return None,
-            Err(_) => {}
-        }
-        let start = Instant::now();
-        while self.get().is_none() && start.elapsed() < patience {
             lock::pause(POLL);
         }
-        self.get()
+
+        let abandon = Abandon(&self.owner);
+        let result = work();
+        std::mem::forget(abandon);
+        Some(self.result.get_or_init(|| result))
+    }
+
+    /// Whether another thread has taken the work on, and has not finished it.
+    pub(crate) fn is_busy_elsewhere(&self) -> bool {
+        self.get().is_none() && ![0, this_thread()].contains(&self.owner.load(Ordering::Acquire))
+    }
+}
+
+fn this_thread() -> u64 {
+    u64::from(std::process::id()) << 32 | u64::from(lock::thread_number())
+}
+
+/// Leaves work that panics to whoever passes next.
+struct Abandon<'a>(&'a AtomicU64);
+
+impl Drop for Abandon<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Ordering::Release);
     }
 }
 
@@ -66,6 +82,22 @@ mod tests {
         let gate = Gate::default();
         let outer = gate.pass(Duration::MAX, || gate.pass(Duration::MAX, || true).is_some());
         assert_eq!(outer, Some(&false));
+    }
+
+    #[test]
+    fn work_that_panics_is_left_to_a_thread_that_waits() {
+        let (gate, barrier) = (Gate::default(), Barrier::new(2));
+        std::thread::scope(|scope| {
+            let first = scope.spawn(|| {
+                gate.pass(Duration::MAX, || {
+                    barrier.wait();
+                    panic!("in the work")
+                })
+            });
+            barrier.wait();
+            assert_eq!(gate.pass(Duration::from_secs(60), || 2), Some(&2));
+            assert!(first.join().is_err());
+        });
     }
 
     #[test]

@@ -10,11 +10,12 @@ use offramp_plugin::{Driver, Failure};
 
 use crate::device::Device;
 use crate::event::Event;
+use crate::gate::Gate;
 use crate::plugins::{Candidate, Plugin, view};
+use crate::process;
 use crate::runtime::{MAX_DEVICES, Runtime};
 
-/// How long to wait for a start on another thread. That thread may be waiting for the loader lock,
-/// which this one may hold; if so, it sees to this thread's library when it has finished.
+/// How long to wait for a start on another thread, before asking whether that is safe.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// An open device that may have no number yet.
@@ -99,7 +100,7 @@ impl Runtime {
                 is_first = true;
                 self.start_plugin(plugin, driver)
             };
-            let started = plugin.started.pass(PATIENCE, start);
+            let started = self.await_start(plugin, &plugin.started, start);
             has_started |= is_first;
             let Some(Ok(candidates)) = started else { continue };
             if is_first {
@@ -116,6 +117,30 @@ impl Runtime {
         opened.sort_by_key(|device| !device.description.has(table::ACCELERATOR));
         self.number(&opened);
         has_started
+    }
+
+    /// Waits as long as a slow driver takes, since going on without it would change the devices'
+    /// numbers. But the thread that is starting it may need the loader lock, so a thread that holds
+    /// that lock does go on. The other then sees to its library.
+    fn await_start<'a, T>(
+        &self,
+        plugin: &Plugin,
+        gate: &'a Gate<T>,
+        mut work: impl FnMut() -> T,
+    ) -> Option<&'a T> {
+        loop {
+            let result = gate.pass(PATIENCE, &mut work);
+            if !gate.is_busy_elsewhere() {
+                return result.or_else(|| gate.get());
+            }
+            if process::may_hold_loader_lock(PATIENCE) && gate.is_busy_elsewhere() {
+                self.tell(Event::Warning(format_args!(
+                    "plugin {} is still starting on another thread, so its devices may be numbered last",
+                    plugin.name
+                )));
+                return None;
+            }
+        }
     }
 
     fn start_plugin(&self, plugin: &Plugin, driver: &Driver) -> Result<Vec<Candidate>, Failure> {
@@ -168,7 +193,7 @@ impl Runtime {
             let described = driver.open(index).and_then(|()| driver.describe(index));
             described.inspect_err(|why| self.skip(plugin, index, why))
         };
-        candidate.opened.pass(PATIENCE, open)?.as_ref().ok()
+        self.await_start(plugin, &candidate.opened, open)?.as_ref().ok()
     }
 
     fn is_numbered(&self, plugin: &Plugin, index: i32) -> bool {

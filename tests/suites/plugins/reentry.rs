@@ -67,3 +67,10 @@ fn a_start_up_may_wait_for_a_dlopen_that_is_registering() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_slow_start_keeps_its_place_among_the_devices() -> Result<()> {
+    let slow = Program::new(source("programs/slow-start.c")).flag("-rdynamic");
+    let mut run = with_plugins(program(&slow)?, ALPHA_AND_CPU);
+    run.finish()?.passed()?.said(&["alpha: launch 0"]).map(drop)
+}

@@ -4,9 +4,11 @@ mod index;
 mod sections;
 
 use std::ffi::{CStr, CString, OsStr};
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard, mpsc};
+use std::time::Duration;
 use std::{ptr, slice};
 
 use offramp_core::{HostAddr, HostRange};
@@ -149,6 +151,20 @@ pub fn read_constant_string(address: HostAddr) -> Option<String> {
         };
         Some(String::from_utf8_lossy(bytes).into_owned())
     })
+}
+
+/// Whether this thread seems to hold the loader lock: it can take it, and a new thread then cannot
+/// within `patience`.
+pub(crate) fn may_hold_loader_lock(patience: Duration) -> bool {
+    let take_lock = || {
+        let mut found = MaybeUninit::<libc::Dl_info>::uninit();
+        // SAFETY: `dladdr` takes any address, and only writes the record.
+        unsafe { libc::dladdr(ptr::null(), found.as_mut_ptr()) }
+    };
+    take_lock();
+    let (taken, news) = mpsc::channel();
+    let probe = std::thread::Builder::new().spawn(move || taken.send(take_lock()));
+    probe.is_err() || news.recv_timeout(patience).is_err()
 }
 
 /// A copy of `range`, if one segment of a loaded object holds it.
