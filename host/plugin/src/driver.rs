@@ -63,7 +63,7 @@ unsafe fn failure(status: Status, error: *const ErrorText) -> Failure {
     // SAFETY: reading stops at the first NUL, inside the record.
     let bytes = (0..size_of::<ErrorText>()).map(|i| unsafe { error.cast::<u8>().add(i).read() });
     let text: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
-    match (status, String::from_utf8_lossy(&text)) {
+    match (status, crate::failure::restore(String::from_utf8_lossy(&text).into())) {
         (table::OUT_OF_MEMORY, text) if text.is_empty() => Failure::OutOfMemory,
         (table::OUT_OF_MEMORY, text) => Failure::Exhausted(text.into()),
         (_, text) if text.is_empty() => Failure::new("the plugin gave no reason"),

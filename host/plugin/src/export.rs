@@ -138,7 +138,7 @@ fn answer(error: *mut ErrorText, call: impl FnOnce() -> Result<(), Failure>) -> 
 fn report(error: *mut ErrorText, failure: &Failure) -> Status {
     if !error.is_null() && *failure != Failure::OutOfMemory {
         let mut text = ErrorText([0; 512]);
-        table::write_text(&mut text.0, &failure.to_string());
+        table::write_text(&mut text.0, &crate::failure::shorten(failure.to_string()));
         // SAFETY: the runtime lends the error record for the length of the call.
         unsafe { error.write(text) };
     }

@@ -1,6 +1,10 @@
 //! What a plugin says when it cannot do something.
 
+use std::cell::Cell;
 use std::fmt;
+use std::mem::ManuallyDrop;
+
+use crate::table::ErrorText;
 
 /// A plugin's reason for failing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,3 +40,29 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+const ELLIPSIS: &str = "...";
+
+thread_local! {
+    /// The last reason that did not fit the table's record. A destructor would take the loader lock.
+    static WHOLE_REASON: ManuallyDrop<Cell<Option<String>>> =
+        const { ManuallyDrop::new(Cell::new(None)) };
+}
+
+/// The reason as it fits the table's record, with an ellipsis if it had to be cut.
+pub(crate) fn shorten(reason: String) -> String {
+    let room: usize = size_of::<ErrorText>() - 1;
+    if reason.len() <= room {
+        return reason;
+    }
+    let short = [&reason[..reason.floor_char_boundary(room - ELLIPSIS.len())], ELLIPSIS].concat();
+    WHOLE_REASON.with(|whole| whole.set(Some(reason)));
+    short
+}
+
+/// Undoes [`shorten`], if the plugin is linked with the caller and so shares this crate with it.
+pub(crate) fn restore(short: String) -> String {
+    let whole: Option<String> = WHOLE_REASON.with(|whole| whole.take());
+    let start: Option<&str> = short.strip_suffix(ELLIPSIS);
+    whole.filter(|whole| start.is_some_and(|start| whole.starts_with(start))).unwrap_or(short)
+}

@@ -149,6 +149,18 @@ fn threads_that_wait_when_another_panics_are_unwound() {
 }
 
 #[test]
+fn a_long_panic_keeps_its_whole_message() {
+    #[kernel]
+    fn fail_at_length(thread: &Thread) {
+        panic!("{:>2000}", thread.index().x);
+    }
+
+    let result = cpu().launch(Grid::new(1, 1), fail_at_length());
+    let Err(Error::Panic { message, .. }) = result else { panic!("{result:?}") };
+    assert_eq!(message, format!("{:>2000}", 0));
+}
+
+#[test]
 fn a_queue_keeps_its_order_and_overlaps_with_others() -> Result<()> {
     let device = cpu();
     let (first, second, (release, released)) = (device.queue()?, device.queue()?, mpsc::channel());
