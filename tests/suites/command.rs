@@ -103,6 +103,25 @@ fn run_keeps_the_exit_status_and_the_signal() -> Result<()> {
 }
 
 #[test]
+fn run_says_when_a_tool_had_nothing_to_do() -> Result<()> {
+    let folder = TempDir::new()?;
+    for (options, warning) in [
+        (&["--check"][..], "nothing was checked, since"),
+        (&["--profile", "--trace", "trace.json"], "nothing was profiled or traced, since"),
+    ] {
+        let mut command = offramp(&["run"]).args(options).args(["true"]).folder(folder.path());
+        assert!(command.finish()?.said(&[warning])?.status.success());
+    }
+    assert_eq!(offramp(&["run", "true"]).finish()?.stderr, "");
+
+    // Neither the script nor its other commands have device code.
+    let script = offramp(&["run", "--profile", "bash", "-c", "/bin/true; \"$0\"; /bin/true; exit"]);
+    let outcome = script.args([describe().build()?]).finish()?;
+    assert!(!outcome.stderr.is_empty() && !outcome.stderr.contains("nothing was"), "{outcome:?}");
+    Ok(())
+}
+
+#[test]
 fn run_keeps_the_users_preloads_first() -> Result<()> {
     let mut command = offramp(&["run", "printenv", "LD_PRELOAD"]).env("LD_PRELOAD", "libm.so.6");
     let list = command.finish()?.stdout;

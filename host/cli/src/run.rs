@@ -63,6 +63,7 @@ pub fn run(
     }
     tools.checking.apply(plugins, &mut command)?;
     tools.apply(&mut command)?;
+    command.env("OFFRAMP_RUN_PID", std::process::id().to_string());
     let error = command.exec();
     stderr::error(format_args!("cannot run {}: {error}", program.display()));
     // As a shell reports these two cases.

@@ -7,3 +7,4 @@ pub mod environment;
 pub mod loader;
 pub mod rank;
 pub mod stderr;
+pub mod tools;

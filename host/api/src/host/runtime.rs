@@ -2,14 +2,15 @@
 
 use std::ffi::{c_char, c_int};
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Once};
 
 use hashbrown::HashMap;
 use offramp_core::HostAddr;
 use offramp_core::registry::{Identity, LibraryId};
 use offramp_plugin::table::Table;
 use offramp_runtime::internal::{self as engine, Config, MAX_DEVICES};
+use offramp_system::{stderr, tools};
 
 use super::records;
 use crate::{Device, Error, Result};
@@ -42,6 +43,18 @@ pub(crate) struct Shared {
     lacks: Vec<String>,
 }
 
+/// The checker, profile and trace are in the drop-in library, and hear nothing of this runtime.
+fn warn_of_tools() {
+    static WARNED: Once = Once::new();
+    if let Some(work) = tools::asked_for() {
+        WARNED.call_once(|| {
+            stderr::warn(format_args!(
+                "nothing that uses the Rust API is {work}: that is only for OpenMP"
+            ));
+        });
+    }
+}
+
 impl Runtime {
     /// A runtime with the plugins that `OFFRAMP_DEVICES` names, or else `cuda`, `amdgpu` and `cpu`.
     /// A plugin that has no driver or no device is left out.
@@ -63,6 +76,7 @@ impl Runtime {
     }
 
     fn linking(config: Config) -> Self {
+        warn_of_tools();
         let plugins: [(&str, &'static Table); 4] = [
             ("cuda", offramp_plugin_cuda::offramp_plugin_cuda()),
             ("amdgpu", offramp_plugin_amdgpu::offramp_plugin_amdgpu()),

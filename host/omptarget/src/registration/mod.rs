@@ -70,6 +70,9 @@ pub(crate) unsafe extern "C" fn register(descriptor: Option<&Descriptor>) {
         library.requirements = Some(Requirements::from_bits(required));
     }
     let identity = library.identity;
+    if !library.images.is_empty() {
+        crate::unused::note_device_code();
+    }
     crate::check::registering(&library);
     // SAFETY: the caller's promise.
     let id = unsafe { global.runtime.register(library) }.unwrap_or_else(|error| stop(None, &error));
