@@ -28,8 +28,8 @@ static void after_all_destructors(int status, void *unused) {
   usleep(100 * 1000);
   CHECK(launches <= before + 1);
   /* A thread whose assertion fails in libomp can no longer stop the process. */
-  if (pread(STDERR_FILENO, said, sizeof said - 1, 0) == 0) puts("ok");
-  fputs(said, stdout);
+  CHECK(pread(STDERR_FILENO, said, sizeof said - 1, 0) >= 0);
+  puts(strstr(said, "OMP: Error") ? said : "ok");
 }
 
 /* A handler that is registered before libc starts runs after the loader's. */

@@ -12,7 +12,9 @@ use crate::run;
 const UNSUITABLE: [&str; 4] = ["fork()", "in_child(", "peak.h", "COUNT = 1000000"];
 
 fn is_suitable(path: &Path) -> Result<bool> {
-    let source = fs::read_to_string(if path.is_dir() { path.join("main.c") } else { path.into() })?;
+    let main =
+        ["main.c", "main.f90"].map(|name| path.join(name)).into_iter().find(|it| it.exists());
+    let source = fs::read_to_string(main.as_deref().unwrap_or(path))?;
     Ok(!UNSUITABLE.iter().any(|mark| source.contains(mark)))
 }
 

@@ -99,7 +99,8 @@ fn an_error_and_a_child_each_get_a_profile() -> Result<()> {
 #[test]
 fn only_a_process_with_device_code_reports() -> Result<()> {
     assert!(profile_of("nothing")?.contains("no kernel ran"));
-    assert_eq!(run(&["--profile"], "true".as_ref())?.finish()?.stderr, "");
+    let stderr = run(&["--profile"], "true".as_ref())?.finish()?.stderr;
+    assert!(stderr.contains("nothing was profiled") && stderr.lines().count() == 1, "{stderr}");
     assert_eq!(habit(&[], "map_in_loop")?.finish()?.passed()?.stderr, "");
     Ok(())
 }
