@@ -14,6 +14,7 @@ pub mod check;
 pub mod hcf;
 pub mod image;
 pub mod mapping;
+pub mod missing;
 pub mod registry;
 
 pub use address::{DeviceAddr, HostAddr, HostRange, WrappingRange};

@@ -31,10 +31,9 @@ pub enum Error {
     #[error("`{symbol}` cannot be found in the image of {library} on device {device}: {failure}")]
     MissingSymbol { library: String, device: usize, symbol: String, failure: Failure },
     #[error(
-        "device code in {library} uses `{symbol}`, which no library defines for device {device}; \
-         define it under `#pragma omp declare target`, and load its library first"
+        "device code in {library} uses what no loaded library defines for device {device}:{missing}"
     )]
-    UnresolvedImport { library: String, device: usize, symbol: String },
+    UnresolvedImports { library: String, device: usize, missing: String },
     #[error(
         "device code in {library} uses `{symbol}`, which {owner} defines for the host but not for \
          device {device}; put it under `#pragma omp declare target`, and build that file without \

@@ -52,6 +52,8 @@ impl Runtime {
         let object = library.object.and_then(|range| LoadedObject::holding(range.start()));
         let mut exports = Exports::new();
         let mut imports: Vec<Import> = Vec::new();
+        // Each with the library that has it for the host, if one does.
+        let mut missing: Vec<(String, Option<String>)> = Vec::new();
         for (symbol, role) in wanted {
             let host = LoadedObject::binding(object.as_ref(), &symbol);
             let owner = host.map_or(Ok(None), |host| self.adopt(host))?;
@@ -61,19 +63,32 @@ impl Runtime {
                     (None, Some(host), None) => Provider::Host(host),
                     _ if role == Role::WeakImport => Provider::Host(HostAddr(0)),
                     _ => {
-                        let (library, symbol) = (name(), symbol.to_string_lossy().into_owned());
-                        let owner = owner.and_then(|id| self.library(id));
-                        return Err(Box::new(match owner.map(|owner| owner.name.clone()) {
-                            Some(owner) => {
-                                Error::HostOnlyImport { library, device: number, symbol, owner }
-                            }
-                            None => Error::UnresolvedImport { library, device: number, symbol },
-                        }));
+                        let owner =
+                            owner.and_then(|id| self.library(id)).map(|owner| owner.name.clone());
+                        missing.push((symbol.to_string_lossy().into_owned(), owner));
+                        continue;
                     }
                 };
             imports.push(Import { name: symbol, provider });
         }
-        Ok(imports)
+
+        let (library, device) = (name(), number);
+        match &missing[..] {
+            [] => Ok(imports),
+            [(symbol, Some(owner))] if *owner != library => Err(Error::HostOnlyImport {
+                library,
+                device,
+                symbol: symbol.clone(),
+                owner: owner.clone(),
+            }
+            .into()),
+            _ => {
+                let missing = offramp_core::missing::explain(
+                    missing.iter().map(|(symbol, _)| symbol.as_str()),
+                );
+                Err(Error::UnresolvedImports { library, device, missing }.into())
+            }
+        }
     }
 
     /// The library whose image defines `symbol`, which the host finds at `host` in `owner`.
