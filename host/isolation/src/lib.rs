@@ -17,7 +17,6 @@ mod process;
 pub mod protocol;
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use device::{Device, Posted, Trouble};
@@ -30,13 +29,6 @@ pub const PAGE: usize = 4096;
 /// The whole pages that hold `range`.
 pub fn pages_of(range: &Range<usize>) -> Range<usize> {
     range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)
-}
-
-/// A source file's path as a report gives it: from the working folder, if it is under that.
-pub fn shorten(file: &Path) -> &Path {
-    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
-    let short = here.and_then(|here| file.strip_prefix(here).ok()).unwrap_or(file);
-    short.strip_prefix(".").unwrap_or(short)
 }
 
 /// Locks `mutex`. A panic has been reported already, and its data is no worse than none.

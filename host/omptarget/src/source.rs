@@ -81,7 +81,7 @@ fn text_of(label: Label) -> Option<String> {
 /// A [`Source::place`] with a short path and no column.
 pub(crate) fn without_column(place: &str) -> String {
     let line = place.rsplit_once(':').map_or(place, |(line, _)| line);
-    offramp_isolation::shorten(line.as_ref()).display().to_string()
+    offramp_lines::shorten(line.as_ref()).display().to_string()
 }
 
 /// Whether `text` is a Fortran file's path, and not a C member access such as `s.f`.

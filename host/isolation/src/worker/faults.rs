@@ -113,9 +113,16 @@ pub(crate) fn catch() -> std::io::Result<()> {
     // The first backtrace loads a library, which a signal handler must not.
     frames::of_this_thread();
     std::thread::Builder::new().spawn(report)?;
+    // SAFETY: the handler ignores its argument.
+    unsafe { on_exit(exiting, std::ptr::null_mut()) };
+    install_handler();
+    Ok(())
+}
+
+/// A plugin may install its own as it starts, so this is done again afterwards.
+pub(crate) fn install_handler() {
     // SAFETY: the action is zeroed but for a handler of the kind that its flags name.
     unsafe {
-        on_exit(exiting, std::ptr::null_mut());
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = handle as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
@@ -125,5 +132,4 @@ pub(crate) fn catch() -> std::io::Result<()> {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
     }
-    Ok(())
 }

@@ -15,7 +15,6 @@ use offramp_isolation::protocol::{Answer, Image, Import, Load, Provider};
 use offramp_plugin::table::{self, Binding, SymbolKind};
 use offramp_plugin::{Driver, Failure};
 
-use crate::lines;
 use crate::serve::DEVICE;
 
 struct Loaded {
@@ -186,5 +185,7 @@ pub(crate) fn locate(frames: &[usize]) -> Option<String> {
         Some((std::fs::read(OsStr::from_bytes(path.to_bytes())).ok()?, address - base))
     };
     let frames = frames.iter().take_while(|&&address| address != 0);
-    lines::choose(frames.filter_map(|&address| known(address).or_else(|| compiled(address))))
+    offramp_lines::choose(
+        frames.filter_map(|&address| known(address).or_else(|| compiled(address))),
+    )
 }

@@ -6,7 +6,6 @@
 mod faults;
 mod images;
 mod instruction;
-mod lines;
 mod output;
 mod serve;
 mod watch;
@@ -32,7 +31,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.split_first() {
         Some((mode, [])) if mode == "serve" => serve(),
         Some((mode, frames)) if mode == "locate" => {
-            let line = lines::in_files(frames).unwrap_or_default();
+            let line = offramp_lines::in_files(frames).unwrap_or_default();
             std::io::stdout().write_all(line.as_bytes())
         }
         _ => Err(std::io::Error::other("only Offramp's runtime runs this program")),

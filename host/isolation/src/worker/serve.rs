@@ -68,6 +68,7 @@ fn start(plugin: &str, memory: Range<usize>) -> Result<(), Failure> {
     let driver = unsafe { Driver::new(table) }.map_err(Failure::new)?;
     driver.start()?;
     driver.open(DEVICE)?;
+    crate::faults::install_handler();
     DRIVER.get_or_init(|| driver);
     Ok(())
 }

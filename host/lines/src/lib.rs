@@ -1,15 +1,24 @@
 //! Source lines for code addresses, from DWARF.
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use addr2line::gimli::{
     self, DebugLineOffset, Dwarf, EndianSlice, LineRow, LittleEndian, SectionId,
 };
 use offramp_core::image::elf::Elf;
-use offramp_isolation::shorten;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// A source file's path as a report gives it: from the working folder, if it is under that.
+pub fn shorten(file: &Path) -> &Path {
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
+    let short = here.and_then(|here| file.strip_prefix(here).ok()).unwrap_or(file);
+    short.strip_prefix(".").unwrap_or(short)
+}
 
 /// The file and line for each call that was inlined at `address`, innermost first.
 fn from_units(dwarf: Dwarf<Bytes<'_>>, address: u64) -> Option<Vec<(PathBuf, u64)>> {
@@ -61,7 +70,7 @@ fn lines_at(bytes: &[u8], address: usize) -> Option<Vec<String>> {
 }
 
 /// The first line that is the program's own, or else the first in a system header.
-pub(crate) fn choose<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -> Option<String> {
+pub fn choose<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -> Option<String> {
     let mut fallback: Option<String> = None;
     for line in frames.filter_map(|(bytes, address)| lines_at(bytes.as_ref(), address)).flatten() {
         let is_system = ["/usr/include/", "/usr/lib/", "/include/c++/", "/lib/clang/"];
@@ -74,7 +83,7 @@ pub(crate) fn choose<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -
 }
 
 /// The line for arguments that are a file and an address in it, in turns.
-pub(crate) fn in_files(arguments: &[OsString]) -> Option<String> {
+pub fn in_files(arguments: &[OsString]) -> Option<String> {
     choose(arguments.as_chunks::<2>().0.iter().filter_map(|[file, address]| {
         Some((std::fs::read(file).ok()?, address.to_str()?.parse().ok()?))
     }))
