@@ -32,21 +32,15 @@ define void @__offramp_fence_device() alwaysinline {
   ret void
 }
 
-define i32 @printf(ptr %format, ...) {
-  %list = alloca ptr, addrspace(5)
-  %flat = addrspacecast ptr addrspace(5) %list to ptr
-  call void @llvm.va_start.p0(ptr %flat)
-  %arguments = load ptr, ptr %flat
-  %printed = call i32 @vprintf(ptr %format, ptr %arguments)
-  call void @llvm.va_end.p0(ptr %flat)
-  ret i32 %printed
-}
-
-declare i32 @vprintf(ptr, ptr)
-
 ; What `ompx_dyn_cgroup_mem` asks for. Every such declaration stands for the same memory.
 @__omp_dynamic_shared = external hidden addrspace(3) global [0 x i8], align 16
 
 define ptr @llvm_omp_target_dynamic_shared_alloc() alwaysinline {
   ret ptr addrspacecast (ptr addrspace(3) @__omp_dynamic_shared to ptr)
+}
+
+; LLVM's OpenMP pass cannot see into assembly, so it leaves a kernel's serial code to one thread.
+define void @__offramp_forbid_spmd() alwaysinline {
+  call void asm sideeffect "", ""() nounwind "llvm.assume"="omp_no_parallelism"
+  ret void
 }

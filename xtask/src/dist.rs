@@ -5,6 +5,8 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use offramp_jit::Vendor;
+use offramp_jit::toolkits::LINKERS;
 
 use crate::shell::{self, cargo, copy, root, target};
 use crate::{device, libraries, setup};
@@ -44,6 +46,8 @@ pub fn build(profile: Profile) -> Result<()> {
     for vendor in device::VENDORS {
         fs::create_dir(bundled.join(vendor.triple))?;
         copy(&vendor.archive(), &bundled.join(vendor.triple).join("libompdevice.a"))?;
+        let linker = LINKERS[usize::from(vendor.triple == Vendor::Nvidia.triple())];
+        symlink("../offramp-jit", bundled.join(vendor.triple).join(linker))?;
     }
     // Linked and not copied, since the vendors' files are not ours to pass on.
     fs::create_dir(bundled.join("toolkits"))?;

@@ -2,9 +2,11 @@
 
 use core::fmt::Write;
 use core::panic::PanicInfo;
+use core::ptr::{self, NonNull};
+use core::slice;
 use core::sync::atomic::Ordering;
-use core::{ptr, slice};
 
+use offramp_device_protocol::output::{HEADER_BYTES, Kind};
 use offramp_device_protocol::{
     Argument, CONSOLE_CAPACITY, Console, FAILURE_CAPACITY, Piece, Pieces,
 };
@@ -30,12 +32,12 @@ pub unsafe fn c_string<'a>(text: *const u8, limit: usize) -> &'a [u8] {
 }
 
 /// The arguments of a variadic call.
-struct Arguments(*const u8);
+pub struct Arguments(pub *const u8);
 
 impl Arguments {
     /// # Safety
     /// The next argument must be a `T`.
-    unsafe fn next<T>(&mut self) -> T {
+    pub unsafe fn next<T>(&mut self) -> T {
         let mask = size_of::<T>().min(target::MAX_ARGUMENT_ALIGNMENT) - 1;
         let at = self.0.wrapping_add(self.0.addr().wrapping_neg() & mask);
         self.0 = at.wrapping_add(size_of::<T>());
@@ -56,7 +58,7 @@ fn precision(conversion: &[u8], last_star: u64) -> usize {
     }
 }
 
-/// Passes the parts of a record, after its length, to `put`.
+/// Passes the parts of a record's body to `put`.
 ///
 /// # Safety
 /// As for [`print`].
@@ -87,33 +89,58 @@ unsafe fn encode(format: &[u8], arguments: *const u8, mut put: impl FnMut(&[u8])
     }
 }
 
-/// Leaves a record for the host to print, and says whether there was room.
+/// Claims a record with a body of `len` bytes, and gives the body, unless there is no room.
+#[inline(always)]
+fn claim<'a>(kind: Kind, len: usize) -> Option<&'a mut [u8]> {
+    let (console, len) = (NonNull::new(console())?.as_ptr(), len + HEADER_BYTES);
+    // SAFETY: the host lends the console, and the claimed bytes are this thread's.
+    unsafe {
+        let start = (*console).used.fetch_add(len as u64, Ordering::Relaxed) as usize;
+        if start + len > CONSOLE_CAPACITY {
+            return None;
+        }
+        let record = (&raw mut (*console).output).cast::<u8>().add(start);
+        record.cast::<[u8; HEADER_BYTES]>().write(kind.header(len));
+        Some(slice::from_raw_parts_mut(record.add(HEADER_BYTES), len - HEADER_BYTES))
+    }
+}
+
+/// Leaves a record for the host, and says whether there was room.
+#[inline(never)]
+pub fn post(kind: Kind, body: &[u8]) -> bool {
+    let fill = |room: &mut [u8]| room.iter_mut().zip(body).for_each(|(slot, byte)| *slot = *byte);
+    claim(kind, body.len()).map(fill).is_some()
+}
+
+/// Leaves a record for the host to format and print, and says whether there was room.
 ///
 /// # Safety
 /// `arguments` must be those of a variadic call, and match `format`.
 #[inline(never)]
-pub unsafe fn print(format: &[u8], arguments: *const u8) -> bool {
-    let console = console();
-    let mut len = size_of::<u32>();
-    // SAFETY: the caller's promise. The host lends the console, and the claimed bytes are this
-    // thread's; the bound on `room` holds even if a string changes between the two passes.
-    unsafe {
-        encode(format, arguments, |part| len += part.len());
-        if console.is_null() {
-            return false;
-        }
-        let start = (*console).used.fetch_add(len as u64, Ordering::Relaxed) as usize;
-        if start + len > CONSOLE_CAPACITY {
-            return false;
-        }
-        let record = (&raw mut (*console).output).cast::<u8>().add(start);
-        let mut room = slice::from_raw_parts_mut(record, len).iter_mut();
-        let mut put =
-            |part: &[u8]| part.iter().zip(&mut room).for_each(|(byte, slot)| *slot = *byte);
-        put(&(len as u32).to_le_bytes());
-        encode(format, arguments, put);
-    }
+pub unsafe fn print(kind: Kind, format: &[u8], arguments: *const u8) -> bool {
+    let mut len: usize = 0;
+    // SAFETY: the caller's promise.
+    unsafe { encode(format, arguments, |part| len += part.len()) };
+    let Some(room) = claim(kind, len) else { return false };
+
+    // The bound on `room` holds even if a string changes between the two passes.
+    let mut room = room.iter_mut();
+    let put = |part: &[u8]| part.iter().zip(&mut room).for_each(|(byte, slot)| *slot = *byte);
+    // SAFETY: the caller's promise.
+    unsafe { encode(format, arguments, put) };
     true
+}
+
+/// The digits of `number`, at the end of `space`.
+pub fn decimal(mut number: u64, space: &mut [u8; 20]) -> &[u8] {
+    let mut len: usize = 0;
+    for digit in space.iter_mut().rev() {
+        (*digit, number, len) = (b'0' + (number % 10) as u8, number / 10, len + 1);
+        if number == 0 {
+            break;
+        }
+    }
+    space.get(space.len() - len..).unwrap_or_default()
 }
 
 /// Ends the kernel. The host shows the parts of the first thread to do so, joined.

@@ -2,7 +2,7 @@
 
 use core::mem::zeroed;
 
-use offramp_device_protocol::{DeviceEnvironment, Services};
+use offramp_device_protocol::{DeviceEnvironment, LibraryEnvironment, Services};
 
 #[used]
 #[unsafe(export_name = "__omp_rtl_device_environment")]
@@ -14,6 +14,10 @@ static mut DEVICE: DeviceEnvironment = unsafe { zeroed() };
 // SAFETY: every field is an integer.
 static mut SERVICES: Services = unsafe { zeroed() };
 
+#[unsafe(export_name = "__offramp_library")]
+// SAFETY: every field is an integer.
+static mut LIBRARY: LibraryEnvironment = unsafe { zeroed() };
+
 /// What the host says of this device.
 #[inline(always)]
 pub fn device() -> DeviceEnvironment {
@@ -21,9 +25,16 @@ pub fn device() -> DeviceEnvironment {
     unsafe { DEVICE }
 }
 
-/// The heap and the console. Their addresses are null under a host that is not Offramp.
+/// The console. Its address is null under a host that is not Offramp.
 #[inline(always)]
 pub fn services() -> Services {
     // SAFETY: the host writes it only before the first kernel.
     unsafe { SERVICES }
+}
+
+/// The heap, and the user's settings. All are zero under a host that is not Offramp.
+#[inline(always)]
+pub fn library() -> LibraryEnvironment {
+    // SAFETY: the host writes it only before the first kernel.
+    unsafe { LIBRARY }
 }

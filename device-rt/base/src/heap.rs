@@ -1,85 +1,97 @@
 //! The heap that all of a device's kernels share.
-//!
-//! It takes no lock, because lanes that run in lock-step cannot wait for each other. Blocks have a
-//! power-of-two size and keep it; a freed block goes on the list for its size.
 
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicU32, Ordering};
+use core::slice;
 
-use offramp_device_protocol::HeapHeader;
+use offramp_device_protocol::heap::{Bitmap, Caller, UNIT, bitmap_bytes, word_count};
 
-use crate::{environment, target};
+use crate::{console, environment, target};
 
-/// The alignment of every allocation, and the unit that blocks are numbered in.
-const UNIT: u64 = 16;
+/// Marks a block that is in use. Version 0.1.0 reads it as the size class of 16 GiB, so a library with
+/// that runtime only loses a block that it frees.
+const IN_USE: u64 = 30;
 
 /// What lies in front of an allocation.
 #[repr(C, align(16))]
-struct Block {
-    class: u32,
-    /// While it is free, the next free block of its class.
-    next: AtomicU32,
+struct Header {
+    state: u64,
+    size: u64,
 }
 
-/// A list's head is a block's number, under a count of changes that defeats the ABA problem.
-fn next_head(head: u64, block: u32) -> u64 {
-    (head | u64::from(u32::MAX)).wrapping_add(1) | u64::from(block)
+fn units_for(size: u64) -> u64 {
+    size.saturating_add(size_of::<Header>() as u64).div_ceil(UNIT)
 }
 
-fn block_at(heap: u64, number: u32) -> *mut Block {
-    ptr::with_exposed_provenance_mut((heap + u64::from(number) * UNIT) as usize)
-}
-
-fn header<'a>(heap: u64) -> Option<&'a HeapHeader> {
+/// The bitmap, and the address of the first unit.
+fn parts<'a>() -> Option<(Bitmap<'a>, u64)> {
+    let library = environment::library();
+    let start = NonNull::new(ptr::with_exposed_provenance_mut(library.heap as usize))?;
     // SAFETY: the host lends the heap for as long as the image is loaded.
-    unsafe { ptr::with_exposed_provenance::<HeapHeader>(heap as usize).as_ref() }
+    let words =
+        unsafe { slice::from_raw_parts(start.as_ptr(), word_count(library.heap_size) as usize) };
+    Some((Bitmap(words), library.heap + bitmap_bytes(library.heap_size)))
 }
 
 /// `size` bytes, aligned to 16, unless the heap is full.
 #[inline(never)]
 pub fn allocate(size: usize) -> Option<NonNull<u8>> {
-    let services = environment::services();
-    let header = header(services.heap)?;
-    let bytes = (size as u64).checked_add(UNIT)?.checked_next_power_of_two()?;
-    let class = (bytes / UNIT).trailing_zeros();
-    let list = header.free_lists.get(class as usize)?;
-    let popped = list.fetch_update(Ordering::Acquire, Ordering::Acquire, |head| {
-        let block = Some(head as u32).filter(|&number| number != 0)?;
-        // SAFETY: a block that was on a list stays a block, even if another thread has taken it.
-        Some(next_head(
-            head,
-            unsafe { &(*block_at(services.heap, block)).next }.load(Ordering::Relaxed),
-        ))
-    });
-    let number = popped.map(|head| head as u32).ok().or_else(|| {
-        let first = size_of::<HeapHeader>() as u64;
-        let grow = |used: u64| Some(used + bytes).filter(|end| first + end <= services.heap_size);
-        let used = header.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).ok()?;
-        u32::try_from((first + used) / UNIT).ok()
-    })?;
-    let block = block_at(services.heap, number);
+    // Each thread searches along a path of its own, so one cannot act for the others.
+    target::forbid_spmd();
+    let (bitmap, units) = parts()?;
+    let threads = u64::from(target::threads());
+    let caller = Caller {
+        number: u64::from(target::block()) * threads + u64::from(target::thread()),
+        count: u64::from(target::blocks()) * threads,
+    };
+    let first = bitmap.claim(units_for(size as u64), caller)?;
+
+    let header = ptr::with_exposed_provenance_mut::<Header>((units + first * UNIT) as usize);
     // SAFETY: the block is inside the heap, and is this thread's.
     unsafe {
-        (*block).class = class;
-        NonNull::new(block.add(1).cast())
+        header.write(Header { state: IN_USE, size: size as u64 });
+        NonNull::new(header.add(1).cast())
     }
+}
+
+/// [`allocate`], for memory that the caller cannot go on without.
+#[inline(always)]
+pub fn require(size: usize) -> NonNull<u8> {
+    allocate(size).unwrap_or_else(|| exhausted())
+}
+
+/// Ends the kernel for want of memory.
+#[inline(always)]
+pub fn exhausted() -> ! {
+    console::fail(&[b"the device's heap is full; raise LIBOMPTARGET_HEAP_SIZE"])
+}
+
+/// The bytes that were asked for.
+///
+/// # Safety
+/// `allocation` must come from [`allocate`].
+pub unsafe fn size_of_allocation(allocation: NonNull<u8>) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { allocation.cast::<Header>().sub(1).as_ref() }.size as usize
 }
 
 /// # Safety
 /// `allocation` must come from [`allocate`], and not be used again.
 #[inline(never)]
 pub unsafe fn release(allocation: NonNull<u8>) {
-    let heap = environment::services().heap;
+    target::forbid_spmd();
+    let Some((bitmap, units)) = parts() else { return };
+    let header = allocation.as_ptr().cast::<Header>().wrapping_sub(1);
+    let offset = (header.addr() as u64).wrapping_sub(units);
+    // It may come from a library with version 0.1.0 of the runtime, which has a heap of its own.
+    if offset >= environment::library().heap_size {
+        return;
+    }
+
     // SAFETY: the caller's promise.
-    let block = unsafe { allocation.cast::<Block>().sub(1).as_ref() };
-    let number = ((ptr::from_ref(block).addr() as u64).wrapping_sub(heap) / UNIT) as u32;
-    let Some(list) = header(heap).and_then(|header| header.free_lists.get(block.class as usize))
-    else {
-        target::trap()
-    };
-    // The closure never declines.
-    let _ = list.fetch_update(Ordering::Release, Ordering::Relaxed, |head| {
-        block.next.store(head as u32, Ordering::Relaxed);
-        Some(next_head(head, number))
-    });
+    let header = unsafe { &mut *header };
+    if header.state != IN_USE {
+        console::fail(&[b"memory was freed twice, or the bytes in front of it were overwritten"]);
+    }
+    header.state = 0;
+    bitmap.release(offset / UNIT, units_for(header.size));
 }

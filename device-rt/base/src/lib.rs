@@ -11,10 +11,12 @@
 pub mod console;
 pub mod environment;
 pub mod heap;
+mod lock;
 mod team_local;
 
 #[cfg_attr(target_arch = "nvptx64", path = "target/nvptx.rs")]
 #[cfg_attr(target_arch = "amdgpu", path = "target/amdgpu.rs")]
 pub mod target;
 
+pub use lock::SpinLock;
 pub use team_local::TeamLocal;

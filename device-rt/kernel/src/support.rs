@@ -3,6 +3,7 @@
 use core::fmt::{self, Write};
 
 use offramp_device::console;
+use offramp_device_protocol::output::Kind;
 
 /// Output is handed over in parts of this size, so lines that are shorter never interleave.
 const PART: usize = 256;
@@ -15,7 +16,7 @@ impl Output {
         let _ = self.0.push(0);
         let text: *const u8 = self.0.as_ptr();
         // SAFETY: the one argument is a C string, as the format says.
-        unsafe { console::print(b"%s", (&raw const text).cast()) };
+        unsafe { console::print(Kind::FormatOut, b"%s", (&raw const text).cast()) };
         self.0.clear();
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ptr::{self, NonNull};
 
-use offramp_device::{console, heap, team_local};
+use offramp_device::{heap, team_local};
 
 use crate::team::{self, Place};
 
@@ -23,14 +23,6 @@ pub(crate) unsafe fn reset_stack() {
     unsafe { stack_used().set(0) };
 }
 
-/// Heap memory that the runtime cannot go on without.
-#[inline(always)]
-pub(crate) fn from_heap(size: usize) -> NonNull<u8> {
-    heap::allocate(size).unwrap_or_else(|| {
-        console::fail(&[b"the device's heap is full; raise LIBOMPTARGET_HEAP_SIZE"])
-    })
-}
-
 #[inline(always)]
 fn is_main_thread() -> bool {
     // SAFETY: the kernel's entry sets it.
@@ -48,7 +40,7 @@ unsafe extern "C" fn __kmpc_alloc_shared(size: usize) -> *mut u8 {
             return stack().address().cast::<u8>().add(used as usize);
         }
     }
-    from_heap(size).as_ptr()
+    heap::require(size).as_ptr()
 }
 
 #[unsafe(no_mangle)]
@@ -62,10 +54,59 @@ unsafe extern "C" fn __kmpc_free_shared(variable: NonNull<u8>, _size: usize) {
     }
 }
 
-/// Every predefined allocator uses the heap. The heap's own address is kept in front of the result.
+/// The handles below this are predefined. Each that a kernel makes is this plus the logarithm of its
+/// alignment, since every allocator uses the heap, and no other trait can change what it gives.
+const MADE_ALLOCATORS: usize = 1 << 12;
+
+/// `omp_alloctrait_t`.
+#[repr(C)]
+struct Trait {
+    key: i32,
+    value: usize,
+}
+
 #[unsafe(no_mangle)]
-extern "C" fn omp_aligned_alloc(alignment: usize, size: usize, _allocator: usize) -> *mut u8 {
-    let alignment = alignment.max(ALIGNMENT);
+unsafe extern "C" fn omp_init_allocator(_space: usize, count: i32, traits: *const Trait) -> usize {
+    const ALIGNMENT_KEY: i32 = 2;
+    // SAFETY: OpenMP has there be that many traits.
+    let mut traits = (0..count.max(0) as usize).map(|index| unsafe { &*traits.add(index) });
+    let alignment = traits.rfind(|it| it.key == ALIGNMENT_KEY).map_or(1, |it| it.value);
+    MADE_ALLOCATORS + alignment.max(1).trailing_zeros() as usize
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn omp_destroy_allocator(_allocator: usize) {}
+
+/// What `uses_allocators` calls.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_init_allocator(
+    _: Place,
+    space: usize,
+    count: i32,
+    traits: *const Trait,
+) -> usize {
+    // SAFETY: the compiler passes that many traits.
+    unsafe { omp_init_allocator(space, count, traits) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_destroy_allocator(_: Place, _allocator: usize) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn omp_get_default_allocator() -> usize {
+    const OMP_DEFAULT_MEM_ALLOC: usize = 1;
+    OMP_DEFAULT_MEM_ALLOC
+}
+
+/// The heap's own address is kept in front of the result.
+#[unsafe(no_mangle)]
+pub(crate) extern "C" fn omp_aligned_alloc(
+    alignment: usize,
+    size: usize,
+    allocator: usize,
+) -> *mut u8 {
+    let of_allocator = allocator.checked_sub(MADE_ALLOCATORS).filter(|&bits| bits < 64);
+    let alignment = alignment.max(ALIGNMENT).max(1 << of_allocator.unwrap_or(0));
     let padded = size.checked_add(alignment).filter(|_| size > 0 && alignment.is_power_of_two());
     let Some(block) = padded.and_then(heap::allocate) else { return ptr::null_mut() };
     let result = block.as_ptr().map_addr(|address| (address | (alignment - 1)) + 1);
@@ -101,7 +142,23 @@ extern "C" fn omp_calloc(count: usize, size: usize, allocator: usize) -> *mut u8
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn omp_free(allocation: *mut u8, _allocator: usize) {
+unsafe extern "C" fn omp_realloc(old: *mut u8, size: usize, allocator: usize, _: usize) -> *mut u8 {
+    let new = omp_alloc(size, allocator);
+    if old.is_null() || new.is_null() && size > 0 {
+        return new;
+    }
+    // SAFETY: `omp_aligned_alloc` stored the block in front of its result, and the rest of it follows.
+    unsafe {
+        let block = old.cast::<NonNull<u8>>().sub(1).read();
+        let held = heap::size_of_allocation(block) - old.offset_from_unsigned(block.as_ptr());
+        new.copy_from_nonoverlapping(old, size.min(held));
+        heap::release(block);
+    }
+    new
+}
+
+#[unsafe(no_mangle)]
+pub(crate) unsafe extern "C" fn omp_free(allocation: *mut u8, _allocator: usize) {
     if !allocation.is_null() {
         // SAFETY: `omp_aligned_alloc` stored the block in front of its result.
         unsafe { heap::release(allocation.cast::<NonNull<u8>>().sub(1).read()) };

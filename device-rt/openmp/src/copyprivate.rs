@@ -8,19 +8,18 @@ use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-use offramp_device::{heap, target, team_local};
+use offramp_device::{SpinLock, heap, target, team_local};
 
-use crate::locks::Lock;
+use crate::Ident;
 use crate::sync::barrier;
 use crate::team::Place;
-use crate::{Ident, allocation};
 
 /// NVIDIA's limit on a thread's stack, which is above AMD's.
 const LARGEST_VARIABLE: usize = 512 << 10;
 
 type Variable = NonNull<u8>;
 
-static TURN: Lock = Lock::new(());
+static TURN: SpinLock = SpinLock::new();
 
 team_local! {
     /// The list of the source's variables. It is set by a swap: after a plain store, LLVM's OpenMP
@@ -44,13 +43,13 @@ unsafe extern "C" fn __kmpc_copyprivate(
     // SAFETY: all threads of the region make this call, each with its list, and one is the source.
     unsafe {
         let originals = slice::from_raw_parts(own, list_size / size_of::<Variable>());
-        let source = (is_source != 0)
-            .then(|| (TURN.lock(), allocation::from_heap(list_size).cast::<Variable>()));
-        if let Some((_, list)) = source {
+        let source = (is_source != 0).then(|| heap::require(list_size).cast::<Variable>());
+        if let Some(list) = source {
+            TURN.lock();
             for (index, &variable) in originals.iter().enumerate() {
                 let is_private = target::is_private(variable.as_ptr());
                 list.add(index).write(if is_private {
-                    allocation::from_heap(LARGEST_VARIABLE)
+                    heap::require(LARGEST_VARIABLE)
                 } else {
                     variable
                 });
@@ -63,13 +62,14 @@ unsafe extern "C" fn __kmpc_copyprivate(
             assign(own, broadcast().get());
         }
         barrier(place);
-        if let Some((_turn, list)) = source {
+        if let Some(list) = source {
             let copies =
                 slice::from_raw_parts(list.as_ptr(), originals.len()).iter().zip(originals);
             copies
                 .filter(|(copy, original)| copy != original)
                 .for_each(|(copy, _)| heap::release(*copy));
             heap::release(list.cast());
+            TURN.unlock();
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The team has one record, so a loop starts with a barrier even after a `nowait`. A thread's own
 //! progress is kept in the variables that the compiler passes to each call.
 
+use core::ptr;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use offramp_device::{console, target, team_local};
@@ -10,7 +11,7 @@ use offramp_device::{console, target, team_local};
 use crate::static_loops::{SCHEDULE_KIND, STATIC_CHUNKED, STATIC_SIMD_CHUNKED, Share, wide};
 use crate::sync::{self, stateless};
 use crate::team::{MAX_THREADS, Place};
-use crate::{Ident, queries};
+use crate::{Ident, doacross, queries};
 
 const STATIC: i32 = 34;
 const GUIDED: i32 = 36;
@@ -87,7 +88,11 @@ unsafe fn begin(place: Place, schedule: i32, lower: u64, trips: u64, chunk: u64)
         sync::barrier(place);
         if place.number() == 0 {
             let (policy, chunk) = policy_of(schedule, u32::try_from(chunk).unwrap_or(u32::MAX));
-            let policy = if place.size() == 1 { Policy::OneThread } else { policy };
+            let policy = if place.size() == 1 || doacross::is_running() {
+                Policy::OneThread
+            } else {
+                policy
+            };
             current().set(Loop { taken: AtomicU64::new(0), lower, trips, chunk, policy });
         }
         sync::barrier(place);
@@ -146,11 +151,18 @@ macro_rules! for_index {
             unsafe extern "C" fn next_chunk(
                 _: Ident, place: Place, is_last: &mut i32, lower: &mut $index, upper: &mut $index, stride: &mut $index,
             ) -> i32 {
-                let previous = (*stride == HAS_BEGUN as $index).then_some(*lower as u64);
+                // Volatile, or the optimiser forgets that one call's stores reach the next call.
+                // SAFETY: both are references.
+                let [mark, previous] = [&raw const *stride, lower].map(|it| unsafe { it.read_volatile() });
+                let previous = (mark == HAS_BEGUN as $index).then_some(previous as u64);
                 // SAFETY: the compiler calls this only after `init`.
                 let Some((first, last, ends_loop)) = (unsafe { next(place.decoded(), previous) }) else { return 0 };
-                (*lower, *upper, *stride) = (first as $index, last as $index, HAS_BEGUN as $index);
-                *is_last = ends_loop.into();
+                // SAFETY: both are references.
+                unsafe {
+                    ptr::write_volatile(lower, first as $index);
+                    ptr::write_volatile(stride, HAS_BEGUN as $index);
+                }
+                (*upper, *is_last) = (last as $index, ends_loop.into());
                 1
             }
 
@@ -167,4 +179,14 @@ for_index! {
     unsigned_long: u64, "8u";
 }
 
-stateless!(__kmpc_dispatch_deinit __kmpc_ordered __kmpc_end_ordered);
+/// Thread 0 runs all of an ordered loop, unless flang has compiled it as an ordinary one.
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_ordered(_: Ident, place: Place) {
+    if place.decoded().number() != 0 {
+        console::fail(&[
+            b"flang has lost the `ordered` clause of a loop; give it `num_threads(1)`",
+        ]);
+    }
+}
+
+stateless!(__kmpc_dispatch_deinit __kmpc_end_ordered);

@@ -6,13 +6,17 @@ use offramp_device::{target, team_local};
 use offramp_device_protocol::{KernelEnvironment, LaunchEnvironment, MODE_GENERIC, MODE_SPMD};
 
 use crate::team::{self, Place};
-use crate::{Ident, allocation, queries};
+use crate::{Ident, allocation, doacross, queries, tasks};
 
 /// The compiler's wrapper of a parallel region, which fetches its own arguments.
 pub(crate) type Wrapper = unsafe extern "C" fn(u16, Place);
 
 /// What `__kmpc_target_init` returns to the threads that are to run the kernel's code.
 const RUN_THE_KERNEL: i32 = -1;
+
+/// What it returns to a thread that has nothing more to do. The optimiser's loop takes a lower number
+/// for a worker's, by comparing it with the largest block that the kernel allows, not the real one.
+const LEAVE: i32 = i32::MAX;
 
 team_local! {
     /// The region that the workers are to run, or none when the kernel has ended.
@@ -34,20 +38,27 @@ unsafe extern "C" fn __kmpc_target_init(
     // generic mode the others read nothing until the main thread has met them at one.
     unsafe {
         team::own_nesting().set(0);
+        tasks::reset();
         if !is_generic || is_main {
             team::generic_mode().set(is_generic);
             team::may_nest().set(kernel.may_nest != 0);
             team::region_size().set(0);
             has_main_thread().set(kernel.mode & MODE_GENERIC != 0);
             launch_environment().set(launch);
+            team::regions_are_serial().set(false);
+            doacross::reset();
             queries::reset_settings();
             if is_generic {
                 allocation::reset_stack();
             }
             return RUN_THE_KERNEL;
         }
-        if kernel.needs_worker_loop != 0 && thread + target::warp_size() < target::threads() {
+        if thread + target::warp_size() >= target::threads() {
+            return LEAVE;
+        }
+        if kernel.needs_worker_loop != 0 {
             serve_regions();
+            return LEAVE;
         }
     }
     thread as i32

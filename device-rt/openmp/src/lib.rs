@@ -8,16 +8,19 @@
 
 #![cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 #![no_std]
+#![feature(ptr_mask)]
 #![recursion_limit = "256"]
 
 mod allocation;
 mod copyprivate;
+mod doacross;
 mod dynamic_loops;
-mod fortran;
+mod error;
 mod invoke;
 mod kernel;
-mod libc;
 mod locks;
+mod malloc;
+mod ompx;
 mod parallel;
 mod queries;
 mod reduction;

@@ -1,34 +1,20 @@
 //! `critical`, and OpenMP's locks.
 //!
-//! The compiler lets one lane of a warp into a critical section at a time. It does not do so for
-//! locks, so lanes that run in lock-step, as AMD's do, must not contend for one.
+//! clang lets one lane of a warp into a critical section at a time, and Offramp's linker and JIT make
+//! flang's code do the same. Nothing does so for locks, so lanes that run in lock-step, as AMD's do, must not contend for one.
 
-use core::mem::forget;
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use offramp_device::target;
+use offramp_device::{SpinLock as Lock, target};
 use offramp_device_protocol::DEVICE_PAUSE;
-use spin::mutex::SpinMutex;
 
 use crate::Ident;
 use crate::team::Place;
 
-pub(crate) struct Pause;
-
-impl spin::RelaxStrategy for Pause {
-    #[inline(always)]
-    fn relax() {
-        target::pause::<DEVICE_PAUSE>();
-    }
-}
-
-/// All zero bytes are an open lock, which is how the compiler makes a critical section's.
-pub(crate) type Lock = SpinMutex<(), Pause>;
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn omp_init_lock(lock: *mut Lock) {
     // SAFETY: an `omp_lock_t` is larger than a lock.
-    unsafe { lock.write(Lock::new(())) };
+    unsafe { lock.write(Lock::new()) };
 }
 
 #[unsafe(no_mangle)]
@@ -42,18 +28,17 @@ extern "C" fn omp_destroy_lock(_: *mut Lock) {}
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_set_lock(lock: &Lock) {
-    forget(lock.lock());
+    lock.lock();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_test_lock(lock: &Lock) -> i32 {
-    lock.try_lock().map(forget).is_some().into()
+    lock.try_lock().into()
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn omp_unset_lock(lock: &Lock) {
-    // SAFETY: OpenMP lets only the owner unset a lock.
-    unsafe { lock.force_unlock() };
+extern "C" fn omp_unset_lock(lock: &Lock) {
+    lock.unlock();
 }
 
 #[unsafe(no_mangle)]
@@ -67,9 +52,8 @@ extern "C" fn __kmpc_critical_with_hint(_: Ident, _: Place, lock: &Lock, _hint: 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __kmpc_end_critical(_: Ident, _: Place, lock: &Lock) {
-    // SAFETY: this thread entered the section.
-    unsafe { omp_unset_lock(lock) };
+extern "C" fn __kmpc_end_critical(_: Ident, _: Place, lock: &Lock) {
+    lock.unlock();
 }
 
 /// It fits the eight bytes of an `omp_nest_lock_t`.
@@ -115,6 +99,7 @@ extern "C" fn omp_set_nest_lock(lock: &NestLock) {
 #[unsafe(no_mangle)]
 extern "C" fn omp_unset_nest_lock(lock: &NestLock) {
     if lock.depth.fetch_sub(1, Ordering::Relaxed) == 1 {
-        lock.owner.store(0, Ordering::Release);
+        // Not a store, for the reason that `SpinLock` gives.
+        lock.owner.swap(0, Ordering::Release);
     }
 }

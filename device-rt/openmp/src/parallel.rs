@@ -7,7 +7,7 @@ use offramp_device::{console, heap, target, team_local};
 use crate::invoke::{Word, invoke};
 use crate::kernel::{self, Wrapper};
 use crate::team::{self, Place};
-use crate::{Ident, allocation, queries, sync};
+use crate::{Ident, queries, sync};
 
 const INLINE_ARGUMENTS: usize = 16;
 
@@ -31,8 +31,12 @@ unsafe extern "C" fn __kmpc_parallel_60(
     is_strict: i32,
 ) {
     let outer = place.before_region();
+    // flang writes no wrapper, and leaves a region's variables on a stack that workers cannot read.
+    let has_no_workers = outer.is_generic()
+        // SAFETY: the kernel's entry sets it.
+        && (wrapper.is_none() || unsafe { team::regions_are_serial().get() });
     let size = match asked {
-        _ if condition == 0 || outer.is_in_region() => 1,
+        _ if condition == 0 || outer.is_in_region() || has_no_workers => 1,
         1.. => outer.thread_limit().min(asked as u32),
         _ => queries::default_team_size(outer),
     };
@@ -52,10 +56,17 @@ unsafe extern "C" fn __kmpc_parallel_60(
             condition != 0 && asked < 1 && !outer.is_generic() && !outer.is_in_region();
         let inner = if is_whole_block { Place::in_region_of_block() } else { inner };
         if inner.number() < size {
-            invoke(region, inner, arguments, count);
+            invoke(veiled(region, is_strict), inner, arguments, count);
         }
         leave(outer);
     }
+}
+
+/// The same address, since `flag` is 0 or 1, in a form that the optimiser sees through only after inlining. Otherwise it makes
+/// nested regions direct calls of this function's own, which it has by then marked as not recursive.
+#[inline(always)]
+fn veiled(region: *const (), flag: i32) -> *const () {
+    region.mask(!((flag as u32 >> 1) as usize))
 }
 
 #[inline(always)]
@@ -101,7 +112,7 @@ unsafe fn hand_to_workers(
 ) {
     // The arguments are on the main thread's own stack, which the workers cannot read.
     let spilled: Option<NonNull<u8>> =
-        (count > INLINE_ARGUMENTS).then(|| allocation::from_heap(count * size_of::<Word>()));
+        (count > INLINE_ARGUMENTS).then(|| heap::require(count * size_of::<Word>()));
     let shared: *mut Word =
         spilled.map_or(argument_space().address().cast(), |heap| heap.as_ptr().cast());
     // SAFETY: the workers are waiting at the first barrier, and have finished at the second.

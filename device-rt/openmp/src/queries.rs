@@ -83,6 +83,15 @@ fn by_level(wanted: i32, at_outermost: u32, elsewhere: i32) -> i32 {
     }
 }
 
+/// The user's setting, or else what this team got.
+#[inline(always)]
+fn teams_thread_limit() -> u32 {
+    match environment::library().teams_thread_limit {
+        0 => Place::current().thread_limit(),
+        limit => limit,
+    }
+}
+
 macro_rules! queries {
     ($($name:ident($($parameter:ident: $type:ty),*) -> $result:ty = $answer:expr;)*) => {$(
         #[unsafe(no_mangle)]
@@ -97,11 +106,11 @@ queries! {
     omp_get_num_threads() -> u32 = Place::current().size();
     omp_get_max_threads() -> u32 = default_team_size(Place::current());
     omp_get_thread_limit() -> u32 = Place::current().thread_limit();
-    omp_get_teams_thread_limit() -> u32 = Place::current().thread_limit();
+    omp_get_teams_thread_limit() -> u32 = teams_thread_limit();
     omp_get_num_procs() -> u32 = target::threads();
     omp_get_team_num() -> u32 = target::block();
     omp_get_num_teams() -> u32 = target::blocks();
-    omp_get_max_teams() -> u32 = target::blocks();
+    omp_get_max_teams() -> u32 = environment::library().max_teams;
 
     omp_in_parallel() -> u32 = (team::outer_size() > 1).into();
     omp_get_level() -> u32 = level();
@@ -132,6 +141,9 @@ queries! {
     omp_get_num_places() -> i32 = 0;
     omp_get_place_num() -> i32 = -1;
     omp_get_partition_num_places() -> i32 = 0;
+    omp_get_place_num_procs(_place: i32) -> i32 = 0;
+    omp_get_place_proc_ids(_place: i32, _processors: *mut i32) -> () = ();
+    omp_get_partition_place_nums(_places: *mut i32) -> () = ();
 }
 
 /// The device's version of a host function. Any other address is the device's already.

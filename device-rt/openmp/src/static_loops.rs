@@ -6,10 +6,11 @@
 use core::ffi::c_void;
 
 use offramp_device::target;
+use offramp_device_protocol::ORDERED_CHUNK;
 
-use crate::Ident;
-use crate::sync::stateless;
-use crate::team::Place;
+use crate::sync::{self, stateless};
+use crate::team::{self, Place};
+use crate::{Ident, doacross};
 
 /// The bits of a schedule that are not modifiers.
 pub(crate) const SCHEDULE_KIND: i32 = 0xFF;
@@ -45,6 +46,26 @@ fn holds_last_values(offset: u64) -> bool {
     // SAFETY: the kernel's entry sets it.
     let has_main_thread = unsafe { crate::kernel::has_main_thread().get() };
     has_main_thread || offset.checked_rem(target::threads().into()) == Some(target::thread().into())
+}
+
+/// Whether this thread runs the iterations of flang's `distribute`. When the loop holds a parallel
+/// region, flang has every thread run the code around that region too, on copies of its own. One is
+/// then left to do it all, as in a generic kernel without workers.
+///
+/// # Safety
+/// Every thread that runs the kernel's code must make this call.
+#[inline(always)]
+unsafe fn runs_distribute() -> bool {
+    // SAFETY: the kernel's entry sets both. The barriers come after every thread's entry and store.
+    unsafe {
+        if team::generic_mode().get() || !crate::kernel::has_main_thread().get() {
+            return true;
+        }
+        target::sync_block();
+        team::regions_are_serial().set(true);
+        target::sync_block();
+    }
+    target::thread() == 0
 }
 
 macro_rules! for_width {
@@ -101,6 +122,7 @@ macro_rules! for_width {
 
             #[inline(always)]
             fn run_share(share: Share, chunk: $index, (first, trips): ($index, $index), body: Body, data: *mut c_void) {
+                team::expect_nesting();
                 in_turns(share.number.into(), share.count.into(), chunk, trips, |start, len| {
                     (0..len).for_each(|offset| body(first + start + offset, data));
                 });
@@ -114,7 +136,14 @@ macro_rules! for_width {
                     _: Ident, place: Place, schedule: i32, is_last: &mut i32, lower: &mut $index,
                     upper: &mut $index, stride: &mut $index, _step: $index, chunk: $index,
                 ) {
-                    narrow(Share::of_region(place), schedule, chunk, [lower, upper, stride], is_last);
+                    let share = Share::of_region(place);
+                    if !doacross::is_running() {
+                        return narrow(share, schedule, chunk, [lower, upper, stride], is_last);
+                    }
+                    (*is_last, *stride) = ((share.number == 0).into(), upper.wrapping_sub(*lower).wrapping_add(1));
+                    if share.number != 0 {
+                        *lower = upper.wrapping_add(1);
+                    }
                 }
 
                 #[unsafe(export_name = concat!("__kmpc_distribute_static_init_", $suffix))]
@@ -129,15 +158,35 @@ macro_rules! for_width {
                 }
 
                 #[unsafe(export_name = concat!("__kmpc_for_static_loop_", $suffix))]
-                extern "C" fn for_loop(
+                unsafe extern "C" fn for_loop(
                     _: Ident, body: Body, data: *mut c_void, trips: $index, _threads: $index,
                     chunk: $index, _one_each: u8,
                 ) {
-                    run_share(Share::of_region(Place::current()), chunk, (0, trips), body, data);
+                    let place = Place::current();
+                    let share = Share::of_region(place);
+                    if chunk != ORDERED_CHUNK as $index {
+                        run_share(share, chunk, (0, trips), body, data);
+                    } else if share.number == 0 {
+                        run_share(Share { number: 0, count: 1 }, trips, (0, trips), body, data);
+                    }
+                    // flang leaves out the loop's barrier, and does not say whether it has `nowait`.
+                    // SAFETY: OpenMP has all threads of a region reach a loop.
+                    unsafe { sync::barrier(place) };
                 }
 
                 #[unsafe(export_name = concat!("__kmpc_distribute_static_loop_", $suffix))]
-                extern "C" fn distribute_loop(
+                unsafe extern "C" fn distribute_loop(
+                    _: Ident, body: Body, data: *mut c_void, trips: $index, chunk: $index, _one_each: u8,
+                ) {
+                    // SAFETY: all threads that run the kernel's code reach a `distribute`.
+                    if unsafe { runs_distribute() } {
+                        run_share(Share::of_league(), chunk, (0, trips), body, data);
+                    }
+                }
+
+                /// What Offramp's linker and JIT put in its place, in a kernel that they have given workers.
+                #[unsafe(export_name = concat!("__kmpc_open_distribute_static_loop_", $suffix))]
+                extern "C" fn open_distribute_loop(
                     _: Ident, body: Body, data: *mut c_void, trips: $index, chunk: $index, _one_each: u8,
                 ) {
                     run_share(Share::of_league(), chunk, (0, trips), body, data);

@@ -3,13 +3,48 @@
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-use offramp_device::heap;
+use offramp_device::{TeamLocal, heap, target, team_local};
 
+use crate::Ident;
 use crate::sync::stateless;
-use crate::team::Place;
-use crate::{Ident, allocation};
+use crate::team::{self, MAX_THREADS, Place};
 
+const IS_FINAL: u32 = 0x2;
 const HAS_DESTRUCTORS: u32 = 0x8;
+
+/// With [`IS_FINAL`], the bits of a thread's state.
+const IS_EXPLICIT: u8 = 0x1;
+
+team_local! {
+    /// For each thread, what kind of task it is running. The optimiser drops it unless a program asks.
+    task_states: [u8; MAX_THREADS] = 1024 bytes;
+}
+
+#[inline(always)]
+fn own_state() -> TeamLocal<u8> {
+    // SAFETY: no block has more threads than the array.
+    unsafe { task_states().at(target::thread()) }
+}
+
+/// # Safety
+/// Only a kernel's entry may call this.
+#[inline(always)]
+pub(crate) unsafe fn reset() {
+    // SAFETY: no other thread uses this one's state.
+    unsafe { own_state().set(0) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn omp_in_final() -> i32 {
+    // SAFETY: the kernel's entry sets it.
+    (unsafe { own_state().get() } & IS_FINAL as u8 != 0).into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn omp_in_explicit_task() -> i32 {
+    // SAFETY: the kernel's entry sets it.
+    (unsafe { own_state().get() } & IS_EXPLICIT).into()
+}
 
 type Entry = unsafe extern "C" fn(Place, *mut Task) -> i32;
 
@@ -28,7 +63,9 @@ struct Task {
 /// What lies in front of a task.
 #[repr(C, align(16))]
 struct Header {
-    flags: u32,
+    flags: u16,
+    /// The state of the thread before it began the task.
+    outer_state: u8,
     /// An untied task submits itself again from inside its own entry.
     depth: u32,
     /// The task's size, with its private variables.
@@ -50,11 +87,16 @@ extern "C" fn __kmpc_omp_task_alloc(
     entry: Entry,
 ) -> *mut Task {
     let size = size.next_multiple_of(align_of::<Header>());
-    let header = allocation::from_heap(size_of::<Header>() + size + shared_size).cast::<Header>();
+    let header = heap::require(size_of::<Header>() + size + shared_size).cast::<Header>();
     // SAFETY: the block holds the header, the task and its shared variables, and every task has
     // these three fields.
     unsafe {
-        header.write(Header { flags, depth: 0, size });
+        header.write(Header {
+            flags: flags as u16,
+            outer_state: own_state().get(),
+            depth: 0,
+            size,
+        });
         let task = header.add(1).cast::<Task>().as_ptr();
         ((*task).shared, (*task).entry, (*task).part) = (task.cast::<u8>().add(size), entry, 0);
         task
@@ -64,7 +106,12 @@ extern "C" fn __kmpc_omp_task_alloc(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_omp_task_begin_if0(_: Ident, _: Place, task: *mut Task) {
     // SAFETY: the task is one of ours.
-    unsafe { (*header(task)).depth += 1 };
+    unsafe {
+        let header = &mut *header(task);
+        header.depth += 1;
+        own_state()
+            .set(header.outer_state | IS_EXPLICIT | (u32::from(header.flags) & IS_FINAL) as u8);
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -74,7 +121,8 @@ unsafe extern "C" fn __kmpc_omp_task_complete_if0(_: Ident, place: Place, task: 
     unsafe {
         (*header).depth -= 1;
         if (*header).depth == 0 {
-            if (*header).flags & HAS_DESTRUCTORS != 0 {
+            own_state().set((*header).outer_state);
+            if u32::from((*header).flags) & HAS_DESTRUCTORS != 0 {
                 ((*task).destructors)(place, task);
             }
             heap::release(NonNull::new_unchecked(header.cast()));
@@ -106,7 +154,8 @@ unsafe extern "C" fn __kmpc_omp_task_with_deps(
     _: List,
 ) -> i32 {
     // SAFETY: the compiler has filled the task in.
-    unsafe { __kmpc_omp_task(ident, place, task) }
+    team::run_unseen(|| _ = unsafe { __kmpc_omp_task(ident, place, task) });
+    0
 }
 
 type Duplicate = Option<unsafe extern "C" fn(*mut Task, *mut Task, i32)>;
@@ -167,19 +216,17 @@ unsafe extern "C" fn __kmpc_taskloop_5(
             TASK_COUNT => amount,
             _ => 1,
         };
-        // The optimiser does not look for regions in these tasks when it says that none can nest.
-        crate::team::may_nest().set(true);
         let tasks = tasks.max(1).min(trips);
         for index in 0..tasks {
             let even = trips / tasks + u64::from(index < trips % tasks);
             let len = if is_exact && tasks > 1 { grain.min(trips - index * grain) } else { even };
             let is_last = index + 1 == tasks;
             // The copy keeps pointing at the pattern's shared variables.
-            let task = __kmpc_omp_task_alloc(ident, place, flags, size, 0, (*pattern).entry);
+            let task = __kmpc_omp_task_alloc(ident, place, flags.into(), size, 0, (*pattern).entry);
             task.cast::<u8>().copy_from_nonoverlapping(pattern.cast(), size);
             ((*task).lower, (*task).upper) = (lower, lower + len - 1);
             duplicate.inspect(|duplicate| duplicate(task, pattern, is_last.into()));
-            __kmpc_omp_task(ident, place, task);
+            team::run_unseen(|| _ = __kmpc_omp_task(ident, place, task));
             lower += len;
         }
         __kmpc_omp_task_begin_if0(ident, place, pattern);
@@ -235,3 +282,18 @@ extern "C" fn __kmpc_task_reduction_get_th_data(_: Place, _group: List, original
 extern "C" fn __kmpc_taskred_init(_: Place, _count: i32, items: List) -> List {
     items
 }
+
+/// With the `task` modifier, a thread's tasks reduce into that thread's copy, which the compiler combines.
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_taskred_modifier_init(
+    _: Ident,
+    _: Place,
+    _is_loop: i32,
+    _count: i32,
+    items: List,
+) -> List {
+    items
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_task_reduction_modifier_fini(_: Ident, _: Place, _is_loop: i32) {}

@@ -12,6 +12,8 @@ team_local! {
     pub(crate) generic_mode: bool = 1 bytes;
     /// Whether the kernel may have nested regions. If not, the optimiser drops `nestings`.
     pub(crate) may_nest: bool = 1 bytes;
+    /// Whether the thread that runs the kernel's code has no others to start a region with.
+    pub(crate) regions_are_serial: bool = 1 bytes;
     /// The number of threads in the outermost region, or 0 outside it.
     pub(crate) region_size: u32 = 4 bytes;
     /// For each thread, how many regions it is in beyond the outermost.
@@ -29,6 +31,39 @@ pub(crate) fn own_nesting() -> offramp_device::TeamLocal<u8> {
 pub(crate) fn nesting() -> u8 {
     // SAFETY: the kernel's entry sets the flag and each thread's own count.
     unsafe { if may_nest().get() { own_nesting().get() } else { 0 } }
+}
+
+/// For code that the runtime calls back, such as the body of one of flang's loops.
+/// The optimiser does not look there when it says that no region can nest.
+#[inline(always)]
+pub(crate) fn expect_nesting() {
+    // SAFETY: after the kernel's entry, threads set it only to this.
+    unsafe { may_nest().set(true) };
+}
+
+/// Runs tasks that the optimiser does not look into. It may have dismissed a generic kernel's workers, or
+/// told them only of other regions, so the main thread runs these tasks' regions itself.
+#[inline(always)]
+pub(crate) fn run_unseen(tasks: impl FnOnce()) {
+    expect_nesting();
+    // SAFETY: the kernel's entry sets both, and outside any region the workers read neither.
+    unsafe {
+        let is_first = generic_mode().get() && outer_size() == 0 && !regions_are_serial().get();
+        if is_first {
+            regions_are_serial().set(true);
+        }
+        tasks();
+        if is_first {
+            regions_are_serial().set(false);
+        }
+    }
+}
+
+/// Whether one thread runs the code outside parallel regions.
+#[inline(always)]
+fn has_one_runner() -> bool {
+    // SAFETY: the kernel's entry sets both, and the second changes only between barriers.
+    unsafe { generic_mode().get() || regions_are_serial().get() }
 }
 
 /// The size of the outermost region, or 0 outside it.
@@ -56,8 +91,7 @@ impl Place {
 
     #[inline(always)]
     pub(crate) fn current() -> Self {
-        // SAFETY: the kernel's entry sets it.
-        let outside = Self::outside(unsafe { generic_mode().get() });
+        let outside = Self::outside(has_one_runner());
         match outer_size() {
             0 => outside,
             _ if nesting() > 0 => outside.nested(),
@@ -97,10 +131,8 @@ impl Place {
     /// [`Place::decoded`], for a thread that is about to start a region.
     #[inline(always)]
     pub(crate) fn before_region(self) -> Self {
-        // SAFETY: the kernel's entry sets both.
-        unsafe {
-            if may_nest().get() { self.decoded() } else { Self::outside(generic_mode().get()) }
-        }
+        // SAFETY: the kernel's entry sets it.
+        unsafe { if may_nest().get() { self.decoded() } else { Self::outside(has_one_runner()) } }
     }
 
     /// The number of threads in the innermost region.

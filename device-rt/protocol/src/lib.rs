@@ -8,7 +8,9 @@
 #![warn(missing_docs)]
 
 mod format;
+pub mod heap;
 pub mod native;
+pub mod output;
 
 pub use format::{Argument, Conversion, Piece, Pieces};
 
@@ -23,6 +25,9 @@ pub const DEVICE_ENVIRONMENT: &CStr = c"__omp_rtl_device_environment";
 
 /// The global that holds the [`Services`].
 pub const SERVICES: &CStr = c"__offramp_services";
+
+/// The global that holds the [`LibraryEnvironment`].
+pub const LIBRARY_ENVIRONMENT: &CStr = c"__offramp_library";
 
 /// One thread of each team runs the kernel's code, and hands parallel regions to the others.
 pub const MODE_GENERIC: u8 = 1;
@@ -94,22 +99,32 @@ pub struct DeviceEnvironment {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Services {
-    /// The device address of the heap, which starts with a zeroed [`HeapHeader`].
+    /// The device address of the heap of an image that has no [`LibraryEnvironment`]. Its first
+    /// [`FREE_LIST_BYTES`] are zero.
     pub heap: u64,
-    /// The heap's size in bytes.
+    /// That heap's size in bytes.
     pub heap_size: u64,
     /// The address of a [`Console`] that the host can read even after a kernel has faulted.
     pub console: u64,
 }
 
-/// The state of the heap.
-#[repr(C, align(64))]
-#[derive(Debug, Default)]
-pub struct HeapHeader {
-    /// The bytes after the header that have ever been handed out.
-    pub used: AtomicU64,
-    /// The free blocks of each size.
-    pub free_lists: [AtomicU64; 31],
+/// The device runtime of version 0.1.0 keeps free lists at the start of its heap.
+pub const FREE_LIST_BYTES: usize = 256;
+
+/// What the host tells the C, Fortran and OpenMP libraries of an image.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LibraryEnvironment {
+    /// The device address of the [`heap`] that all images share. Its bitmap starts as zeros.
+    pub heap: u64,
+    /// The heap's size in bytes.
+    pub heap_size: u64,
+    /// What `OMP_NUM_TEAMS` says for this device, or 0.
+    pub max_teams: u32,
+    /// What `OMP_TEAMS_THREAD_LIMIT` says for this device, or 0.
+    pub teams_thread_limit: u32,
+    /// Stands for the host's Fortran library in each [`output::Kind::Fortran`] record.
+    pub fortran_library: u64,
 }
 
 /// The most bytes that one kernel can print.
@@ -119,9 +134,6 @@ pub const CONSOLE_CAPACITY: usize = 4 << 20;
 pub const FAILURE_CAPACITY: usize = 1024;
 
 /// What kernels have printed, and why one has stopped.
-///
-/// Each call of `printf` leaves a record: its length as four bytes, the format with its NUL, and then
-/// each argument, a string with its NUL and any other as eight bytes.
 #[repr(C)]
 pub struct Console {
     /// The bytes of `output` that have been claimed. Those beyond its end were dropped.
@@ -132,9 +144,12 @@ pub struct Console {
     pub failure_end: AtomicU32,
     /// The message.
     pub failure: [u8; FAILURE_CAPACITY],
-    /// The records.
+    /// The records, which [`output`] describes.
     pub output: [u8; CONSOLE_CAPACITY],
 }
+
+/// As the chunk size of one of flang's loops, this marks it as ordered, which flang itself does not.
+pub const ORDERED_CHUNK: u64 = u64::MAX;
 
 /// How long a thread pauses while it waits for its own team, in nanoseconds on NVIDIA and in the
 /// hardware's units on AMD. The simulator knows such waits by it, and so can tell a deadlock.

@@ -74,7 +74,10 @@ fn untie(line: &str) -> String {
 /// If the line defines one of the globals that the host fills in, lets the host find and change it.
 pub fn expose_environment(line: &str) -> String {
     match line.split_once(" = ") {
-        Some((name @ ("@__omp_rtl_device_environment" | "@__offramp_services"), rest)) => {
+        Some((
+            name @ ("@__omp_rtl_device_environment" | "@__offramp_services" | "@__offramp_library"),
+            rest,
+        )) => {
             let rest = rest.trim_start_matches("dso_local ");
             let rest = rest.replacen("global", "externally_initialized global", 1);
             format!("{name} = weak protected {rest}")

@@ -19,6 +19,13 @@ const KEEP_BITCODE_WHOLE: [&str; 3] = [
     "-mllvm=-compute-dead=false",
 ];
 
+/// They let kernels print through the program's own Fortran library. An image for the CPU has a copy of
+/// that library, whose functions the first lets the program's replace.
+const SHARE_FORTRAN_OUTPUT: [&str; 2] = [
+    "-Wl,--export-dynamic-symbol=_FortranAio*",
+    "-Wl,--undefined=_FortranAioBeginFlush,--undefined=_FortranAioBeginExternalListOutput",
+];
+
 #[derive(Args)]
 pub struct Choice {
     /// `cpu`, an NVIDIA GPU such as `sm_90`, or an AMD GPU such as `gfx942`
@@ -67,7 +74,12 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
             "`{arch}` is not an architecture; use cpu, sm_NN (such as sm_90) or gfxNNN (such as gfx942)"
         ),
     }
-    if !choice.fortran {
+    if choice.fortran {
+        flags.link.extend(SHARE_FORTRAN_OUTPUT.map(String::from));
+        if arch == "cpu" {
+            flags.for_device_linker([SHARE_FORTRAN_OUTPUT[0].trim_start_matches("-Wl,")]);
+        }
+    } else {
         // So that one set of flags also serves a compile that does not link.
         flags.link.insert(0, "--start-no-unused-arguments".into());
         flags.link.push("--end-no-unused-arguments".into());
@@ -94,6 +106,18 @@ fn add_gpu(
         runtime.display()
     );
     flags.compile.push(format!("--offload-arch={arch}"));
+    if !choice.fortran {
+        // With `-g`, clang marks a region's shared variables `restrict`, and then reads them ahead of
+        // barriers and locks. This drops the mark when it inlines the region.
+        flags.compile.extend(
+            ["-Xarch_device", "-mllvm=-enable-noalias-to-md-conversion=false"].map(String::from),
+        );
+    } else if vendor == Vendor::Amd {
+        // The JIT or the linker must first move the variables of flang's teams off the stack.
+        flags.compile.extend(
+            ["-Xflang", "-mllvm", "-Xflang", "-openmp-opt-disable-spmdization"].map(String::from),
+        );
+    }
     flags.for_device_linker([format!("-L{}", runtime.display()), "-lompdevice".into()]);
     if choice.jit {
         flags.compile.push("-nogpulib".into());
@@ -103,6 +127,9 @@ fn add_gpu(
         } else {
             flags.compile.push("-fopenmp-target-jit".into())
         }
+    }
+    if !choice.jit {
+        flags.link.push(format!("-Wl,--device-compiler=-B{}", runtime.display()));
     }
     match vendor {
         Vendor::Nvidia => add_nvidia(flags, bundled, arch, choice),

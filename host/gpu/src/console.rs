@@ -1,25 +1,25 @@
 //! Printing what a kernel has left in its console.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::Ordering;
 
+use offramp_device_protocol::output::{HEADER_BYTES, Kind};
 use offramp_device_protocol::{Argument, CONSOLE_CAPACITY, Console, Conversion, Piece, Pieces};
 use offramp_system::stderr;
 
-/// Prints the kernel's output through C's `stdout`, so that it keeps its place among the program's,
-/// and empties the console. Returns the message that the kernel failed with, if any.
+use crate::fortran;
+
+/// Prints the kernel's output through the program's own streams, so that it keeps its place among the
+/// program's, and empties the console. Returns the message that the kernel failed with, if any.
 pub fn drain(console: &mut Console) -> Option<String> {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
     let claimed = console.used.swap(0, Ordering::Acquire) as usize;
     if claimed > 0 {
-        let records = &mut console.output[..claimed.min(CONSOLE_CAPACITY)];
-        let text = format_records(records);
+        let output = &mut console.output[..claimed.min(CONSOLE_CAPACITY)];
+        // A kernel can scribble on the records, so nothing in them is trusted.
+        let _ = records(output).try_for_each(|(kind, body)| print(kind, body));
         // A record that did not fit, or that a fault cut short, must read as the end next time.
-        records.fill(0);
-        // SAFETY: the buffer has that many bytes, and C's `stdout` is always a stream.
-        unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
+        output.fill(0);
     }
     if claimed > CONSOLE_CAPACITY {
         let megabytes = CONSOLE_CAPACITY >> 20;
@@ -43,16 +43,33 @@ pub unsafe fn failure<'a>(console: *const Console) -> Option<&'a [u8]> {
     }
 }
 
-/// The text of each whole record. A kernel can scribble on them, so nothing in them is trusted.
-fn format_records(mut records: &[u8]) -> Vec<u8> {
-    let mut text: Vec<u8> = Vec::new();
-    while let Some(len) = records.first_chunk::<4>().map(|len| u32::from_le_bytes(*len) as usize)
-        && let Some((record, rest)) = records.split_at_checked(len)
-        && record.get(4..).and_then(|record| format_record(Record(record), &mut text)).is_some()
-    {
-        records = rest;
+/// The kind and body of each whole record.
+fn records(mut output: &[u8]) -> impl Iterator<Item = (Kind, &[u8])> {
+    std::iter::from_fn(move || {
+        let (kind, len) = Kind::of(*output.first_chunk()?)?;
+        Some((kind, output.split_off(..len)?.get(HEADER_BYTES..)?))
+    })
+}
+
+/// Gives nothing if the record is damaged.
+fn print(kind: Kind, body: &[u8]) -> Option<()> {
+    unsafe extern "C" {
+        #[link_name = "stdout"]
+        static STDOUT: *mut libc::FILE;
+        #[link_name = "stderr"]
+        static STDERR: *mut libc::FILE;
     }
-    text
+    let text: Cow<'_, [u8]> = match kind {
+        Kind::FormatOut | Kind::FormatError => format_record(Record(body))?.into(),
+        Kind::BytesOut | Kind::BytesError => body.into(),
+        Kind::Fortran => return fortran::carry_out(body),
+    };
+    // SAFETY: the buffer has that many bytes, and both are always streams.
+    unsafe {
+        let stream = if matches!(kind, Kind::FormatOut | Kind::BytesOut) { STDOUT } else { STDERR };
+        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
+    }
+    Some(())
 }
 
 struct Record<'a>(&'a [u8]);
@@ -68,14 +85,15 @@ impl<'a> Record<'a> {
     }
 }
 
-fn format_record(mut record: Record<'_>, text: &mut Vec<u8>) -> Option<()> {
+fn format_record(mut record: Record<'_>) -> Option<Vec<u8>> {
+    let mut text: Vec<u8> = Vec::new();
     for piece in Pieces(record.string()?.to_bytes()) {
         match piece {
             Piece::Text(plain) => text.extend(plain),
-            Piece::Conversion(conversion) => format_conversion(conversion, &mut record, text)?,
+            Piece::Conversion(conversion) => format_conversion(conversion, &mut record, &mut text)?,
         }
     }
-    Some(())
+    Some(text)
 }
 
 fn format_conversion(
@@ -132,6 +150,12 @@ unsafe extern "C" {
 
 #[cfg(test)]
 mod tests {
+    fn format_records(output: &[u8]) -> Vec<u8> {
+        let texts =
+            super::records(output).map_while(|(_, body)| super::format_record(super::Record(body)));
+        texts.flatten().collect()
+    }
+
     fn record(format: &str, arguments: &[&[u8]]) -> Vec<u8> {
         let body = [format.as_bytes(), b"\0", &arguments.concat()].concat();
         [&(body.len() as u32 + 4).to_le_bytes()[..], &body].concat()
@@ -142,7 +166,7 @@ mod tests {
         let word = |value: i64| value.to_le_bytes();
         let arguments: [&[u8]; 7] =
             [&word(-4), &word(7), &word(-1), b"abc\0", &word(1 << 40), &word(0), &word(300)];
-        let text = super::format_records(&record("[%*d] %.*s %zu%n %hhu %% %y", &arguments));
+        let text = format_records(&record("[%*d] %.*s %zu%n %hhu %% %y", &arguments));
         assert_eq!(String::from_utf8(text).unwrap(), "[7   ] abc 1099511627776 44 % %y");
     }
 
@@ -150,7 +174,7 @@ mod tests {
     fn a_damaged_record_ends_the_output() {
         let records =
             [record("one ", &[]), record("%s", &[b"no end"]), record("three", &[])].concat();
-        assert_eq!(super::format_records(&records), b"one ");
-        assert_eq!(super::format_records(&[0; 16]), b"");
+        assert_eq!(format_records(&records), b"one ");
+        assert_eq!(format_records(&[0; 16]), b"");
     }
 }

@@ -7,6 +7,7 @@
 pub mod code;
 pub mod console;
 pub mod driver;
+pub mod fortran;
 mod grid;
 mod launch;
 pub mod modules;

@@ -2,12 +2,15 @@
 
 use std::ops::RangeInclusive;
 
+use offramp_device_protocol::LibraryEnvironment;
 use offramp_system::environment::{self, number};
 use offramp_system::{device_variables, stderr};
 
+use crate::fortran::HostLibrary;
+
 const DEFAULT_HEAP_SIZE: usize = 64 << 20;
 
-/// The heap numbers its blocks of 16 bytes with 32 bits.
+/// Version 0.1.0 of the device runtime numbers its blocks of 16 bytes with 32 bits.
 const HEAP_SIZES: RangeInclusive<u64> = 4096..=1 << 36;
 
 const TEAMS: &str = "OMP_NUM_TEAMS";
@@ -50,6 +53,17 @@ impl Settings {
             teams: count(TEAMS).or(self.teams),
             thread_limit: limits.into_iter().flatten().min(),
             ..self
+        }
+    }
+
+    /// What an image's libraries are told, on a device whose heap is at this address.
+    pub fn library(&self, heap: usize, fortran: Option<&HostLibrary>) -> LibraryEnvironment {
+        LibraryEnvironment {
+            heap: heap as u64,
+            heap_size: self.heap_bytes() as u64,
+            max_teams: self.teams.unwrap_or(0),
+            teams_thread_limit: self.thread_limit.unwrap_or(0),
+            fortran_library: fortran.map_or(0, HostLibrary::number),
         }
     }
 

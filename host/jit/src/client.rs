@@ -15,7 +15,7 @@ use serde_bytes::Bytes;
 
 use crate::cache::{self, Cache, Key};
 use crate::embedded;
-use crate::job::{Compilation, Compiled, Job, Request, Symbols, Target};
+use crate::job::{Compilation, Compiled, Effort, Job, REFUSAL, Request, Symbols, Target};
 use crate::toolkits::{self, Llvm};
 
 const COMPILER: &str = "offramp-jit";
@@ -24,6 +24,16 @@ const THIS_PROGRAM: &str = "/proc/self/exe";
 type ProcessAndKey = (u32, [u8; blake3::OUT_LEN]);
 type Answer = Result<Arc<[u8]>, String>;
 type Answers = BTreeMap<ProcessAndKey, Arc<OnceLock<Answer>>>;
+
+/// LLVM can have a great deal to say about one fault.
+const MAX_LINES: usize = 24;
+
+/// How one run of the compiler ended.
+enum Outcome {
+    Answer(Vec<u8>),
+    Refusal(String),
+    Crash(String),
+}
 
 /// A compiler and its cache.
 #[derive(Debug)]
@@ -111,15 +121,14 @@ impl Jit {
         if let Job::Compile(_, Ok(math)) = &job {
             tools.extend_from_slice(math);
         }
-        let request = postcard::to_stdvec(&Request { llvm: self.llvm.clone(), job })
-            .map_err(|why| why.to_string())?;
-        let key = key_of(&request, &tools);
+        let mut request = Request { llvm: self.llvm.clone(), effort: Effort::Full, job };
+        let key = key_of(&postcard::to_stdvec(&request).map_err(|why| why.to_string())?, &tools);
         let slot = (std::process::id(), *key.as_bytes());
         let shared: Arc<OnceLock<Answer>> = self
             .answers()
             .map(|mut all| Arc::clone(all.entry(slot).or_default()))
             .unwrap_or_default();
-        let answer = shared.get_or_init(|| self.answer(&key, &request, description)).clone();
+        let answer = shared.get_or_init(|| self.answer(&key, &mut request, description)).clone();
         if (!is_small || answer.is_err())
             && let Some(mut all) = self.answers()
         {
@@ -138,23 +147,48 @@ impl Jit {
         }
     }
 
-    fn answer(&self, key: &Key, request: &[u8], description: &str) -> Answer {
+    fn answer(&self, key: &Key, request: &mut Request<'_>, description: &str) -> Answer {
         if let Some(cached) = self.cache.as_ref().and_then(|cache| cache.get(key)) {
             return Ok(cached.into());
         }
         let answer =
-            self.run_compiler(request).map_err(|why| format!("cannot run the JIT: {why}"))??;
+            self.compile_somehow(request).map_err(|why| format!("cannot run the JIT: {why}"))??;
         // A full disk or a read-only home only costs the next run its time.
         let _ = self.cache.as_ref().map(|cache| cache.put(key, description, &answer));
         Ok(answer.into())
     }
 
+    /// Asks again with less optimisation while LLVM fails.
+    fn compile_somehow(&self, request: &mut Request<'_>) -> io::Result<Result<Vec<u8>, String>> {
+        let crash = match self.run_compiler(request)? {
+            Outcome::Answer(answer) => return Ok(Ok(answer)),
+            Outcome::Crash(why) if matches!(request.job, Job::Compile(..)) => why,
+            Outcome::Crash(why) | Outcome::Refusal(why) => return Ok(Err(why)),
+        };
+        for (effort, loss) in
+            [(Effort::WithoutOpenMp, "LLVM's OpenMP optimiser"), (Effort::Least, "optimisation")]
+        {
+            request.effort = effort;
+            match self.run_compiler(request)? {
+                Outcome::Answer(answer) => {
+                    offramp_system::stderr::warn(format_args!(
+                        "an image is compiled without {loss}, since {crash}"
+                    ));
+                    return Ok(Ok(answer));
+                }
+                Outcome::Refusal(why) => return Ok(Err(why)),
+                Outcome::Crash(_) => {}
+            }
+        }
+        Ok(Err(crash))
+    }
+
     /// Uses files and not pipes, since writing to a child that has crashed would kill a C program.
-    fn run_compiler(&self, request: &[u8]) -> io::Result<Result<Vec<u8>, String>> {
+    fn run_compiler(&self, request: &Request<'_>) -> io::Result<Outcome> {
         let scratch =
             || rustix::fs::memfd_create(COMPILER, rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
         let (mut input, output, errors) = (scratch()?, scratch()?, scratch()?);
-        cache::fill(&mut input, request)?;
+        cache::fill(&mut input, &postcard::to_stdvec(request).map_err(io::Error::other)?)?;
         input.rewind()?;
         let mut command = Command::new(&self.compiler);
         if self.compiler == Path::new(THIS_PROGRAM) {
@@ -173,15 +207,23 @@ impl Jit {
         if let Some((gpu, _)) =
             errors.lines().find_map(|line| line.split_once(" is not a recognized processor"))
         {
-            return Ok(Err(format!("{} does not know the GPU {gpu}", self.llvm.library.display())));
+            return Ok(Outcome::Refusal(format!(
+                "{} does not know the GPU {gpu}",
+                self.llvm.library.display()
+            )));
         }
         if let Some((answer, checksum)) = answer.split_last_chunk::<{ blake3::OUT_LEN }>()
             && blake3::hash(answer) == *checksum
         {
-            return Ok(Ok(answer.into()));
+            return Ok(Outcome::Answer(answer.into()));
+        }
+        if let Some((_, why)) = errors.split_once(REFUSAL) {
+            return Ok(Outcome::Refusal(
+                why.lines().take(MAX_LINES).collect::<Vec<&str>>().join("\n"),
+            ));
         }
         let said: String = cause_in(&errors);
-        Ok(Err(match status {
+        Ok(Outcome::Crash(match status {
             Ok(status) if status.code().is_none() => {
                 format!("the JIT crashed ({status}) {said}").trim_end().into()
             }

@@ -77,6 +77,17 @@ impl<'a> Compilation<'a> {
     }
 }
 
+/// How much an image is optimised. Each is tried when LLVM has crashed at the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Effort {
+    Full,
+    WithoutOpenMp,
+    Least,
+}
+
+/// What starts the compiler's own account of why it has no answer. Anything else is LLVM's failure.
+pub(crate) const REFUSAL: &str = "refused: ";
+
 /// A question for the compiler.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Job<'a> {
@@ -95,6 +106,8 @@ pub(crate) enum Job<'a> {
 pub(crate) struct Request<'a> {
     /// The LLVM to use.
     pub(crate) llvm: Llvm,
+    /// It applies only to [`Job::Compile`].
+    pub(crate) effort: Effort,
     /// What to do with it.
     #[serde(borrow)]
     pub(crate) job: Job<'a>,

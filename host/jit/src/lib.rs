@@ -18,7 +18,7 @@ pub mod sycl;
 pub mod toolkits;
 
 pub use client::Jit;
-pub use compiler::serve;
+pub use compiler::{link, serve};
 pub use job::{
     CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Kernel,
     Symbols, Target, Vendor,

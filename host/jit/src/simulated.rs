@@ -14,6 +14,9 @@ pub const ENTRY_PREFIX: &str = "sim.entry.";
 /// The most dynamic shared memory that a block can have.
 pub const DYNAMIC_SHARED_BYTES: usize = 64 << 10;
 
+/// A thread's stack: twice the most that a GPU gives one. Only the pages that are used take memory.
+pub const STACK_BYTES: usize = 1 << 20;
+
 /// Takes what to do, a number that tells one call in the image from another, and three operands.
 pub type Hook = extern "C" fn(Operation, u32, u64, u64, u64) -> u64;
 
@@ -51,7 +54,7 @@ pub enum Operation {
     Pause,
     /// The thread is about to read an atomic or volatile variable, or with 1 to change one.
     Poll,
-    /// Ends the kernel.
+    /// Ends the kernel. It takes the frame pointer.
     Trap,
     /// Ends the kernel, which has called the intrinsic that this C string names.
     Unsupported,

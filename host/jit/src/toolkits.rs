@@ -12,6 +12,9 @@ use crate::Vendor;
 /// The oldest LLVM that reads clang 22's bitcode.
 const OLDEST_LLVM: u32 = 22;
 
+/// The programs that link AMD's and NVIDIA's code. Each vendor's folder in `bundled` has a stand-in.
+pub const LINKERS: [&str; 2] = ["ld.lld", "clang-nvlink-wrapper"];
+
 /// An installed LLVM.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Llvm {

@@ -149,6 +149,25 @@ pub fn own_folder() -> Option<PathBuf> {
     Some(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize().ok()?.parent()?.into())
 }
 
+/// The address of `name`, as the object that holds `address` or one that it needs exports it. This takes
+/// the loader lock.
+pub fn symbol_beside(address: usize, name: &CStr) -> Option<NonNull<c_void>> {
+    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` takes any address, and fills the record or leaves it zero. The handle only adds
+    // a reference to a loaded object. The program itself cannot be opened by name, but is the default.
+    unsafe {
+        libc::dladdr(ptr::without_provenance(address), info.as_mut_ptr());
+        let path = NonNull::new(info.assume_init().dli_fname.cast_mut())?;
+        let object = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let symbol =
+            libc::dlsym(if object.is_null() { libc::RTLD_DEFAULT } else { object }, name.as_ptr());
+        if !object.is_null() {
+            libc::dlclose(object);
+        }
+        NonNull::new(symbol)
+    }
+}
+
 /// The first answer that `ask` gives for a loaded object. It must not call the loader.
 /// This does not take the lock that `dlopen` holds while constructors run.
 pub fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {

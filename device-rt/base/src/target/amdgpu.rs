@@ -3,6 +3,9 @@
 /// A variadic call aligns each argument to four bytes.
 pub const MAX_ARGUMENT_ALIGNMENT: usize = 4;
 
+/// Whether a warp's lanes take each step together, so that one cannot wait for another.
+pub const IS_LOCK_STEP: bool = true;
+
 unsafe extern "unadjusted" {
     /// This thread's number in its block.
     #[link_name = "llvm.amdgcn.workitem.id.x"]
@@ -53,6 +56,9 @@ unsafe extern "C" {
     /// Orders this thread's accesses as the whole device sees them.
     #[link_name = "__offramp_fence_device"]
     pub safe fn fence_device();
+    /// Keeps the optimiser from having every thread run serial code that reaches this.
+    #[link_name = "__offramp_forbid_spmd"]
+    pub safe fn forbid_spmd();
 }
 
 /// The number of threads in a block.
@@ -117,6 +123,21 @@ pub unsafe fn sync_block_apart() {
 #[inline(always)]
 pub fn active_lanes() -> u64 {
     ballot(true)
+}
+
+/// Whether any lane that runs in lock-step with this one says yes.
+#[inline(always)]
+pub fn any_in_lock_step(vote: bool) -> bool {
+    ballot(vote) != 0
+}
+
+/// Those of `lanes` that say yes.
+///
+/// # Safety
+/// As for [`sync_warp`].
+#[inline(always)]
+pub unsafe fn vote(lanes: u64, vote: bool) -> u64 {
+    ballot(vote) & lanes
 }
 
 /// Waits for `lanes`, which run in lock-step anyway.

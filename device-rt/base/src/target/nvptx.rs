@@ -3,6 +3,9 @@
 /// A variadic call aligns each argument to its size.
 pub const MAX_ARGUMENT_ALIGNMENT: usize = 8;
 
+/// Whether a warp's lanes take each step together, so that one cannot wait for another.
+pub const IS_LOCK_STEP: bool = false;
+
 unsafe extern "unadjusted" {
     /// This thread's number in its block.
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]
@@ -28,6 +31,9 @@ unsafe extern "unadjusted" {
     /// Orders this thread's accesses as the whole device sees them.
     #[link_name = "llvm.nvvm.membar.gl"]
     pub safe fn fence_device();
+    /// Keeps the optimiser from having every thread run serial code that reaches this.
+    #[link_name = "__offramp_forbid_spmd"]
+    pub safe fn forbid_spmd();
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.y"]
     safe fn thread_y() -> u32;
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.z"]
@@ -50,6 +56,8 @@ unsafe extern "unadjusted" {
     fn barrier(id: u32);
     #[link_name = "llvm.nvvm.activemask"]
     safe fn active_mask() -> u32;
+    #[link_name = "llvm.nvvm.vote.ballot.sync"]
+    fn ballot(lanes: u32, vote: bool) -> u32;
     #[link_name = "llvm.nvvm.bar.warp.sync"]
     fn warp_barrier(lanes: u32);
     #[link_name = "llvm.nvvm.shfl.sync.down.i32"]
@@ -116,6 +124,22 @@ pub unsafe fn sync_block_apart() {
 #[inline(always)]
 pub fn active_lanes() -> u64 {
     active_mask().into()
+}
+
+/// Whether any lane that runs in lock-step with this one says yes. No other does.
+#[inline(always)]
+pub fn any_in_lock_step(vote: bool) -> bool {
+    vote
+}
+
+/// Those of `lanes` that say yes.
+///
+/// # Safety
+/// As for [`sync_warp`].
+#[inline(always)]
+pub unsafe fn vote(lanes: u64, vote: bool) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { ballot(lanes as u32, vote) }.into()
 }
 
 /// Waits for `lanes`.

@@ -6,7 +6,8 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use offramp_device_protocol::{
-    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment, SERVICES,
+    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment,
+    LIBRARY_ENVIRONMENT, SERVICES,
 };
 use offramp_jit::{CONSTRUCTOR, DESTRUCTOR, IMPORT_TABLE, ImportedVariable};
 use offramp_plugin::Failure;
@@ -17,6 +18,7 @@ use super::images::Prepared;
 use super::kernel::Kernel;
 use super::{Answer, Api};
 use crate::code::Contents;
+use crate::fortran::HostLibrary;
 use crate::modules::{self, Lifetime};
 
 /// Where the device runtime of LLVM 21 and earlier finds the memory for `malloc` on AMD.
@@ -56,6 +58,7 @@ pub(super) struct Module {
     kernels: Mutex<HashMap<CString, Arc<Kernel>>>,
     /// What the image's records point at.
     blocks: Vec<Block>,
+    fortran: Option<HostLibrary>,
     lifetime: Lifetime,
 }
 
@@ -122,6 +125,7 @@ impl Module {
             entries: HashMap::new(),
             kernels: Mutex::default(),
             blocks: Vec::new(),
+            fortran: None,
             lifetime: Lifetime::default(),
         };
         module.fill_records(current, load).map_err(|refusal| current.gpu.failure(refusal))?;
@@ -161,8 +165,15 @@ impl Module {
             self.blocks.push(table);
         }
         self.write::<DeviceEnvironment>(current, DEVICE_ENVIRONMENT, &[environment])?;
+
+        let has_library = self.variable(current, LIBRARY_ENVIRONMENT)?.is_some();
+        if has_library {
+            self.fortran = HostLibrary::of(load);
+            self.write(current, LIBRARY_ENVIRONMENT, &[current.library(self.fortran.as_ref())?])?;
+        }
         if self.variable(current, SERVICES)?.is_some() {
-            self.write(current, SERVICES, &[current.services()?])?;
+            let may_be_old = !has_library || !load.providers.get().is_empty();
+            self.write(current, SERVICES, &[current.services(may_be_old)?])?;
         } else if self.gpu.arch.starts_with("gfx") && self.variable(current, LLVMS_HEAP)?.is_some()
         {
             let size = self.gpu.driver.settings.heap_bytes();

@@ -4,13 +4,16 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
-use offramp_device_protocol::{Console, HeapHeader, LaunchEnvironment, Services};
+use offramp_device_protocol::{
+    Console, FREE_LIST_BYTES, LaunchEnvironment, LibraryEnvironment, Services, heap,
+};
 use offramp_plugin::table::MemoryKind;
 use offramp_system::stderr;
 
 use super::Answer;
 use super::gpu::{Block, Current, lock};
 use crate::console;
+use crate::fortran::HostLibrary;
 
 /// Leaves room for the driver's error in the text that crosses the plugin table.
 const MAX_LAST_WORDS: usize = 384;
@@ -18,6 +21,7 @@ const MAX_LAST_WORDS: usize = 384;
 #[derive(Default)]
 pub(super) struct Lent {
     heap: OnceLock<Block>,
+    free_list_heap: OnceLock<Block>,
     has_sized_drivers_heap: AtomicBool,
     /// In the host's memory, which can be read even after a fault has ruined the context.
     console: OnceLock<Block>,
@@ -37,16 +41,24 @@ fn once(slot: &OnceLock<Block>, make: impl FnOnce() -> Answer<Block>) -> Answer<
 }
 
 impl Current {
-    /// Device memory that starts with a zeroed `T`.
-    fn zeroed<T>(&self, size: usize) -> Answer<Block> {
+    /// Device memory whose first bytes are zero.
+    fn zeroed(&self, size: usize, zeros: usize) -> Answer<Block> {
         let block = self.block(size, MemoryKind::Device)?;
-        // SAFETY: every caller's size covers its `T`.
-        unsafe { self.write(block.address, &vec![0u8; size_of::<T>()]) }.map(|()| block)
+        // SAFETY: the block is as large.
+        unsafe { self.write(block.address, &vec![0u8; zeros.min(size)]) }.map(|()| block)
     }
 
-    pub(super) fn services(&self) -> Answer<Services> {
+    pub(super) fn library(&self, fortran: Option<&HostLibrary>) -> Answer<LibraryEnvironment> {
+        let (settings, size) = (self.gpu.settings(), self.gpu.settings().heap_bytes());
+        let make = || self.zeroed(size, heap::bitmap_bytes(size as u64) as usize);
+        Ok(settings.library(once(&self.gpu.lent.heap, make)?.address, fortran))
+    }
+
+    /// Only code with version 0.1.0 of the device runtime uses the heap of the services.
+    pub(super) fn services(&self, needs_heap: bool) -> Answer<Services> {
         let (lent, driver) = (&self.gpu.lent, self.gpu.driver);
-        let heap = once(&lent.heap, || self.zeroed::<HeapHeader>(driver.settings.heap_bytes()))?;
+        let make = || self.zeroed(driver.settings.heap_bytes(), FREE_LIST_BYTES);
+        let heap = needs_heap.then(|| once(&lent.free_list_heap, make)).transpose()?;
         let console = once(&lent.console, || {
             let block = self.block(size_of::<Console>(), MemoryKind::Pinned)?;
             // SAFETY: the block is new, and as large.
@@ -56,8 +68,8 @@ impl Current {
         // SAFETY: the block is never freed.
         unsafe { driver.backend.watch(ptr::with_exposed_provenance(console.address)) };
         Ok(Services {
-            heap: heap.address as u64,
-            heap_size: heap.size as u64,
+            heap: heap.map_or(0, |heap| heap.address as u64),
+            heap_size: heap.map_or(0, |heap| heap.size as u64),
             console: console.address as u64,
         })
     }
@@ -78,7 +90,7 @@ impl Current {
     /// The launch record of every kernel that does not reduce across teams.
     #[inline]
     pub(super) fn blank_launch(&self) -> Answer<usize> {
-        let make = || self.zeroed::<LaunchEnvironment>(size_of::<LaunchEnvironment>());
+        let make = || self.zeroed(size_of::<LaunchEnvironment>(), usize::MAX);
         once(&self.gpu.lent.blank_launch, make).map(|block| block.address)
     }
 

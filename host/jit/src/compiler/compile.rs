@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm};
 use super::link::{self, link_shared};
-use super::{Result, simulate};
+use super::{Result, repair, simulate};
+use crate::job::Effort;
 use crate::toolkits::{is_vendor_math, ptx_feature, vendor_of, warp_size_of};
 use crate::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target, Vendor};
 
-fn vendor(module: Module) -> Result<Vendor> {
+pub fn vendor(module: Module) -> Result<Vendor> {
     match module.triple() {
         triple if triple.starts_with("nvptx64-") => Ok(Vendor::Nvidia),
         triple if triple.starts_with("amdgcn-") => Ok(Vendor::Amd),
@@ -52,21 +53,29 @@ pub fn symbols(image: &[u8]) -> Result<Symbols> {
 
 type MathLibrary = std::result::Result<Vec<PathBuf>, String>;
 
-pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Result<Compiled> {
+pub fn compile(
+    job: &Compilation<'_>,
+    math: &MathLibrary,
+    effort: Effort,
+    linker: &Path,
+) -> Result<Compiled> {
     let module = Module::parse(job.image)?;
     let vendor = vendor(module)?;
     let built_for: Option<String> = processor(module);
+    let mut options: Vec<&CStr> = Vec::new();
+    options.extend((effort == Effort::WithoutOpenMp).then_some(c"-openmp-opt-disable"));
     let arch: &str = match &job.target {
         Target::Gpu(arch) => arch,
         // The simulator runs the code as it would be optimised for the GPU that it was built for.
         Target::Simulator => {
-            ir::set_options(&[
+            options.extend([
                 c"-amdgpu-enable-lower-module-lds=false",
                 c"-expand-variadics-override=lowering",
             ]);
             built_for.as_deref().unwrap_or(vendor.default_processor())
         }
     };
+    ir::set_options(&options);
     let machine = gpu_machine(module, vendor, built_for.as_deref(), arch)?;
     // clang 19 gives AMD's kernels NVIDIA's annotation too, which LLVM's reader takes at its word.
     kernels(module).into_iter().for_each(|kernel| kernel.make_kernel(vendor));
@@ -77,12 +86,14 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     if job.target != Target::Simulator {
         link_math(module, math)?;
     }
-    let is_unoptimised =
-        kernels(module).iter().any(|kernel| kernel.attribute(None, "optnone").is_some());
+    let is_unoptimised = effort == Effort::Least
+        || kernels(module).iter().any(|kernel| kernel.attribute(None, "optnone").is_some());
     link::internalize(module, &exports);
     if !homes.is_empty() {
         machine.run("globaldce", module)?;
     }
+    let warp_size: u32 = warp_size_of(arch);
+    repair::repair(module, vendor, warp_size, &machine)?;
     let imported_variables = link::route_imports(module, &homes)?;
     if job.target != Target::Simulator {
         module.functions().into_iter().for_each(Value::forget_processor);
@@ -94,14 +105,17 @@ pub fn compile(job: &Compilation<'_>, math: &MathLibrary, linker: &Path) -> Resu
     }
     machine.run(if is_unoptimised { "always-inline,globaldce" } else { "lto<O2>" }, module)?;
     reject_unresolved(module, &job.target)?;
-    module.drop_broken_debug_information();
+    if let Err(why) = module.verify() {
+        // Less optimisation may mend it, as it may a crash.
+        eprintln!("{why}");
+        std::process::exit(1);
+    }
 
     let describe = |kernel: Value| Kernel {
         name: kernel.name(),
         parameter_sizes: kernel.passed_types().into_iter().map(|of| module.size_of(of)).collect(),
     };
     let kernels: Vec<Kernel> = kernels(module).into_iter().map(describe).collect();
-    let warp_size: u32 = warp_size_of(arch);
     let code = match (&job.target, vendor) {
         (Target::Simulator, _) => {
             link_shared(linker, &simulate::emit(module, &machine, warp_size)?, &[])?
@@ -148,7 +162,7 @@ fn kernels(module: Module) -> Vec<Value> {
         .collect()
 }
 
-fn gpu_machine(
+pub fn gpu_machine(
     module: Module,
     vendor: Vendor,
     built_for: Option<&str>,
@@ -234,6 +248,6 @@ fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(format!("device code uses `{}`, which nothing defines for a GPU", missing.join("`, `"))
-        .into())
+    let missing = offramp_core::missing::explain(missing.iter().map(String::as_str));
+    Err(format!("device code uses what nothing defines for a GPU:{missing}").into())
 }

@@ -6,25 +6,28 @@ mod compile;
 mod describe;
 mod ir;
 mod link;
+mod linker;
+mod repair;
 mod simulate;
 mod sycl;
 
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 
-use crate::job::{Job, Request};
+use crate::job::{Job, REFUSAL, Request};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn answer() -> Result<()> {
     let mut input: Vec<u8> = Vec::new();
     io::stdin().read_to_end(&mut input)?;
-    let Request { llvm, job } =
+    let Request { llvm, effort, job } =
         postcard::from_bytes(&input).map_err(|why| format!("the request cannot be read: {why}"))?;
     ir::api::load(&llvm.library)?;
     let answer = match job {
         Job::Symbols(image) => postcard::to_stdvec(&compile::symbols(image)?),
         Job::Compile(compilation, math) => {
-            postcard::to_stdvec(&compile::compile(&compilation, &math, &llvm.linker)?)
+            postcard::to_stdvec(&compile::compile(&compilation, &math, effort, &llvm.linker)?)
         }
         Job::Outline(image) => postcard::to_stdvec(&describe::outline(image)?),
         Job::Lower(lowering) => postcard::to_stdvec(&sycl::lower(&lowering, &llvm.linker)?),
@@ -40,8 +43,16 @@ pub fn serve() -> u8 {
     match answer().and_then(|()| Ok(io::stdout().flush()?)) {
         Ok(()) => 0,
         Err(error) => {
-            eprintln!("{error}");
+            eprintln!("{REFUSAL}{error}");
             1
         }
     }
+}
+
+/// Makes this process stand in for one of [`LINKERS`](crate::toolkits::LINKERS), and gives its exit status.
+pub fn link(name: &OsStr, arguments: Vec<OsString>) -> u8 {
+    linker::link(name, arguments).unwrap_or_else(|error| {
+        eprintln!("offramp: error: {error}");
+        1
+    })
 }

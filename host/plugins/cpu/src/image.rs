@@ -18,6 +18,7 @@ use rustix::mm::{MprotectFlags, mprotect};
 
 use crate::indirect::Target;
 use crate::run::{Function, Kernel, Needs};
+use crate::units::{self, Flush};
 use crate::{grid, libomp, rewrite, shared};
 
 const PAGE: usize = 4096;
@@ -73,17 +74,27 @@ impl LoadedImage {
         let original = NonNull::from(load.image.bytes.get());
         // SAFETY: the caller keeps the bytes alive for as long as `self`, which lends no name out.
         let bytes: &'static [u8] = unsafe { original.as_ref() };
+        let elf = Elf::parse(bytes).map_err(Failure::new)?;
+        let definitions = elf.definitions().map_err(Failure::new)?;
+        let host_units = units::of_host(&definitions, load);
+        let shared_units = host_units.iter().flatten();
+        let shared_units = shared_units
+            .map(|(name, address)| Binding { name: name.as_c_str().into(), address: *address });
         let rewritten =
-            rewrite::rewrite(bytes, device, load.bindings.get()).map_err(Failure::new)?;
+            rewrite::rewrite(bytes, device, load.bindings.get(), &shared_units.collect::<Vec<_>>())
+                .map_err(Failure::new)?;
         let libomp = rewritten.libomp.as_deref().and_then(libomp::open);
         let needs = Needs { libomp, device, ..rewritten.needs };
         let mut offsets: HashMap<&'static [u8], usize> = HashMap::new();
-        for symbol in Elf::parse(bytes).and_then(|elf| elf.definitions()).map_err(Failure::new)? {
+        for symbol in definitions {
             offsets.entry(symbol.name).or_insert(symbol.offset);
         }
         let copy = PrivateCopy::shared((device, load.library), &rewritten.bytes)?;
         // SAFETY: the caller vouches for the image's constructors.
         let object = unsafe { copy.file.load() }.map_err(Failure::new)?;
+        let find = |name: &[u8]| offsets.get(name).map(|offset| object.base + offset);
+        let needs =
+            Needs { flush: host_units.is_none().then(|| Flush::of(find)).flatten(), ..needs };
         let (kernels, indirect_targets) = (HashMap::new(), Vec::new());
         let mut image = Self {
             object,

@@ -14,6 +14,7 @@ mod ordered;
 mod rewrite;
 mod run;
 mod shared;
+mod units;
 mod workers;
 
 use std::ffi::CStr;

@@ -19,11 +19,13 @@ pub(crate) struct Rewritten {
     pub(crate) libomp: Option<CString>,
 }
 
-/// The image with its builtins and `bindings` fixed as absolute symbols.
+/// The image with its builtins and `bindings` fixed as absolute symbols. So are those of its own functions
+/// that are `replaced`.
 pub(crate) fn rewrite(
     original: &[u8],
     device: usize,
     bindings: &[Binding<'_>],
+    replaced: &[Binding<'_>],
 ) -> Result<Rewritten, ImageError> {
     let elf = Elf::parse(original)?;
     let mut rewritten = Rewritten { bytes: original.into(), needs: Needs::default(), libomp: None };
@@ -43,18 +45,29 @@ pub(crate) fn rewrite(
             uses_user_libraries |= !import.is_system && !import.is_weak;
             continue;
         };
-        let symbol = &symbols.symbols()[import.index];
-        let mut fixed: Sym64<LittleEndian> = *symbol;
-        fixed.st_shndx.set(ENDIAN, elf::SHN_ABS);
-        fixed.st_value.set(ENDIAN, address as u64);
-        fixed.st_other = elf::STV_HIDDEN;
-        overwrite(&mut rewritten.bytes, original, symbol, &fixed);
+        make_absolute(&mut rewritten.bytes, original, &symbols.symbols()[import.index], address);
     }
+    for symbol in symbols.iter().filter(|_| !replaced.is_empty()) {
+        let name: &[u8] = symbols.symbol_name(ENDIAN, symbol)?;
+        if let Some(binding) = replaced.iter().find(|binding| binding.name.get().to_bytes() == name)
+        {
+            make_absolute(&mut rewritten.bytes, original, symbol, binding.address);
+        }
+    }
+
     // Kernels of other images may use OpenMP on this one's behalf.
     let uses_openmp = uses_openmp || !bindings.is_empty();
     edit_dynamic_section(&elf, original, uses_openmp, uses_user_libraries, &mut rewritten)?;
     join_read_only_segments(&elf, original, &mut rewritten.bytes);
     Ok(rewritten)
+}
+
+fn make_absolute(copy: &mut [u8], original: &[u8], symbol: &Sym64<LittleEndian>, address: usize) {
+    let mut fixed: Sym64<LittleEndian> = *symbol;
+    fixed.st_shndx.set(ENDIAN, elf::SHN_ABS);
+    fixed.st_value.set(ENDIAN, address as u64);
+    fixed.st_other = elf::STV_HIDDEN;
+    overwrite(copy, original, symbol, &fixed);
 }
 
 /// Does with an image all that loading it would, short of the loader, and gives the private copy.
@@ -68,7 +81,7 @@ pub fn rehearse_load(original: &[u8]) -> Result<Vec<u8>, ImageError> {
     let bindings: Vec<Binding<'_>> = names.iter().step_by(2).map(bound).collect();
     elf.definitions()?;
     names.last().map(|name| slots(original, name, 4096)).transpose()?;
-    rewrite(original, 0, &bindings).map(|rewritten| rewritten.bytes)
+    rewrite(original, 0, &bindings, &[]).map(|rewritten| rewritten.bytes)
 }
 
 /// Makes the leading read-only segments one, as `-z noseparate-code` would have. Each mapping costs

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use crate::controls::{self, Controls};
 use crate::libomp::Libomp;
+use crate::units::Flush;
 use crate::{builtins, call, fortran, grid, workers};
 
 /// What an image's imports say about how its kernels must be run.
@@ -19,6 +20,8 @@ pub(crate) struct Needs {
     pub(crate) uses_tasks: bool,
     /// It is compiled as for a GPU, where the launch and not the kernel makes the teams.
     pub(crate) is_gpu_style: bool,
+    /// It has Fortran units of its own, which nothing else would flush.
+    pub(crate) flush: Option<Flush>,
     /// The device that it is loaded on.
     pub(crate) device: usize,
 }
@@ -124,6 +127,10 @@ impl Function {
 
         if let Some(settings) = settings {
             settings.restore(libomp);
+        }
+        if let Some(flush) = self.needs.flush {
+            // SAFETY: the caller's promise.
+            unsafe { flush.run() };
         }
     }
 

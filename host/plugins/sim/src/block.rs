@@ -1,5 +1,6 @@
 //! Running the threads of one block in turns, and noticing when they never can finish.
 
+use crate::crash::Crash;
 use crate::fiber::{Barrier, Fiber, Spin, Stacks, State};
 use crate::grid::Run;
 use crate::warp::{self, Patience};
@@ -10,8 +11,8 @@ const PATIENT_ROUNDS: u32 = 4096;
 /// Why a kernel ended early.
 #[derive(Clone, Debug)]
 pub(crate) enum Stop {
-    /// The thread with this description trapped.
-    Trap(String),
+    /// The thread with this description trapped, or raised a signal.
+    Crash(String, Crash),
     Fault(String),
 }
 
@@ -83,8 +84,12 @@ impl Block<'_> {
                     has_moved |= fiber.resume();
                 }
                 match fiber.state {
-                    State::Trapped => {
-                        return Err(Stop::Trap(format!("thread {number} of {}", self.name())));
+                    State::Crashed => {
+                        let crash = fiber.crash();
+                        return Err(Stop::Crash(
+                            format!("thread {number} of {}", self.name()),
+                            crash,
+                        ));
                     }
                     State::Lacking(name) => {
                         return Err(Stop::Fault(format!(

@@ -5,7 +5,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use offramp_device_protocol::{Console, DeviceEnvironment, LaunchEnvironment, Services};
+use offramp_device_protocol::{
+    Console, DeviceEnvironment, LaunchEnvironment, LibraryEnvironment, Services,
+};
+use offramp_gpu::fortran::HostLibrary;
 use offramp_gpu::{Grid, Limits, Settings, console};
 use offramp_jit::simulated::DYNAMIC_SHARED_BYTES;
 use offramp_plugin::Failure;
@@ -25,6 +28,8 @@ pub(crate) struct Device {
     /// Known once the device has its number.
     own_settings: OnceLock<Settings>,
     heap: usize,
+    /// For images with version 0.1.0 of the device runtime.
+    free_list_heap: usize,
     console: usize,
     number: AtomicU32,
     /// The process whose kernel is running, or 0. Kernels take turns, since they share the console.
@@ -58,6 +63,7 @@ impl Device {
             common_settings: *settings,
             own_settings: OnceLock::new(),
             heap,
+            free_list_heap: zeroed(settings.heap_bytes())?,
             console,
             number: AtomicU32::new(0),
             running_in: AtomicU32::new(0),
@@ -83,9 +89,13 @@ impl Device {
         }
     }
 
+    pub(crate) fn library(&self, fortran: Option<&HostLibrary>) -> LibraryEnvironment {
+        self.settings().library(self.heap, fortran)
+    }
+
     pub(crate) fn services(&self) -> Services {
         Services {
-            heap: self.heap as u64,
+            heap: self.free_list_heap as u64,
             heap_size: self.settings().heap_bytes() as u64,
             console: self.console as u64,
         }
@@ -161,12 +171,16 @@ impl Device {
                 console::drain(&mut *ptr::with_exposed_provenance_mut::<Console>(self.console)),
             )
         };
-        stopped.map_err(|stop| match (stop, message) {
-            (Stop::Trap(thread), Some(message)) => {
-                Failure::new(format_args!("{message} ({thread})"))
+        stopped.map_err(|stop| match stop {
+            Stop::Fault(why) => Failure::new(why),
+            Stop::Crash(thread, crash) => {
+                let line = kernel.code.line_of(&crash.frames);
+                Failure::new(match (message, line) {
+                    (Some(message), _) => format!("{message} ({thread})"),
+                    (None, Some(line)) => format!("{thread} {}, at {line}", crash.cause),
+                    (None, None) => format!("{thread} {}", crash.cause),
+                })
             }
-            (Stop::Trap(thread), None) => Failure::new(format_args!("{thread} reached a trap")),
-            (Stop::Fault(why), _) => Failure::new(why),
         })
     }
 }

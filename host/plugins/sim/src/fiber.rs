@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 use std::{io, mem, ptr};
@@ -9,12 +10,10 @@ use std::{io, mem, ptr};
 use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use offramp_device_protocol::TEAM_PAUSE;
-use offramp_jit::simulated::Operation;
+use offramp_jit::simulated::{Operation, STACK_BYTES};
 
+use crate::crash::{Cause, Crash};
 use crate::grid::{Run, coordinates};
-
-/// Twice the most that a GPU gives a thread. Only the pages that are used take memory.
-const STACK_SIZE: usize = 1 << 20;
 
 /// How many atomic or volatile accesses a thread makes before the others get a turn.
 const POLLS_PER_TURN: u32 = 64;
@@ -57,7 +56,8 @@ pub(crate) enum State {
     Spinning(Spin),
     InWarp(Meeting),
     AtBarrier(Barrier),
-    Trapped,
+    /// It trapped, or raised a signal.
+    Crashed,
     /// It called the intrinsic whose name is at this address.
     Lacking(usize),
     Ended,
@@ -78,10 +78,11 @@ struct Context {
     block: [u32; 3],
     thread: [u32; 3],
     lane: u32,
-    stack: std::ops::Range<usize>,
+    stack: Range<usize>,
     yielder: Cell<*const Yielder<u64, State>>,
     polls: Cell<u32>,
     has_changed_memory: Cell<bool>,
+    crash: Cell<Crash>,
 }
 
 thread_local! {
@@ -97,6 +98,14 @@ static IDLE_STACKS: Mutex<Vec<Vec<DefaultStack>>> = Mutex::new(Vec::new());
 impl Stacks {
     pub(crate) fn borrow() -> Self {
         Self(IDLE_STACKS.try_lock().ok().and_then(|mut idle| idle.pop()).unwrap_or_default())
+    }
+
+    pub(crate) fn take(&mut self) -> io::Result<DefaultStack> {
+        self.0.pop().map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)
+    }
+
+    pub(crate) fn put(&mut self, stack: DefaultStack) {
+        self.0.push(stack);
     }
 }
 
@@ -123,7 +132,7 @@ impl Fiber {
         number: u32,
         stacks: &mut Stacks,
     ) -> io::Result<Self> {
-        let stack = stacks.0.pop().map_or_else(|| DefaultStack::new(STACK_SIZE), Ok)?;
+        let stack = stacks.take()?;
         let (entry, parameters) = (run.entry, run.parameters.as_ptr());
         // SAFETY: the caller's promise. `resume` has made this fiber's context the running one.
         let body = move |yielder: &Yielder<u64, State>, _| unsafe {
@@ -139,6 +148,7 @@ impl Fiber {
             yielder: Cell::new(ptr::null()),
             polls: Cell::new(0),
             has_changed_memory: Cell::new(false),
+            crash: Cell::default(),
         };
         Ok(Self {
             state: State::Ready(0),
@@ -158,9 +168,15 @@ impl Fiber {
                 CoroutineResult::Yield(state) => state,
                 CoroutineResult::Return(()) => State::Ended,
             };
+        RUNNING.set(ptr::null());
         self.context.has_changed_memory.take()
             || !matches!(before, State::Spinning(_))
             || self.state != before
+    }
+
+    /// What ended a thread that has crashed.
+    pub(crate) fn crash(&self) -> Crash {
+        self.context.crash.get()
     }
 
     /// Gives the stack back, wherever the thread has got to.
@@ -168,7 +184,24 @@ impl Fiber {
         let mut coroutine = mem::ManuallyDrop::into_inner(self.coroutine);
         // SAFETY: only GPU code and `hook` are on the stack, and neither has anything to drop.
         unsafe { coroutine.force_reset() };
-        stacks.0.push(coroutine.into_stack());
+        stacks.put(coroutine.into_stack());
+    }
+}
+
+/// If this thread of the host is running a fiber, records the crash that `describe` gives for its stack,
+/// and gives that stack.
+pub(crate) fn record_crash(describe: impl FnOnce(&Range<usize>) -> Crash) -> Option<Range<usize>> {
+    // SAFETY: `resume` keeps the context alive for as long as it is the running one.
+    let context = unsafe { RUNNING.get().as_ref() }?;
+    context.crash.set(describe(&context.stack));
+    Some(context.stack.clone())
+}
+
+/// Where a fiber goes on after a signal. It is never resumed.
+pub(crate) extern "C" fn leave_crashed() -> ! {
+    loop {
+        // SAFETY: as in `hook`.
+        unsafe { (*(*RUNNING.get()).yielder.get()).suspend(State::Crashed) };
     }
 }
 
@@ -206,7 +239,10 @@ pub(crate) extern "C" fn hook(operation: Operation, site: u32, a: u64, b: u64, c
         }
         Operation::Ballot => State::InWarp(Meeting { site, lanes: a, value: b, source: None }),
         Operation::Shuffle => State::InWarp(Meeting { site, lanes: a, value: b, source: Some(c) }),
-        Operation::Trap => State::Trapped,
+        Operation::Trap => {
+            context.crash.set(Crash::new(Cause::Trap, None, a as usize, &context.stack));
+            State::Crashed
+        }
         Operation::Unsupported => State::Lacking(a as usize),
     })
 }

@@ -11,6 +11,7 @@ use offramp_device_protocol::{MODE_GENERIC, MODE_SPMD};
 use offramp_gpu::Grid;
 
 use crate::block::{self, Stop};
+use crate::crash::SignalStack;
 use crate::fiber::Stacks;
 use crate::module::{Entry, Kernel};
 
@@ -68,6 +69,7 @@ extern "C" fn work(run: *mut c_void) -> *mut c_void {
     // SAFETY: `run` joins every worker before its argument ends.
     let run = unsafe { &*run.cast::<Run<'_>>() };
     let mut stacks = Stacks::borrow();
+    let signal_stack = SignalStack::lend(&mut stacks);
     while run.stop.get().is_none() {
         let index = run.next_block.fetch_add(1, Ordering::Relaxed);
         if index >= run.block_count() {
@@ -79,6 +81,7 @@ extern "C" fn work(run: *mut c_void) -> *mut c_void {
             run.stop.get_or_init(|| stop);
         }
     }
+    signal_stack.into_iter().for_each(|stack| stack.take_back(&mut stacks));
     ptr::null_mut()
 }
 

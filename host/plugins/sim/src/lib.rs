@@ -1,6 +1,7 @@
 //! Simulated GPUs. They run nvptx64 and amdgcn bitcode on the CPU, through the JIT.
 
 mod block;
+mod crash;
 mod device;
 mod fiber;
 mod grid;
@@ -80,6 +81,7 @@ impl Plugin for Simulator {
             modules: Modules::default(),
         };
         SIMULATOR.get_or_init(|| made);
+        crash::catch_signals();
         Ok(DEVICE_COUNT as i32)
     }
 

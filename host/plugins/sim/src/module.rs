@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ffi::CStr;
 use std::ptr;
+use std::sync::Arc;
 
 use offramp_core::image::elf::Elf;
 use offramp_device_protocol::{
-    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment, SERVICES,
+    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment,
+    LIBRARY_ENVIRONMENT, SERVICES,
 };
+use offramp_gpu::fortran::HostLibrary;
 use offramp_gpu::modules::{self, Lifetime};
 use offramp_jit::simulated::{ENTRY_PREFIX, HOOK, Hook};
 use offramp_jit::{
@@ -30,6 +33,21 @@ pub(crate) struct Kernel {
     pub(crate) warp_size: u32,
     /// Only an OpenMP region has one.
     pub(crate) environment: Option<KernelEnvironment>,
+    pub(crate) code: Arc<Code>,
+}
+
+/// A loaded image's file, which is kept for its source lines.
+pub(crate) struct Code {
+    base: usize,
+    bytes: Vec<u8>,
+}
+
+impl Code {
+    /// The line of the first of these addresses that has one.
+    pub(crate) fn line_of(&self, frames: &[usize]) -> Option<String> {
+        let offsets = frames.iter().filter_map(|address| address.checked_sub(self.base));
+        offramp_lines::choose(offsets.map(|offset| (&self.bytes, offset)))
+    }
 }
 
 pub(crate) struct Module {
@@ -40,6 +58,7 @@ pub(crate) struct Module {
     /// The image's device environment points into this.
     indirect_calls: Vec<[usize; 2]>,
     lifetime: Lifetime,
+    fortran: Option<HostLibrary>,
     _loaded: (SharedObject, MemoryFile),
 }
 
@@ -59,11 +78,13 @@ impl Module {
         // SAFETY: the JIT has turned the image's constructors into a kernel, so nothing runs yet.
         let object = unsafe { file.load() }.map_err(Failure::new)?;
         let exported = definitions.iter().filter(|symbol| !symbol.is_static);
+        let addresses =
+            exported.map(|symbol| (symbol.name.into(), object.base + symbol.offset)).collect();
+        let code = Arc::new(Code { base: object.base, bytes: compiled.code });
         let mut module = Self {
             device,
-            addresses: exported
-                .map(|symbol| (symbol.name.into(), object.base + symbol.offset))
-                .collect(),
+            addresses,
+            fortran: HostLibrary::of(load),
             kernels: HashMap::new(),
             imports: compiled.imports,
             indirect_calls: Vec::new(),
@@ -83,8 +104,13 @@ impl Module {
                     .map(|at| offramp_gpu::kernel_environment(&*ptr::with_exposed_provenance(at)));
                 (std::mem::transmute::<usize, Entry>(entry), environment)
             };
-            let kernel =
-                Kernel { entry, parameter_sizes, warp_size: compiled.warp_size, environment };
+            let kernel = Kernel {
+                entry,
+                parameter_sizes,
+                warp_size: compiled.warp_size,
+                environment,
+                code: Arc::clone(&code),
+            };
             module.kernels.insert(name.into_bytes().into(), kernel);
         }
         module.fill_environments(load);
@@ -108,6 +134,7 @@ impl Module {
             self.write::<Hook>(HOOK, 0, fiber::hook);
             self.write(DEVICE_ENVIRONMENT, 0, environment);
             self.write(SERVICES, 0, self.device.services());
+            self.write(LIBRARY_ENVIRONMENT, 0, self.device.library(self.fortran.as_ref()));
         }
     }
 

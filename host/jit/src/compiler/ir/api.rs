@@ -66,6 +66,8 @@ functions! {
     DeleteFunction(Ref);
     DeleteGlobal(Ref);
 
+    GetInlineAsmAsmString(Ref, *mut usize) -> *const u8;
+    GetInlineAsmConstraintString(Ref, *mut usize) -> *const u8;
     GetValueName2(Ref, *mut usize) -> *const u8;
     SetValueName2(Ref, *const u8, usize);
     GetValueKind(Ref) -> u32;
@@ -137,6 +139,24 @@ functions! {
     BuildRetVoid(Ref) -> Ref;
     BuildUnreachable(Ref) -> Ref;
 
+    GetBasicBlockTerminator(Ref) -> Ref;
+    GetNumSuccessors(Ref) -> u32;
+    GetSuccessor(Ref, u32) -> Ref;
+    SetSuccessor(Ref, u32, Ref);
+    MoveBasicBlockAfter(Ref, Ref);
+    InstructionRemoveFromParent(Ref);
+    InsertIntoBuilder(Ref, Ref);
+    BuildBr(Ref, Ref) -> Ref;
+    BuildCondBr(Ref, Ref, Ref, Ref) -> Ref;
+    BuildICmp(Ref, u32, Ref, Ref, Text) -> Ref;
+    BuildSelect(Ref, Ref, Ref, Ref, Text) -> Ref;
+    BuildIntCast2(Ref, Ref, Ref, i32, Text) -> Ref;
+    ConstNamedStruct(Ref, *const Ref, u32) -> Ref;
+    GetNumContainedTypes(Ref) -> u32;
+    GetSubtypes(Ref, *mut Ref);
+    OffsetOfElement(Ref, Ref, u32) -> u64;
+    RunPassesOnFunction(Ref, Text, Ref, Ref) -> Ref;
+
     WriteBitcodeToMemoryBuffer(Ref) -> Ref;
     SetModuleInlineAsm2(Ref, Text, usize);
     GetNamedMetadataNumOperands(Ref, Text) -> u32;
@@ -171,6 +191,9 @@ functions! {
 static API: OnceLock<Api> = OnceLock::new();
 
 pub fn load(path: &Path) -> Result<()> {
+    if API.get().is_some() {
+        return Ok(());
+    }
     // SAFETY: the user installed this LLVM. It is never unloaded, and its initialisers take nothing.
     let library = unsafe {
         let library: &Library = Box::leak(Box::new(Library::new(path)?));

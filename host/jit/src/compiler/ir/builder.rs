@@ -1,7 +1,7 @@
 //! Adding instructions to a function.
 
 use super::api::{Ref, llvm};
-use super::{Type, UNNAMED, Value, c};
+use super::{Block, Type, UNNAMED, Value, c};
 
 #[derive(Clone, Copy)]
 pub struct Builder(pub Ref);
@@ -15,9 +15,18 @@ impl Builder {
 
     /// At the start of the function that `instruction` is in.
     pub fn at_entry_of(instruction: Value) -> Self {
-        let function: Value = instruction.function();
+        Self::at_start_of(instruction.function())
+    }
+
+    pub fn at_start_of(function: Value) -> Self {
         let entry = llvm!(GetFirstBasicBlock(function.0));
         Self::before(Value(llvm!(GetFirstInstruction(entry))))
+    }
+
+    pub fn at_end_of(block: Block) -> Self {
+        let builder = llvm!(CreateBuilder());
+        llvm!(PositionBuilderAtEnd(builder, block.0));
+        Self(builder)
     }
 
     pub fn call(self, function: Value, arguments: &[Value]) -> Value {
@@ -77,11 +86,44 @@ impl Builder {
         Value(llvm!(BuildPointerCast(self.0, pointer.0, to.0, UNNAMED)))
     }
 
+    /// An integer cut or sign-extended to another width.
+    pub fn resize(self, integer: Value, to: Type) -> Value {
+        Value(llvm!(BuildIntCast2(self.0, integer.0, to.0, 1, UNNAMED)))
+    }
+
+    pub fn is_equal(self, left: Value, right: Value) -> Value {
+        const EQUAL: u32 = 32;
+        Value(llvm!(BuildICmp(self.0, EQUAL, left.0, right.0, UNNAMED)))
+    }
+
+    pub fn select(self, condition: Value, if_so: Value, if_not: Value) -> Value {
+        Value(llvm!(BuildSelect(self.0, condition.0, if_so.0, if_not.0, UNNAMED)))
+    }
+
+    pub fn branch_if(self, condition: Value, if_so: Block, if_not: Block) {
+        llvm!(BuildCondBr(self.0, condition.0, if_so.0, if_not.0));
+    }
+
+    /// Moves an instruction here.
+    pub fn adopt(self, instruction: Value) {
+        llvm!(InstructionRemoveFromParent(instruction.0));
+        llvm!(InsertIntoBuilder(self.0, instruction.0));
+    }
+
+    pub fn store(self, value: Value, address: Value) {
+        llvm!(BuildStore(self.0, value.0, address.0));
+    }
+
+    /// The address of room for an `of` on the stack.
+    pub fn reserve(self, of: Type) -> Value {
+        let one = Type::integer(32).constant(1);
+        Value(llvm!(BuildArrayAlloca(self.0, of.0, one.0, UNNAMED)))
+    }
+
     /// The address of a copy of `value` on the stack.
     pub fn spill(self, value: Value) -> Value {
-        let (of, one) = (value.type_of(), Type::integer(32).constant(1));
-        let address = llvm!(BuildArrayAlloca(self.0, of.0, one.0, UNNAMED));
-        llvm!(BuildStore(self.0, value.0, address));
-        Value(address)
+        let address = self.reserve(value.type_of());
+        self.store(value, address);
+        address
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
 use super::api::{Ref, llvm};
-use super::{Module, c, contents, text};
+use super::{Module, Value, c, contents, text};
 use crate::compiler::Result;
 
 pub const HOST_TRIPLE: &str = "x86_64-unknown-linux-gnu";
@@ -44,6 +44,12 @@ impl Machine {
     pub fn run(&self, passes: &str, module: Module) -> Result<()> {
         let options = llvm!(CreatePassBuilderOptions());
         let error = llvm!(RunPasses(module.0, c(passes).as_ptr(), self.raw, options));
+        if error.is_null() { Ok(()) } else { Err(text(llvm!(GetErrorMessage(error))).into()) }
+    }
+
+    pub fn run_on(&self, passes: &str, function: Value) -> Result<()> {
+        let options = llvm!(CreatePassBuilderOptions());
+        let error = llvm!(RunPassesOnFunction(function.0, c(passes).as_ptr(), self.raw, options));
         if error.is_null() { Ok(()) } else { Err(text(llvm!(GetErrorMessage(error))).into()) }
     }
 

@@ -3,7 +3,9 @@
 use std::ptr::null_mut;
 
 use super::api::{Ref, llvm};
-use super::{Builder, Machine, SHARED_MEMORY, Type, UNNAMED, Value, c, chain, contents, text};
+use super::{
+    Builder, Machine, SHARED_MEMORY, Type, UNNAMED, Value, c, chain, contents, opcode, text,
+};
 use crate::compiler::Result;
 
 /// Has LLVM's verifier answer, and not print or abort.
@@ -37,11 +39,22 @@ impl Module {
         )
     }
 
-    /// Inlining breaks flang 22's, and AMD's code generator crashes on the result.
-    pub fn drop_broken_debug_information(self) {
-        if llvm!(VerifyModule(self.0, ONLY_ANSWER, null_mut())) != 0 {
-            llvm!(StripModuleDebugInfo(self.0));
+    /// Fails unless the code is valid. Debug information that is not is dropped: inlining breaks flang
+    /// 22's, and AMD's code generator crashes on the result.
+    pub fn verify(self) -> Result<()> {
+        if llvm!(VerifyModule(self.0, ONLY_ANSWER, null_mut())) == 0 {
+            return Ok(());
         }
+        llvm!(StripModuleDebugInfo(self.0));
+        self.check()
+    }
+
+    fn check(self) -> Result<()> {
+        let mut message = null_mut();
+        if llvm!(VerifyModule(self.0, ONLY_ANSWER, &mut message)) != 0 {
+            return Err(format!("it is not valid for {}: {}", self.triple(), text(message)).into());
+        }
+        Ok(())
     }
 
     pub fn triple(self) -> String {
@@ -52,6 +65,26 @@ impl Module {
     pub fn size_of(self, of: Type) -> usize {
         let layout = llvm!(GetModuleDataLayout(self.0));
         llvm!(ABISizeOfType(layout, of.0)) as usize
+    }
+
+    /// The bytes that a `getelementptr` adds to its pointer, worked out in front of it unless constant.
+    pub fn offset_from(self, instruction: Value) -> Value {
+        let (builder, address) = (Builder::before(instruction), Type::integer(64));
+        let layout = llvm!(GetModuleDataLayout(self.0));
+        let (mut of, mut offset) =
+            (Type(llvm!(GetGEPSourceElementType(instruction.0))), address.constant(0));
+        for (depth, &index) in instruction.operands()[1..].iter().enumerate() {
+            let field = index.integer().filter(|_| depth > 0 && of.is_struct());
+            let step = field
+                .map(|field| address.constant(llvm!(OffsetOfElement(layout, of.0, field as u32))));
+            of = if depth == 0 { of } else { of.parts()[field.unwrap_or(0) as usize] };
+            let size = address.constant(self.size_of(of) as u64);
+            let step = step.unwrap_or_else(|| {
+                builder.binary(opcode::MULTIPLY, builder.resize(index, address), size)
+            });
+            offset = builder.binary(opcode::ADD, offset, step);
+        }
+        offset
     }
 
     pub fn retarget(self, machine: &Machine) {
@@ -160,10 +193,7 @@ impl Module {
 
     /// The module as bitcode, once LLVM has checked it.
     pub fn bitcode(self) -> Result<Vec<u8>> {
-        let mut message = null_mut();
-        if llvm!(VerifyModule(self.0, ONLY_ANSWER, &mut message)) != 0 {
-            return Err(format!("it is not valid for {}: {}", self.triple(), text(message)).into());
-        }
+        self.check()?;
         let buffer = llvm!(WriteBitcodeToMemoryBuffer(self.0));
         Ok(contents(buffer))
     }

@@ -40,6 +40,10 @@ impl Type {
         Self(llvm!(FunctionType(self.0, parameters.as_ptr(), parameters.len() as u32, 0)))
     }
 
+    pub fn array(self, count: u64) -> Self {
+        Self(llvm!(ArrayType2(self.0, count)))
+    }
+
     /// What a function of this type returns.
     pub fn result(self) -> Self {
         Self(llvm!(GetReturnType(self.0)))
@@ -53,6 +57,28 @@ impl Type {
     /// Whether it is `half`, `float` or `double`.
     pub fn is_real(self) -> bool {
         matches!(llvm!(GetTypeKind(self.0)), 1..=3)
+    }
+
+    pub fn address_space(self) -> u32 {
+        llvm!(GetPointerAddressSpace(self.0))
+    }
+
+    pub fn is_struct(self) -> bool {
+        const STRUCT: u32 = 10;
+        llvm!(GetTypeKind(self.0)) == STRUCT
+    }
+
+    /// The fields of a struct, or the element of an array or a vector.
+    pub fn parts(self) -> Vec<Self> {
+        let mut parts: Vec<Ref> =
+            vec![std::ptr::null_mut(); llvm!(GetNumContainedTypes(self.0)) as usize];
+        llvm!(GetSubtypes(self.0, parts.as_mut_ptr()));
+        parts.into_iter().map(Self).collect()
+    }
+
+    /// Whether it, or any part of it however deep, passes the test.
+    pub fn contains(self, test: &dyn Fn(Self) -> bool) -> bool {
+        test(self) || self.parts().into_iter().any(|part| part.contains(test))
     }
 
     pub fn is_sized(self) -> bool {

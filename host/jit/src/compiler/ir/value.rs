@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use super::api::{Ref, llvm};
-use super::{Type, bytes, c, chain, kind, linkage};
+use super::{Block, Type, bytes, c, chain, kind, linkage, opcode};
 use crate::Vendor;
 
 const PTX_KERNEL: u32 = 71;
@@ -35,6 +35,14 @@ impl Value {
         String::from_utf8_lossy(&bytes(start, len)).into_owned()
     }
 
+    /// Whether this inline assembly has no instructions and no operands, so any processor can run it.
+    pub fn is_empty_assembly(self) -> bool {
+        let (mut text_len, mut len): (usize, usize) = (0, 0);
+        llvm!(GetInlineAsmAsmString(self.0, &mut text_len));
+        let constraints = llvm!(GetInlineAsmConstraintString(self.0, &mut len));
+        text_len == 0 && matches!(&*bytes(constraints, len), b"" | b"~{memory}")
+    }
+
     pub fn rename(self, name: &str) {
         llvm!(SetValueName2(self.0, name.as_ptr(), name.len()));
     }
@@ -53,8 +61,7 @@ impl Value {
     }
 
     pub fn address_space(self) -> u32 {
-        let pointer = self.type_of();
-        llvm!(GetPointerAddressSpace(pointer.0))
+        self.type_of().address_space()
     }
 
     pub fn operands(self) -> Vec<Self> {
@@ -70,6 +77,51 @@ impl Value {
 
     pub fn replace_with(self, other: Self) {
         llvm!(ReplaceAllUsesWith(self.0, other.0));
+    }
+
+    /// Puts `other` in this instruction's place.
+    pub fn supersede(self, other: Self) {
+        self.replace_with(other);
+        llvm!(InstructionEraseFromParent(self.0));
+    }
+
+    /// The instructions that call this function.
+    pub fn calls(self) -> Vec<Self> {
+        let is_call = |user: &Self| {
+            user.kind() == kind::INSTRUCTION
+                && matches!(user.opcode(), opcode::CALL | opcode::INVOKE)
+        };
+        self.users()
+            .into_iter()
+            .filter(is_call)
+            .filter(|call| llvm!(GetCalledValue(call.0)) == self.0)
+            .collect()
+    }
+
+    pub fn opcode(self) -> u32 {
+        llvm!(GetInstructionOpcode(self.0))
+    }
+
+    /// The type that this instruction loads or stores, if it does either.
+    pub fn accessed_type(self) -> Option<Type> {
+        match self.opcode() {
+            opcode::LOAD => Some(self.type_of()),
+            opcode::STORE => Some(self.operands()[0].type_of()),
+            _ => None,
+        }
+    }
+
+    /// Its value, if it is a constant integer.
+    pub fn integer(self) -> Option<u64> {
+        (self.kind() == kind::CONSTANT_INTEGER).then(|| llvm!(ConstIntGetZExtValue(self.0)))
+    }
+
+    /// This constant struct, with one field changed.
+    pub fn with_field(self, index: usize, value: Self) -> Self {
+        let mut fields: Vec<Ref> = self.operands().into_iter().map(|field| field.0).collect();
+        fields[index] = value.0;
+        let of = self.type_of();
+        Self(llvm!(ConstNamedStruct(of.0, fields.as_ptr(), fields.len() as u32)))
     }
 
     pub fn delete(self) {
@@ -135,10 +187,7 @@ impl Value {
 
     pub fn instructions(self) -> Vec<Self> {
         let blocks = chain(llvm!(GetFirstBasicBlock(self.0)), |it| llvm!(GetNextBasicBlock(it)));
-        let of_block = |block: Ref| {
-            chain(llvm!(GetFirstInstruction(block)), |it| llvm!(GetNextInstruction(it)))
-        };
-        blocks.into_iter().flat_map(of_block).map(Self).collect()
+        blocks.into_iter().map(Block).flat_map(Block::instructions).collect()
     }
 
     /// An attribute of the function, or of the parameter with this index.
@@ -187,14 +236,17 @@ impl Value {
 
     /// Lets the function be compiled for another processor than the one that it names.
     pub fn forget_processor(self) {
-        for name in ["target-cpu", "target-features"] {
-            llvm!(RemoveStringAttributeAtIndex(
-                self.0,
-                FUNCTION_ATTRIBUTES,
-                name.as_ptr(),
-                name.len() as u32
-            ));
-        }
+        self.remove_setting("target-cpu");
+        self.remove_setting("target-features");
+    }
+
+    pub fn remove_setting(self, name: &str) {
+        llvm!(RemoveStringAttributeAtIndex(
+            self.0,
+            FUNCTION_ATTRIBUTES,
+            name.as_ptr(),
+            name.len() as u32
+        ));
     }
 
     /// Adds an attribute to the function, or to the parameter with this index.
@@ -205,10 +257,15 @@ impl Value {
         llvm!(AddAttributeAtIndex(self.0, place, attribute));
     }
 
+    /// The block that the instruction is in.
+    pub fn block(self) -> Block {
+        Block(llvm!(GetInstructionParent(self.0)))
+    }
+
     /// The function that the instruction is in.
     pub fn function(self) -> Self {
-        let block = llvm!(GetInstructionParent(self.0));
-        Self(llvm!(GetBasicBlockParent(block)))
+        let block = self.block();
+        Self(llvm!(GetBasicBlockParent(block.0)))
     }
 
     /// The text of this operand of metadata, if it is text.

@@ -80,7 +80,12 @@ pub fn definitions(warp_size: u32) -> String {
         Operation::Unsupported,
         ["%at", "0", "0"],
     );
-    text.forward("llvm.trap", "void", "", "", Operation::Trap, NONE);
+    // It stays a call, so that its return address gives the line.
+    text.0 += &format!(
+        "define void @{PREFIX}llvm.trap() noinline \"frame-pointer\"=\"all\" {{\n\
+         %frame = call ptr @llvm.frameaddress.p0(i32 0)\n%at = ptrtoint ptr %frame to i64\n{}\nunreachable\n}}\n",
+        ask("%answer", Operation::Trap, ["%at", "0", "0"])
+    );
     text.forward("llvm.readsteadycounter", "i64", "", "", Operation::Clock, NONE);
     for name in ["llvm.nvvm.read.ptx.sreg.warpsize", "llvm.amdgcn.wavefrontsize"] {
         text.define(name, "i32", "", &format!("%r = add i32 {warp_size}, 0"));

@@ -4,6 +4,7 @@
 //! thread of the host, so its shared memory becomes that thread's own.
 
 mod intrinsics;
+mod layout;
 mod math;
 
 use self::intrinsics::{POLL, PREFIX, SITE, UNSUPPORTED};
@@ -18,6 +19,8 @@ use crate::toolkits::is_vendor_math;
 pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
     // A variadic call must pass its arguments as the GPU would, since the callee reads them so.
     gpu.run("expand-variadics", module)?;
+    layout::match_calls(module);
+    layout::preserve(module, gpu)?;
     let host = Machine::new(HOST_TRIPLE, "x86-64-v2", "", 1)?;
     module.retarget(&host);
     share_memory_per_thread(module);
@@ -29,6 +32,8 @@ pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
         function.forget_processor();
         // A large frame must hit its stack's guard page, and not another thread's stack.
         function.add_setting("probe-stack", "inline-asm");
+        // A crash is traced through them to its line.
+        function.add_setting("frame-pointer", "all");
         // The code generator's own calls, such as of `memcpy`, must reach the host's library.
         if function.is_local() {
             function.rename(&format!("device.{}", function.name()));
@@ -89,7 +94,7 @@ fn mark_waits(module: Module, functions: &[Value]) -> Result<()> {
         .iter()
         .flat_map(|function| function.instructions().into_iter().map(move |it| (function, it)))
     {
-        match llvm!(GetInstructionOpcode(instruction.0)) {
+        match instruction.opcode() {
             opcode::LOAD
                 if llvm!(GetVolatile(instruction.0)) != 0
                     || llvm!(GetOrdering(instruction.0)) != 0 =>
@@ -104,7 +109,7 @@ fn mark_waits(module: Module, functions: &[Value]) -> Result<()> {
             }
             opcode::CALL => {
                 let callee = Value(llvm!(GetCalledValue(instruction.0)));
-                if callee.kind() == kind::INLINE_ASSEMBLY {
+                if callee.kind() == kind::INLINE_ASSEMBLY && !callee.is_empty_assembly() {
                     let name = function.name();
                     return Err(format!(
                         "the simulator cannot run the inline assembly in `{}`; `offramp flags --jit` builds without the vendor's math library",

@@ -35,7 +35,7 @@ pub fn finish(
     };
     // The entry point starts with its one variable.
     let item: Value = entry.instructions()[0];
-    supply::calls_of(body).into_iter().for_each(|call| call_with_values(call, kernel));
+    body.calls().into_iter().for_each(|call| call_with_values(call, kernel));
     kernel.set_linkage(linkage::INTERNAL);
     entry.rename(&name);
     entry.export();
@@ -46,7 +46,7 @@ pub fn finish(
         }
     }
     machine.run("always-inline,globaldce", module)?;
-    for call in module.function(ITEM).map(supply::calls_of).unwrap_or_default() {
+    for call in module.function(ITEM).map(Value::calls).unwrap_or_default() {
         if call.function() != entry {
             return Err("it uses its work item's builtins in a recursive or indirect call".into());
         }

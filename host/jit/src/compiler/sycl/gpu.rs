@@ -1,6 +1,6 @@
 //! Making a flattened kernel what a compiler for NVIDIA or AMD would have emitted.
 
-use super::supply::{self, calls_of};
+use super::supply;
 use crate::Vendor;
 use crate::compiler::Result;
 use crate::compiler::ir::{
@@ -68,7 +68,7 @@ fn move_variables(module: Module) {
 fn move_stacks(module: Module) {
     for marker in module.functions() {
         if marker.name().starts_with("llvm.lifetime.") {
-            for call in calls_of(marker) {
+            for call in marker.calls() {
                 llvm!(InstructionEraseFromParent(call.0));
             }
         }

@@ -3,21 +3,11 @@
 use super::prepare;
 use crate::builtins::Library;
 use crate::compiler::Result;
-use crate::compiler::ir::{Module, SHARED_MEMORY, Type, Value, kind, linkage, llvm, opcode};
+use crate::compiler::ir::{Module, SHARED_MEMORY, Type, Value, linkage, llvm};
 use crate::sycl::{BUILTIN_PREFIX, Destination, Lowering};
 
 /// Ends the name of a builtin's second definition, which has the signature of C's function.
 const STANDARD_SUFFIX: &str = ".std";
-
-/// The calls of `function`.
-pub fn calls_of(function: Value) -> Vec<Value> {
-    let is_call = |user: &Value| {
-        user.kind() == kind::INSTRUCTION
-            && matches!(llvm!(GetInstructionOpcode(user.0)), opcode::CALL | opcode::INVOKE)
-            && llvm!(GetCalledValue(user.0)) == function.0
-    };
-    function.users().into_iter().filter(is_call).collect()
-}
 
 /// Answers the questions about the target, so that code for other targets is dropped.
 pub fn fold_queries(module: Module, job: &Lowering<'_>) {
@@ -67,7 +57,7 @@ pub fn builtins(module: Module, destination: &Destination, extra: &[&str]) -> Re
     let defined: Vec<String> = defined.map(Value::name).collect();
     module.link(definitions)?;
     for builtin in supplied.iter().filter_map(|name| module.function(name)) {
-        for call in calls_of(builtin) {
+        for call in builtin.calls() {
             let signature = Type(llvm!(GetCalledFunctionType(call.0)));
             let standard = module.function(&(builtin.name() + STANDARD_SUFFIX));
             let mut variants = [Some(builtin), standard].into_iter().flatten();

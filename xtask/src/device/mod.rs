@@ -1,5 +1,7 @@
 //! `cargo xtask build-device`: the GPU runtime, as one archive of bitcode for each vendor.
 
+mod complex;
+
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -13,8 +15,23 @@ use crate::shell::{self, root, target};
 
 /// Functions that shrink to almost nothing once their constant arguments are known. Rust ignores the
 /// attribute on an export.
-const ALWAYS_INLINE: [&str; 5] =
-    ["@__kmpc_target_", "@__kmpc_parallel_60", "_static_init_", "_static_loop_", "_reduce_nowait_"];
+const ALWAYS_INLINE: [&str; 10] = [
+    "@__kmpc_target_",
+    "@__kmpc_parallel_60",
+    "_static_init_",
+    "_static_loop_",
+    "_reduce_nowait_",
+    "@_FortranAAssign",
+    "@_FortranAAllocatable",
+    "@_FortranAPointerAllocate",
+    "@_FortranAPointerDeallocate",
+    "@_FortranAMoveAlloc",
+];
+
+/// Each is a crate and a member of the archive, so a program links only those that it calls.
+const LIBRARIES: [&str; 4] = ["openmp", "libc", "math", "fortran"];
+
+const C_CONSTANTS: [&str; 3] = ["@stdout", "@stderr", "@__dso_handle"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Vendor {
@@ -54,27 +71,46 @@ impl Vendor {
     }
 
     fn build_runtime(self) -> Result<()> {
-        let (toolchain, folder) = (toolchain()?, target(&format!("device/{}", self.triple)));
+        let folder = target(&format!("device/{}", self.triple));
         shell::empty_folder(&folder)?;
+        LIBRARIES.iter().try_for_each(|library| self.build_member(library, &folder))?;
+        let members = LIBRARIES.map(|library| format!("{library}.bc")).join(" ");
+        let archiving =
+            toolchain()?.llvm(&folder, "llvm-ar", &format!("rcs libompdevice.a {members}"));
+        archiving.map(drop).map_err(Error::from_boxed)
+    }
+
+    fn build_member(self, library: &str, folder: &Path) -> Result<()> {
         // The name differs each time, or cargo would think that the output is still there.
-        let raw = folder.join(format!("rust-{}.ll", std::process::id()));
+        let raw = folder.join(format!("{library}-{}.ll", std::process::id()));
+        // Unrolling makes the libraries several times larger, and their callers need more registers. For
+        // AMD, rustc ignores `inline(never)`, and LLVM multiplies these thresholds by 11.
+        let small = ["-Copt-level=s", "-Cllvm-args=-unroll-threshold=0 -unroll-max-count=1"];
+        let for_amd = "-Cllvm-args=-inline-threshold=4 -inlinehint-threshold=16 -amdgpu-inline-arg-alloca-cost=0";
+        let small = small.into_iter().chain(self.triple.starts_with("amdgcn").then_some(for_amd));
         shell::run(
             self.cargo("rustc")?
-                .args(["--package=offramp-device-openmp", "--crate-type=staticlib", "--"])
+                .arg(format!("--package=offramp-device-{library}"))
+                .args(["--crate-type=staticlib", "--"])
+                .args(small.filter(|_| library != "openmp"))
                 .arg(format!("--emit=llvm-ir={}", raw.display())),
         )?;
-        let linked =
-            build::link(&toolchain, self.built_as, &folder, &fs::read_to_string(&raw)?, "")
-                .map_err(Error::from_boxed)?;
+
+        let (toolchain, rust) = (toolchain()?, fs::read_to_string(&raw)?);
+        let glue = complex::entry_points(self.triple, &rust);
+        let linked = build::link(&toolchain, self.built_as, folder, &rust, &glue)
+            .map_err(Error::from_boxed)?;
         fs::write(
-            folder.join("weak.ll"),
+            folder.join(format!("{library}.ll")),
             linked.lines().map(weaken).collect::<Vec<String>>().join("\n"),
         )?;
-        let tool = |name: &str, arguments: &str| {
-            toolchain.llvm(&folder, name, arguments).map_err(Error::from_boxed)
-        };
-        tool("opt", "weak.ll -passes=globaldce -o runtime.bc")?;
-        tool("llvm-ar", "rcs libompdevice.a runtime.bc").map(drop)
+
+        // LLVM's OpenMP optimiser can put a global in place of a parameter and leave the function marked
+        // as using only its parameters' memory, and then drop its calls. It infers the marks again.
+        let options = "-passes=forceattrs,globaldce -force-remove-attribute=memory";
+        let optimising =
+            toolchain.llvm(folder, "opt", &format!("{library}.ll {options} -o {library}.bc"));
+        optimising.map(drop).map_err(Error::from_boxed)
     }
 }
 
@@ -92,12 +128,22 @@ fn weaken(line: &str) -> String {
         let attributes = if folds_away { " alwaysinline #" } else { " #" };
         return format!("define {linkage} {}", definition.replacen(" #", attributes, 1));
     }
-    build::expose_environment(line)
+    // Only `libm`'s own assertions can panic, and formatting them would take all of a kernel's registers.
+    if line.contains(" call ") && line.contains("4core9panicking") {
+        return "call void @llvm.trap()".into();
+    }
+    match line.split_once(" = ") {
+        Some((name, rest)) if C_CONSTANTS.contains(&name) => {
+            format!("{name} = weak_odr hidden {}", rest.trim_start_matches("dso_local "))
+        }
+        _ => build::expose_environment(line),
+    }
 }
 
-/// Whether a program may bring a different function of this name: all but OpenMP's own.
+/// Whether a program may bring a different function of this name: all but the compilers' own.
 fn is_replaceable(definition: &str) -> bool {
-    !["@__kmpc_", "@omp_", "@__llvm_omp_"].iter().any(|prefix| definition.contains(prefix))
+    let own = ["@__kmpc_", "@omp_", "@ompx_", "@__llvm_omp_", "@_FortranA"];
+    !own.iter().any(|prefix| definition.contains(prefix))
 }
 
 /// Builds what is out of date.
@@ -105,7 +151,13 @@ pub fn build() -> Result<()> {
     setup::for_device()?;
     let mut inputs = DefaultHasher::new();
     let core = toolchain()?.prepare().map_err(Error::from_boxed)?;
-    (core, include_str!("device.rs"), fs::read(root().join("Cargo.lock"))?).hash(&mut inputs);
+    (
+        core,
+        include_str!("mod.rs"),
+        include_str!("complex.rs"),
+        fs::read(root().join("Cargo.lock"))?,
+    )
+        .hash(&mut inputs);
     hash_folder(&root().join("host/build/src"), &mut inputs)?;
     hash_folder(&root().join("device-rt"), &mut inputs)?;
     for vendor in VENDORS {

@@ -1,0 +1,85 @@
+//! flang's `critical`, for lanes that run in lock-step.
+//!
+//! The lane that gets the lock cannot go on until the others of its wave have it too, so the wave would
+//! wait for ever. The section is put in a loop that lets one lane in at a time, as clang's is:
+//!
+//! ```text
+//! turn = 0
+//! do { if (lane == turn) { section }  wave barrier } while (++turn < lanes)
+//! ```
+
+use super::calls_of;
+use crate::compiler::Result;
+use crate::compiler::ir::{Block, Builder, Machine, Module, Type, Value, llvm, opcode};
+
+const BEGINNINGS: [&str; 2] = ["__kmpc_critical", "__kmpc_critical_with_hint"];
+const LOCK: usize = 2;
+
+/// Says whether there was any such section.
+pub fn admit_lanes_in_turn(module: Module, machine: &Machine, warp_size: u32) -> Result<bool> {
+    let has_turns: Vec<Value> =
+        calls_of(module, "__kmpc_syncwarp").into_iter().map(Value::function).collect();
+    let is_bare = |call: &Value| {
+        !has_turns.contains(&call.function()) && !call.function().name().starts_with("__kmpc_")
+    };
+    let sections: Vec<Value> =
+        BEGINNINGS.iter().flat_map(|name| calls_of(module, name)).filter(is_bare).collect();
+    let ends: Vec<Value> = calls_of(module, "__kmpc_end_critical");
+
+    for &begin in &sections {
+        // With every value in memory, blocks can be split and joined freely.
+        let demote = || machine.run_on("reg2mem", begin.function());
+        demote()?;
+        // A section that always stops the kernel has no end, and needs no turns.
+        let Some(end) = end_of(begin, &ends) else { continue };
+        let (before, section) = Block::split_before(begin);
+        let (last, after) = Block::split_before(Value(llvm!(GetNextInstruction(end.0))));
+        demote()?;
+        add_loop(module, [before, section, last, after], warp_size);
+        machine.run_on("mem2reg", begin.function())?;
+    }
+    Ok(!sections.is_empty())
+}
+
+/// The first call after `begin` that opens its lock.
+fn end_of(begin: Value, ends: &[Value]) -> Option<Value> {
+    let is_end =
+        |call: &Value| ends.contains(call) && call.operands()[LOCK] == begin.operands()[LOCK];
+    let mut blocks: Vec<Block> = vec![begin.block()];
+    let mut code: Vec<Value> =
+        blocks[0].instructions().into_iter().skip_while(|&it| it != begin).collect();
+    for visited in 0.. {
+        if let Some(end) = code.into_iter().find(is_end) {
+            return Some(end);
+        }
+        for next in blocks[visited].successors() {
+            if !blocks.contains(&next) {
+                blocks.push(next);
+            }
+        }
+        code = blocks.get(visited + 1)?.instructions();
+    }
+    None
+}
+
+fn add_loop(module: Module, [before, section, last, after]: [Block; 4], warp_size: u32) {
+    let (word, function) = (Type::integer(32), before.instructions()[0].function());
+    let (head, latch) = (Block::after(before), Block::after(last));
+    let turn = Builder::at_start_of(function).spill(word.constant(0));
+
+    let entering = before.redirect(head);
+    entering.store(word.constant(0), turn);
+    last.redirect(latch);
+
+    let asking = Builder::at_end_of(head);
+    let thread = asking.call(module.declare("llvm.amdgcn.workitem.id.x", word.function(&[])), &[]);
+    let lane = asking.binary(opcode::AND, thread, word.constant((warp_size - 1).into()));
+    asking.branch_if(asking.is_equal(lane, asking.load(word, turn)), section, latch);
+
+    // The barrier keeps the optimiser from moving the section out of the loop.
+    let counting = Builder::at_end_of(latch);
+    counting.call(module.declare("llvm.amdgcn.wave.barrier", Type::procedure(&[])), &[]);
+    let next = counting.binary(opcode::ADD, counting.load(word, turn), word.constant(1));
+    counting.store(next, turn);
+    counting.branch_if(counting.is_equal(next, word.constant(warp_size.into())), after, head);
+}

@@ -1,0 +1,69 @@
+//! Mending what the compilers' OpenMP code gets wrong on a GPU, before it is optimised.
+//!
+//! The JIT does this to an image, and the linker to each file of bitcode.
+
+mod configuration;
+mod critical;
+mod limits;
+mod workers;
+
+use std::collections::HashSet;
+
+use offramp_device_protocol::ORDERED_CHUNK;
+
+use super::Result;
+use super::ir::{Machine, Module, Value, kind, llvm};
+use crate::Vendor;
+
+/// Says whether anything changed.
+pub fn repair(module: Module, vendor: Vendor, warp_size: u32, machine: &Machine) -> Result<bool> {
+    let is_amd = vendor == Vendor::Amd;
+    // Workers come first, since they make more kernels generic.
+    let changes = [
+        is_amd && workers::enlist(module),
+        is_amd && critical::admit_lanes_in_turn(module, machine, warp_size)?,
+        limits::add_main_warps(module, vendor, warp_size),
+        mark_ordered_loops(module),
+    ];
+    Ok(changes.contains(&true))
+}
+
+/// The calls of the function with this name.
+fn calls_of(module: Module, name: &str) -> Vec<Value> {
+    module.function(name).map(Value::calls).unwrap_or_default()
+}
+
+/// The functions with these names, and all that call them, however indirectly.
+fn reaching(module: Module, names: &[&str]) -> Vec<Value> {
+    let mut found: Vec<Value> = names.iter().filter_map(|name| module.function(name)).collect();
+    let mut known: HashSet<Value> = found.iter().copied().collect();
+    let mut visited: usize = 0;
+    while let Some(&callee) = found.get(visited) {
+        found.extend(
+            callee.calls().into_iter().map(Value::function).filter(|&caller| known.insert(caller)),
+        );
+        visited += 1;
+    }
+    found
+}
+
+/// flang compiles an ordered loop as any other. A loop is one if its body reaches an `ordered` region.
+fn mark_ordered_loops(module: Module) -> bool {
+    const BODY: usize = 1;
+    const CHUNK: usize = 5;
+    let bodies: Vec<Value> = reaching(module, &["__kmpc_ordered"]);
+    let loops = ["4", "4u", "8", "8u"]
+        .map(|width| calls_of(module, &format!("__kmpc_for_static_loop_{width}")));
+    let is_ordered = |call: &Value| {
+        let operands = call.operands();
+        operands.len() > CHUNK
+            && operands[BODY].kind() == kind::FUNCTION
+            && bodies.contains(&operands[BODY])
+    };
+    let ordered: Vec<Value> = loops.concat().into_iter().filter(is_ordered).collect();
+    for call in &ordered {
+        let mark = call.operands()[CHUNK].type_of().constant(ORDERED_CHUNK);
+        llvm!(SetOperand(call.0, CHUNK as u32, mark.0));
+    }
+    !ordered.is_empty()
+}
