@@ -45,10 +45,11 @@ const FOR_CLANG_23: [&str; 8] = [
 ];
 
 /// flang's mapping and loops differ by level, and between the CPU and a GPU.
-const FOR_EVERY_LEVEL: [&str; 5] = [
+const FOR_EVERY_LEVEL: [&str; 6] = [
     "fortran/components-come-and-go-on-their-own.f90",
     "fortran/declare-target-variables-keep-their-state.f90",
     "fortran/descriptors-say-what-to-map.f90",
+    "fortran/loops-keep-their-order-and-their-barriers.f90",
     "fortran/mapped-types-leave-other-arguments-in-place.f90",
     "fortran/mappers-reach-every-component",
 ];
@@ -130,11 +131,6 @@ fn main() -> Result<()> {
             let prefix = format!("sim-{level}/");
             trials.push(trial(&prefix, path, at_level(for_gpu.clone()), check_on_simulator));
         }
-    }
-    for level in ["O0", "O2"] {
-        let path = Path::new("fortran/loops-keep-their-order-and-their-barriers.f90");
-        let program = Program::new(path).flag(format!("-{level}"));
-        trials.push(trial(&format!("{level}/"), path, program, check));
     }
     trials.sort_by(|a, b| a.name().cmp(b.name()));
     libtest_mimic::run(&Arguments::from_args(), trials).exit()

@@ -42,8 +42,7 @@ static void loops_inside_a_region(int threads) {
   for (int round = 1; round <= 3; round++) {
 #pragma omp for reduction(+ : sum)
     for (int i = 0; i < COUNT; i++) sum += i;
-    /* clang 22 moves a plain load of a mapped variable above the barrier. */
-    stale += *(volatile int *)&sum != round * SUM;
+    stale += sum != round * SUM;
 #pragma omp barrier
   }
   CHECK(sum == 3 * SUM && stale == 0);

@@ -8,4 +8,5 @@ mod drivers;
 mod fixtures;
 mod flags;
 mod jit;
+mod linking;
 mod simulator;

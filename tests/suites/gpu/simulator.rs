@@ -60,6 +60,40 @@ fn an_intrinsic_that_it_lacks_is_named() -> Result<()> {
     reports("gfx90a", "intrinsic", &["`llvm.amdgcn.s.getpc`, which the simulator lacks"])
 }
 
+#[test]
+fn a_crash_is_reported_with_its_kernel_and_line() -> Result<()> {
+    let crashes = [
+        ("read", "read the invalid address 0x40"),
+        ("write", "wrote to the invalid address 0x40"),
+        ("copy", "wrote to the invalid address"),
+        ("divide", "divided an integer by zero"),
+        ("overflow", "overflowed its stack"),
+        ("trap", "reached a trap"),
+    ];
+    for (arch, level) in [("sm_80", "-O0"), ("gfx90a", "-O2")] {
+        let program = jit_program("crashes.c", arch)?.flag(level).flag("-w").build()?;
+        let said = |way: &str, parts: &[&str]| {
+            let outcome = Run::on_simulator(&program)?.args([way]).finish()?;
+            ensure!(!outcome.status.success(), "{way} passed on {arch}");
+            outcome.said(parts).map(drop).with_context(|| format!("{way} on {arch}"))
+        };
+        for (way, cause) in crashes {
+            said(
+                way,
+                &[
+                    cause,
+                    "of team 0",
+                    "in main",
+                    &place_of("gpu-tools/crashes.c", &format!("/* {way} */"))?,
+                ],
+            )?;
+        }
+        said("free", &["freed twice"])?;
+        said("host", &["own handler"])?;
+    }
+    Ok(())
+}
+
 /// The bitcode of `panic/prime.rs`, with `offramp_device` and `core` linked in.
 fn panicking_bitcode(vendor: Vendor) -> Result<PathBuf> {
     let mut cargo = vendor.cargo("build")?;
