@@ -39,9 +39,11 @@ fn link(path: &Path, arch: &str) -> Result<()> {
 
 fn main() -> Result<()> {
     let mut trials: Vec<Trial> = Vec::new();
-    for entry in programs_folder().join("library").read_dir()? {
-        let name = entry?.file_name().to_string_lossy().into_owned();
-        let path = Path::new("library").join(&name);
+    let folder = |group: &str| programs_folder().join(group).read_dir();
+    for entry in folder("library")?.chain(folder("answers")?) {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let path = entry.path().strip_prefix(programs_folder())?.to_owned();
         let mut add = |label: String, test: Test| {
             let (label, path) = (format!("library/{label}/{name}"), path.clone());
             trials.push(Trial::test(label, move || {
@@ -51,15 +53,19 @@ fn main() -> Result<()> {
 
         // flang cannot embed bitcode for NVIDIA.
         let is_fortran = Program::new(&path).is_fortran();
-        let devices =
-            [("cpu", !name.starts_with("gpu-only")), ("sm_80", !is_fortran), ("gfx90a", true)];
+        let is_for_amd = name.starts_with("amd-");
+        let devices = [
+            ("cpu", !is_for_amd && !name.starts_with("gpu-only")),
+            ("sm_80", !is_for_amd && !is_fortran),
+            ("gfx90a", true),
+        ];
         for (arch, _) in devices.into_iter().filter(|&(_, applies)| applies) {
             for level in ["-O0", "-O2"] {
                 add(format!("{arch}{level}"), Box::new(move |path| run(path, arch, level)));
             }
         }
         add("native-gfx942".into(), Box::new(|path| link(path, "gfx942")));
-        if !NOT_FOR_NVIDIA.contains(&&*name) {
+        if !is_for_amd && !NOT_FOR_NVIDIA.contains(&&*name) {
             add("native-sm_90".into(), Box::new(|path| link(path, "sm_90")));
         }
     }
