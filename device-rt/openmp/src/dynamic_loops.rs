@@ -133,6 +133,13 @@ unsafe fn next(place: Place, previous: Option<u64>) -> Option<(u64, u64, bool)> 
     (len > 0).then(|| (lower + start, lower + start + len - 1, start + len == *trips))
 }
 
+/// The same address, since no address has its top bit set. The OpenMP optimiser cannot follow it. Where it
+/// can, it takes even a volatile load to give the first value, as if no earlier call had stored another.
+#[inline(always)]
+fn untraceable<T>(variable: *mut T, at: Ident) -> *mut T {
+    variable.mask(!(at.addr() & 1 << (usize::BITS - 1)))
+}
+
 macro_rules! for_index {
     ($($module:ident: $index:ty, $suffix:literal;)*) => {$(
         mod $module {
@@ -149,15 +156,15 @@ macro_rules! for_index {
 
             #[unsafe(export_name = concat!("__kmpc_dispatch_next_", $suffix))]
             unsafe extern "C" fn next_chunk(
-                _: Ident, place: Place, is_last: &mut i32, lower: &mut $index, upper: &mut $index, stride: &mut $index,
+                at: Ident, place: Place, is_last: &mut i32, lower: &mut $index, upper: &mut $index, stride: &mut $index,
             ) -> i32 {
-                // Volatile, or the optimiser forgets that one call's stores reach the next call.
-                // SAFETY: both are references.
-                let [mark, previous] = [&raw const *stride, lower].map(|it| unsafe { it.read_volatile() });
+                let [stride, lower] = [stride, lower].map(|it| untraceable(it, at));
+                // SAFETY: both were references.
+                let [mark, previous] = [stride, lower].map(|it| unsafe { it.read_volatile() });
                 let previous = (mark == HAS_BEGUN as $index).then_some(previous as u64);
                 // SAFETY: the compiler calls this only after `init`.
                 let Some((first, last, ends_loop)) = (unsafe { next(place.decoded(), previous) }) else { return 0 };
-                // SAFETY: both are references.
+                // SAFETY: both were references.
                 unsafe {
                     ptr::write_volatile(lower, first as $index);
                     ptr::write_volatile(stride, HAS_BEGUN as $index);

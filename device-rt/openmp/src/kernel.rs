@@ -119,8 +119,16 @@ extern "C" fn __kmpc_is_spmd_exec_mode() -> i8 {
     (!Place::current().is_generic()).into()
 }
 
+/// Where the optimiser has all threads run a kernel's serial code, it asks this before each store, which it
+/// leaves to thread 0. It puts a barrier only after the store, so a slow thread would read the new value early.
 #[unsafe(no_mangle)]
 extern "C" fn __kmpc_get_hardware_thread_id_in_block() -> u32 {
+    // SAFETY: the kernel's entry sets both. Outside a region, only those guards call this, from all threads.
+    unsafe {
+        if has_main_thread().get() && !team::generic_mode().get() && team::outer_size() == 0 {
+            target::sync_block();
+        }
+    }
     target::thread()
 }
 
