@@ -59,5 +59,26 @@ program regions
   end do
   !$omp end target teams
   if (total /= (100d0, 5050d0)) error stop 'a complex sum'
+
+  count = 0
+  !$omp target teams distribute thread_limit(24) map(count)
+  do i = 1, 3
+    !$omp parallel do
+    do k = 1, 10
+      !$omp atomic
+      count = count + 1
+    end do
+    !$omp atomic
+    count = count + 100
+  end do
+  !$omp target teams distribute reduction(+: count) map(count)
+  do i = 1, 2
+    !$omp parallel do
+    do k = 1, 10
+      !$omp atomic
+      count = count + 1000
+    end do
+  end do
+  if (count /= 20330) error stop 'two kernels whose teams start regions'
   print '(a)', 'ok'
 end program

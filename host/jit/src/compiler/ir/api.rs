@@ -66,6 +66,7 @@ functions! {
     DeleteFunction(Ref);
     DeleteGlobal(Ref);
 
+    GetInlineAsm(Ref, Text, usize, Text, usize, i32, i32, u32, i32) -> Ref;
     GetInlineAsmAsmString(Ref, *mut usize) -> *const u8;
     GetInlineAsmConstraintString(Ref, *mut usize) -> *const u8;
     GetValueName2(Ref, *mut usize) -> *const u8;

@@ -45,6 +45,13 @@ impl Builder {
         Value(call)
     }
 
+    /// Empty inline assembly, which costs nothing, and which the optimiser takes for an unknown call.
+    pub fn call_unknown(self) {
+        let (signature, empty) = (Type::procedure(&[]), c"".as_ptr());
+        let assembly = llvm!(GetInlineAsm(signature.0, empty, 0, empty, 0, 1, 0, 0, 0));
+        llvm!(BuildCall2(self.0, signature.0, assembly, [].as_ptr(), 0, UNNAMED));
+    }
+
     pub fn load(self, of: Type, address: Value) -> Value {
         Value(llvm!(BuildLoad2(self.0, of.0, address.0, UNNAMED)))
     }

@@ -160,6 +160,9 @@ fn open_distribute(module: Module, instruction: Value) {
     {
         let open = module.declare(&format!("{OPEN_DISTRIBUTE}{width}"), callee.content_type());
         llvm!(SetOperand(instruction.0, operands.len() as u32 - 1, open.0));
+        // When kernels share it, the optimiser follows only one of their bodies, and would have every
+        // kernel's workers run that one's regions. Now they call whichever they are given.
+        Builder::before(instruction).call_unknown();
     }
 }
 
