@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #pragma omp begin declare target
-static int descend(volatile int depth) { return descend(depth + 1) + depth; /* overflow */ }
+static int descend(volatile int depth) { return depth > 1 << 28 ? 0 : descend(depth + 1) * 3 ^ depth; /* overflow */ }
 #pragma omp end declare target
 
 static void say_so(int signal) { _exit(write(2, "own handler\n", 12)); }

@@ -60,6 +60,13 @@ fn word_on(stack: &Range<usize>, address: usize) -> Option<usize> {
     is_inside.then(|| unsafe { ptr::with_exposed_provenance::<usize>(address).read_unaligned() })
 }
 
+/// The innermost frame pointer that is saved near the top of the stack. Each points to another, further up.
+fn saved_frame(stack: &Range<usize>, top: usize) -> Option<usize> {
+    let above = |at: usize| word_on(stack, at).filter(|next| (at + 1..stack.end).contains(next));
+    let near_top = (top..top.saturating_add(GUARD_REACH / 16)).step_by(size_of::<usize>());
+    near_top.filter_map(above).find(|&frame| above(frame).is_some())
+}
+
 impl Crash {
     /// `interrupted` has the instruction and the stack pointer of a signal. The JIT keeps frame pointers.
     pub(crate) fn new(
@@ -71,6 +78,9 @@ impl Crash {
         // A function of the C library may have no frame, and its caller is then on top of the stack.
         let innermost =
             interrupted.map(|[at, top]| [at, word_on(stack, top).unwrap_or(0).wrapping_sub(1)]);
+        // Code outside the image may keep something else in that register.
+        let lost = interrupted.filter(|_| word_on(stack, frame).is_none());
+        let frame = lost.and_then(|[_, top]| saved_frame(stack, top)).unwrap_or(frame);
         let callers =
             std::iter::successors(Some(frame), |&frame| word_on(stack, frame)).map_while(|frame| {
                 Some(word_on(stack, frame.checked_add(size_of::<usize>())?)?.wrapping_sub(1))
