@@ -8,8 +8,15 @@ use libtest_mimic::{Arguments, Trial};
 use offramp_tests::{Program, Run, images_in, programs_folder};
 use xtask::dist::Profile;
 
-/// For NVIDIA, flang 22 cannot compile a math intrinsic, or a function that returns a complex number.
-const NOT_FOR_NVIDIA: [&str; 1] = ["fortran-scalar-intrinsics.f90"];
+/// For NVIDIA, flang 22 cannot compile a math intrinsic, or pass or return a complex number. It gives the
+/// lock of a `critical` a name that `ptxas` refuses.
+const NOT_FOR_NVIDIA: [&str; 5] = [
+    "fortran-complex-arithmetic.f90",
+    "fortran-complex-intrinsics.f90",
+    "fortran-regions.f90",
+    "fortran-scalar-intrinsics-in-kernel.f90",
+    "fortran-scalar-intrinsics.f90",
+];
 
 type Test = Box<dyn FnOnce(&Path) -> Result<()> + Send>;
 
