@@ -15,12 +15,11 @@ struct List<T>(*const T, [u64; 2], Dimension, [u64; 2]);
 
 impl<T> List<T> {
     fn get(&self) -> &[T] {
-        // SAFETY: flang's constant descriptor is true to its data.
         if self.0.is_null() {
-            &[]
-        } else {
-            unsafe { slice::from_raw_parts(self.0, self.2.extent as usize) }
+            return &[];
         }
+        // SAFETY: flang's constant descriptor is true to its data.
+        unsafe { slice::from_raw_parts(self.0, self.2.extent as usize) }
     }
 }
 
