@@ -52,8 +52,13 @@ fn it_runs_a_binary_that_llvms_runtime_gets_wrong() -> Result<()> {
     let outcome = package.offramp(&["run", "--"]).args([&program]).finish()?.passed()?;
     assert_eq!(outcome.stderr, "");
     package.command(&program).env("LD_LIBRARY_PATH", package.top.join("lib")).finish()?.passed()?;
-    let outside = printed(package.shell(r#"find "$TOP" -type l -lname '*/*'"#))?;
-    assert_eq!(outside, "");
+
+    let top = package.top.canonicalize()?;
+    for link in printed(package.shell(r#"find "$TOP" -type l"#))?.lines() {
+        let is_inside =
+            fs::read_link(link)?.is_relative() && fs::canonicalize(link)?.starts_with(&top);
+        assert!(is_inside, "{link} leads out of the package");
+    }
     Ok(())
 }
 
