@@ -78,7 +78,7 @@ pub fn build_for_host(profile: Profile) -> Result<()> {
     }
     copy(&built.join("offramp"), &folder.join("bin/offramp"))?;
     copy(
-        &root().join("host/plugin/include/offramp_plugin.h"),
+        &root().join("host/plugin-abi/include/offramp_plugin.h"),
         &folder.join("include/offramp_plugin.h"),
     )?;
     libraries::lay_out(&built, &lib)?;

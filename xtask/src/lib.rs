@@ -8,7 +8,7 @@ pub mod device;
 pub mod dist;
 pub mod fuzz;
 pub mod kit;
-#[path = "../../host/cli/build/libraries.rs"]
+#[path = "../../host/frontends/cli/build/libraries.rs"]
 mod libraries;
 pub mod package;
 pub mod setup;

@@ -158,7 +158,7 @@ pub fn build() -> Result<()> {
         fs::read(root().join("Cargo.lock"))?,
     )
         .hash(&mut inputs);
-    hash_folder(&root().join("host/build/src"), &mut inputs)?;
+    hash_folder(&root().join("host/compiler/build/src"), &mut inputs)?;
     hash_folder(&root().join("device-rt"), &mut inputs)?;
     for vendor in VENDORS {
         unless_stamped(&vendor.archive().with_extension("stamp"), inputs.finish(), || {

@@ -15,10 +15,10 @@ use anyhow::Result;
 fn main() -> Result<()> {
     println!("cargo:rerun-if-env-changed={}", libraries::SEPARATE);
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..");
+    let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../..");
     let is_wanted = env::var("PROFILE")? == "release" && env::var_os(libraries::SEPARATE).is_none();
     let mut bundle = Bundle::default();
-    if is_wanted && workspace.join("host/omptarget").is_dir() {
+    if is_wanted && workspace.join("host/frontends/omptarget").is_dir() {
         let lib = build_libraries(&workspace, &out)?;
         bundle.add_folder(&lib, &lib)?;
     }
