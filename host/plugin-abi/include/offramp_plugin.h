@@ -140,6 +140,25 @@ typedef struct {
   uintptr_t stream;
 } offramp_foreign;
 
+enum {
+  OFFRAMP_FAULT_OTHER = 0,
+  OFFRAMP_FAULT_ACCESS = 1,
+  OFFRAMP_FAULT_STACK_OVERFLOW = 2,
+  OFFRAMP_FAULT_ASSERTION = 3,
+  OFFRAMP_FAULT_PANIC = 4,
+  OFFRAMP_FAULT_DEADLOCK = 5
+};
+
+/* What a kernel did wrong. The runtime presets each field to mean that it is not known. */
+typedef struct {
+  uint32_t kind;
+  uint32_t line;
+  const char *file;
+  const char *message; /* the kernel's own words, such as those of an assertion */
+  uint32_t team[3];
+  uint32_t thread[3];
+} offramp_fault;
+
 typedef struct {
   uint32_t version; /* OFFRAMP_PLUGIN_VERSION */
   uint32_t size;    /* sizeof(offramp_plugin); the table only grows at its end */
@@ -198,6 +217,9 @@ typedef struct {
    * waiting for the work on it. The queue stays the caller's until synchronize. */
   offramp_status (*interop)(int32_t device, offramp_queue *queue, offramp_foreign *out,
                             offramp_error *error);
+  /* Called on a thread whose launch or synchronize has just failed. If a kernel was at fault, this
+   * fills in what it knows and gives 1. The strings must last until the thread's next call. */
+  int32_t (*last_fault)(offramp_fault *out);
 } offramp_plugin;
 
 #ifdef __cplusplus

@@ -4,11 +4,11 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::fmt;
 use std::mem::{MaybeUninit, offset_of};
 
-use crate::Failure;
 use crate::table::{
     self, Binding, Description, Direction, ErrorText, Foreign, Image, Launch, Load, MemoryKind,
     Queue, Role, Status, SymbolKind, Table,
 };
+use crate::{Failure, FaultRecord};
 
 /// Why a plugin's table cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,7 +227,7 @@ impl Driver {
         launch: &Launch<'_>,
         queue: &mut Queue,
     ) -> Result<(), Failure> {
-        call!(self.0.launch, device, kernel, launch, queue)
+        call!(self.0.launch, device, kernel, launch, queue).map_err(|why| self.with_fault(why))
     }
 
     /// Waits for the queue's work, if it has any, and leaves it empty.
@@ -236,7 +236,24 @@ impl Driver {
         if queue.0.is_none() {
             return Ok(());
         }
-        call!(self.0.synchronize, device, std::mem::take(queue))
+        call!(self.0.synchronize, device, std::mem::take(queue)).map_err(|why| self.with_fault(why))
+    }
+
+    /// The failure that a launch or a wait has just given, as a fault if the plugin knows of one.
+    #[cold]
+    fn with_fault(&self, failure: Failure) -> Failure {
+        let (Failure::Other(report), Some(last_fault)) = (&failure, self.0.last_fault) else {
+            return failure;
+        };
+        let mut record = FaultRecord::default();
+        // SAFETY: the plugin only fills the record, with strings that last until its next call.
+        unsafe {
+            if last_fault(&mut record) == 0 {
+                failure
+            } else {
+                record.read((**report).into()).into()
+            }
+        }
     }
 
     pub fn links(&self) -> bool {

@@ -3,15 +3,19 @@
 use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::Failure;
 use crate::table::{
     self, Binding, Description, Direction, ErrorText, Foreign, Image, Launch, Load, MemoryKind,
     Name, Queue, Role, Status, SymbolKind, SymbolVisitor, Table,
 };
+use crate::{Failure, fault};
 
 /// The functions of `offramp_plugin.h`, which gives each one's contract.
 ///
 /// A panic in any of them reaches the runtime as a failure.
+///
+/// The runtime trusts a plugin as it trusts its own code. It copies to and from the addresses that
+/// `allocate` and `find_symbol` give, by itself if a device has [`table::PLAIN_MEMORY`], so a wrong
+/// address is undefined behaviour although those functions are safe to write.
 #[expect(missing_docs, reason = "the C header is the one description of these functions")]
 #[expect(clippy::missing_safety_doc, reason = "handles and addresses must be live, as it says")]
 pub trait Plugin {
@@ -121,6 +125,7 @@ pub const fn table_of<P: Plugin>() -> Table {
         list_symbols: if P::LINKS { Some(list_symbols::<P>) } else { None },
         link: if P::LINKS { Some(link::<P>) } else { None },
         interop: Some(interop::<P>),
+        last_fault: Some(fault::last_fault),
     }
 }
 
@@ -136,6 +141,7 @@ fn answer(error: *mut ErrorText, call: impl FnOnce() -> Result<(), Failure>) -> 
 
 #[cold]
 fn report(error: *mut ErrorText, failure: &Failure) -> Status {
+    fault::remember(failure.fault());
     if !error.is_null() && *failure != Failure::OutOfMemory {
         let mut text = ErrorText([0; 512]);
         table::write_text(&mut text.0, &crate::failure::shorten(failure.to_string()));

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::mem::ManuallyDrop;
 
+use crate::Fault;
 use crate::table::ErrorText;
 
 /// A plugin's reason for failing.
@@ -16,6 +17,9 @@ pub enum Failure {
     Exhausted(Box<str>),
     /// Anything else, in words for the user.
     Other(Box<str>),
+    /// Not stable: a kernel did something wrong.
+    #[doc(hidden)]
+    Fault(Box<Fault>),
 }
 
 impl Failure {
@@ -28,6 +32,12 @@ impl Failure {
     pub fn is_out_of_memory(&self) -> bool {
         matches!(self, Self::OutOfMemory | Self::Exhausted(_))
     }
+
+    /// Not stable: what the kernel did wrong, if that is the reason.
+    #[doc(hidden)]
+    pub fn fault(&self) -> Option<&Fault> {
+        if let Self::Fault(fault) = self { Some(fault) } else { None }
+    }
 }
 
 impl fmt::Display for Failure {
@@ -35,11 +45,19 @@ impl fmt::Display for Failure {
         f.write_str(match self {
             Self::OutOfMemory => "out of memory",
             Self::Exhausted(reason) | Self::Other(reason) => reason,
+            Self::Fault(fault) => &fault.report,
         })
     }
 }
 
 impl std::error::Error for Failure {}
+
+#[doc(hidden)]
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(Box::new(fault))
+    }
+}
 
 const ELLIPSIS: &str = "...";
 

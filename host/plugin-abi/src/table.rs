@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
 
-use crate::Failure;
+use crate::{Failure, FaultRecord};
 
 pub const VERSION: u32 = 1;
 
@@ -311,6 +311,8 @@ pub struct Table {
     pub link: Option<unsafe extern "C" fn(i32, usize, *const usize, usize, Error) -> Status>,
     pub interop:
         Option<unsafe extern "C" fn(i32, Option<&mut Queue>, &mut Foreign, Error) -> Status>,
+    #[doc(hidden)]
+    pub last_fault: Option<unsafe extern "C" fn(&mut FaultRecord) -> i32>,
 }
 
 type FindSymbolFn =

@@ -6,6 +6,7 @@ use std::mem::{offset_of, transmute};
 use anyhow::Result;
 use offramp_core::image::Format;
 use offramp_plugin::table::*;
+use offramp_plugin::{FaultKind, FaultRecord};
 use xtask::dist::Profile;
 use xtask::shell;
 
@@ -57,6 +58,7 @@ fn layouts() -> Vec<Fact> {
         record!(offramp_entry, Entry: name, host, size, kind),
         record!(offramp_binding, Binding: name, address),
         record!(offramp_foreign, Foreign: runtime, vendor, device, context, stream),
+        record!(offramp_fault, FaultRecord: kind, line, file, message, team, thread),
         record!(offramp_load, Load: image, library,
             entries, entry_count = offset_of!(Load, entries) + count,
             bindings, binding_count = offset_of!(Load, bindings) + count,
@@ -72,7 +74,7 @@ fn layouts() -> Vec<Fact> {
         record!(offramp_plugin, Table: version, size, recognizes, start, describe, rank, open,
             load_image, unload_image, find_symbol, allocate, release, copy, launch, synchronize,
             numbered, bind, copy_between, library_added, library_removed, list_symbols, link,
-            interop),
+            interop, last_fault),
     ]
     .concat()
 }
@@ -115,6 +117,12 @@ fn constants() -> Vec<Fact> {
         ("SYMBOL_DEFINED", Role::Defined as u32),
         ("SYMBOL_IMPORTED", Role::Imported as u32),
         ("SYMBOL_WEAK_IMPORT", Role::WeakImport as u32),
+        ("FAULT_OTHER", FaultKind::Other as u32),
+        ("FAULT_ACCESS", FaultKind::Access as u32),
+        ("FAULT_STACK_OVERFLOW", FaultKind::StackOverflow as u32),
+        ("FAULT_ASSERTION", FaultKind::Assertion as u32),
+        ("FAULT_PANIC", FaultKind::Panic as u32),
+        ("FAULT_DEADLOCK", FaultKind::Deadlock as u32),
         ("CALL_WORDS", Convention::Words as u32),
         ("CALL_ENVIRONMENT_FIRST", Convention::EnvironmentFirst as u32),
         ("CALL_VALUES", Convention::Values as u32),

@@ -1,4 +1,4 @@
-//! The checks that every plugin must pass.
+//! The conformance suite: the checks that every plugin must pass.
 
 use std::ffi::CStr;
 
@@ -20,7 +20,7 @@ const VARIABLE: &CStr = c"exam_total";
 /// long exam_total;
 /// void exam_add(void *environment, long *word, long amount) { exam_total += *word += amount; }
 /// ```
-pub unsafe fn sit(table: *const Table, image: &Image<'_>) -> Result<i32, Failure> {
+pub unsafe fn check(table: *const Table, image: &Image<'_>) -> Result<i32, Failure> {
     // SAFETY: the caller vouches for the table.
     let driver = &unsafe { Driver::new(table) }.map_err(Failure::new)?;
     let start: &[u8] =
