@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use offramp_gpu::code::{Kind, code_object};
+use offramp_core::image::gpu::{CodeKind, code_object};
 use offramp_jit::kept;
 use xtask::dist::Profile;
 use xtask::shell::target;
@@ -82,11 +82,9 @@ impl Double {
 
     /// Has the doubles run `bitcode` when they are given `code`, which has the same source.
     pub fn add_twin(code: &[u8], bitcode: &[u8]) -> Result<()> {
-        let given = match Kind::of(code) {
-            Some(Kind::CodeObject) => {
-                code_object::without_automatic_kernels(code).map_err(anyhow::Error::msg)?
-            }
-            Some(Kind::Ptx) => code.split(|&byte| byte == 0).next().unwrap_or_default().into(),
+        let given = match CodeKind::of(code) {
+            Some(CodeKind::CodeObject) => code_object::without_automatic_kernels(code)?,
+            Some(CodeKind::Ptx) => code.split(|&byte| byte == 0).next().unwrap_or_default().into(),
             _ => code.into(),
         };
         Ok(kept::store(&target("test-twins"), &given, &[bitcode])?)

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use offramp_core::image::gpu::Vendor;
 use offramp_core::image::{Image, container};
-use offramp_jit::Vendor;
-use offramp_jit::toolkits::vendor_of;
 use tempfile::NamedTempFile;
 use xtask::compilers::{Clang, llvm_tool};
 use xtask::dist::Profile;
@@ -73,7 +72,8 @@ pub fn gpu_programs(arch: &str) -> Result<Vec<PathBuf>> {
 
 /// The image that the exam asks for. `-S` gives PTX, `-c` a cubin, and no flag a code object.
 pub fn exam_code(arch: &str, flags: &[&str]) -> Result<Vec<u8>> {
-    let (file, text, vendor) = (NamedTempFile::new()?, NamedTempFile::new()?, vendor_of(arch));
+    let (file, text, vendor) =
+        (NamedTempFile::new()?, NamedTempFile::new()?, Vendor::of_arch(arch));
     let mut clang = Clang::V22.compiler(&programs_folder().join("gpu-tools/exam.c"));
     match vendor {
         Some(Vendor::Nvidia) => clang

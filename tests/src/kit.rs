@@ -5,8 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use offramp_jit::Vendor;
-use offramp_jit::toolkits::vendor_of;
+use offramp_core::image::gpu::Vendor;
 use xtask::compilers::{llvm_runtime, llvm_tool};
 use xtask::dist::Profile;
 use xtask::shell::{self, root};
@@ -46,7 +45,7 @@ pub fn build(folder: &Path, archs: &[String], exam: &Path) -> Result<u64> {
     shell::copy(&root().join("tests/kit/run.sh"), &folder.join("run.sh"))?;
     for arch in archs {
         ensure!(
-            vendor_of(arch) == Some(Vendor::Nvidia),
+            Vendor::of_arch(arch) == Some(Vendor::Nvidia),
             "`{arch}` is not an NVIDIA GPU such as sm_90"
         );
         let code = folder.join(arch);

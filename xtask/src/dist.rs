@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use offramp_jit::Vendor;
+use offramp_core::image::gpu::Vendor;
 use offramp_jit::toolkits::LINKERS;
 
 use crate::shell::{self, cargo, copy, root, target};

@@ -54,12 +54,14 @@ pub fn parse(bytes: &[u8]) -> Result<Container<'_>, ImageError> {
         2 => (word(header, 24), 24),
         _ => return Err(ImageError::ContainerVersion(version)),
     };
+
     let size = word(header, 8).max(HEADER_SIZE);
     let bytes = part(bytes, 0, size, "container")?;
     let entries = part(bytes, word(header, 16), count.saturating_mul(ENTRY_SIZE), "entry table")?;
     if count > MAX_MEMBERS {
         return Err(ImageError::TooMany(MAX_MEMBERS, "images in one container"));
     }
+
     let mut allowance = Allowance::of(bytes);
     let mut members: Vec<Member<'_>> = Vec::new();
     for entry in entries.chunks_exact(ENTRY_SIZE) {
@@ -67,6 +69,7 @@ pub fn parse(bytes: &[u8]) -> Result<Container<'_>, ImageError> {
         if kind != OFFLOAD_KIND_OPENMP && kind != OFFLOAD_KIND_NONE {
             continue;
         }
+
         let strings_len = word(entry, 16).saturating_mul(string_size);
         let strings = allowance.spend(part(bytes, word(entry, 8), strings_len, "string table")?)?;
         let value = |key: &str| {
@@ -74,6 +77,7 @@ pub fn parse(bytes: &[u8]) -> Result<Container<'_>, ImageError> {
             let pair = pairs.find(|pair| text(bytes, word(pair, 0)) == key);
             pair.map_or("", |pair| text(bytes, word(pair, 8)))
         };
+
         let image = allowance.spend(part(bytes, word(entry, 24), word(entry, 32), "image")?)?;
         let (triple, arch, producer) = (value("triple"), value("arch"), value("producer"));
         members.push(Member { image, triple, arch, producer });

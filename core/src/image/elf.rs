@@ -3,9 +3,8 @@
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use object::LittleEndian;
-use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable};
+use object::{LittleEndian, elf};
 
 use super::{Allowance, ImageError};
 
@@ -38,6 +37,17 @@ impl From<object::Error> for ImageError {
     fn from(error: object::Error) -> Self {
         Self::Elf(error.to_string())
     }
+}
+
+/// The file header that `bytes` start with, unchecked.
+pub(super) fn header_of(bytes: &[u8]) -> Option<&Header> {
+    object::from_bytes(bytes).ok().map(|(header, _)| header)
+}
+
+/// The machine that an ELF file is for, even if the file is cut inside its header.
+pub(super) fn machine_of(bytes: &[u8]) -> Option<u16> {
+    let field = bytes.get(core::mem::offset_of!(Header, e_machine)..)?.first_chunk()?;
+    Some(u16::from_le_bytes(*field))
 }
 
 /// A symbol that an image uses and does not define.
@@ -85,15 +95,18 @@ impl<'a> Elf<'a> {
         }
         let header = Header::parse(bytes)?;
         header.endian()?;
+
         let is_past_end = |offset: u64, len: u64| offset.saturating_add(len) > bytes.len() as u64;
         let table_len = u64::from(header.e_shnum(ENDIAN)) * u64::from(header.e_shentsize(ENDIAN));
         if is_past_end(header.e_shoff(ENDIAN), table_len) {
             return Err(ImageError::Truncated("section table"));
         }
+
         let segments = header.program_headers(ENDIAN, bytes)?;
         if segments.iter().any(|segment| segment.data(ENDIAN, bytes).is_err()) {
             return Err(ImageError::Truncated("segment"));
         }
+
         let sections = header.sections(ENDIAN, bytes)?;
         let mut allowance = Allowance::of(bytes);
         for section in sections.iter() {
@@ -105,6 +118,11 @@ impl<'a> Elf<'a> {
             }
         }
         Ok(Self { bytes, header, segments, sections })
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 
     /// The file header.
@@ -137,7 +155,9 @@ impl<'a> Elf<'a> {
     pub fn imports(&self) -> Result<Vec<Import<'a>>, ImageError> {
         let symbols = self.dynamic_symbols()?;
         let versions = self.sections.versions(ENDIAN, self.bytes)?;
-        let (mut imports, mut allowance) = (Vec::<Import<'a>>::new(), Allowance::of(self.bytes));
+        let mut imports: Vec<Import<'a>> = Vec::new();
+        let mut allowance = Allowance::of(self.bytes);
+
         for (index, symbol) in symbols.enumerate().skip(1) {
             if !symbol.is_undefined(ENDIAN) {
                 continue;
@@ -173,6 +193,7 @@ impl<'a> Elf<'a> {
                 if symbol.st_type() == elf::STT_FILE {
                     is_in_file = !allowance.spend(symbols.symbol_name(ENDIAN, symbol)?)?.is_empty();
                 }
+
                 if matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT)
                     && !symbol.is_undefined(ENDIAN)
                 {
@@ -186,6 +207,7 @@ impl<'a> Elf<'a> {
                 }
             }
         }
+
         definitions.sort_by_key(|definition| definition.is_static);
         Ok(definitions)
     }

@@ -24,18 +24,21 @@ const VIRTUAL_TABLE: u32 = 0x20;
 
 /// What a table says about OpenMP.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Table {
+pub struct EntryTable {
     /// Its kernels and variables, each labelled with the address of its name.
     pub entries: Vec<Entry>,
     /// What the library requires, or `None` if it has no construct that could care.
     pub requirements: Option<Requirements>,
 }
 
+#[doc(hidden)]
+pub use EntryTable as Table;
+
 /// Two files of one library have different `requires` directives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Disagreement(pub Requirements, pub Requirements);
 
-struct Record {
+struct RawEntry {
     address: usize,
     name: usize,
     size: usize,
@@ -47,14 +50,15 @@ fn words<const N: usize>(record: &[u8]) -> [u64; N] {
     core::array::from_fn(|index| u64::from_le_bytes(record.as_chunks().0[index]))
 }
 
-fn records(table: &[u8]) -> Vec<Record> {
-    let record = |[address, name, size]: [u64; 3], flags: u64, data: u64| Record {
+fn records(table: &[u8]) -> Vec<RawEntry> {
+    let record = |[address, name, size]: [u64; 3], flags: u64, data: u64| RawEntry {
         address: address as usize,
         name: name as usize,
         size: size as usize,
         flags: flags as u32,
         data: data as u32,
     };
+
     let new = table.chunks_exact(NEW_SIZE).map(words::<6>);
     // An old `requires` record starts with a zero word too, so that alone does not tell.
     if table.len().is_multiple_of(NEW_SIZE) && new.clone().all(|it| it[0] == 0 && it[1] as u16 == 1)
@@ -66,11 +70,12 @@ fn records(table: &[u8]) -> Vec<Record> {
             })
             .collect();
     }
+
     let old = table.chunks_exact(OLD_SIZE).map(words::<4>);
     old.map(|[address, name, size, last]| record([address, name, size], last, last >> 32)).collect()
 }
 
-impl Table {
+impl EntryTable {
     /// Reads a relocated table of either layout. `name_at` gives the string at an address.
     pub fn read(table: &[u8], name_at: impl Fn(usize) -> CString) -> Result<Self, Disagreement> {
         let mut read = Self::default();
@@ -85,6 +90,7 @@ impl Table {
                 read.entries.extend(record.entry(name_at(record.name)));
             }
         }
+
         // A file with no `requires` directive says nothing, but its regions rely on having copies.
         if read.entries.iter().any(|entry| entry.kind == EntryKind::Kernel) {
             read.requirements.get_or_insert_default();
@@ -93,7 +99,7 @@ impl Table {
     }
 }
 
-impl Record {
+impl RawEntry {
     fn entry(&self, name: CString) -> Option<Entry> {
         let has = |flag: u32| self.flags & flag != 0;
         let (kind, len) = match self.size {

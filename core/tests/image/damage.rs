@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::common::repeatable;
-use crate::samples::{packed_object, shared_object};
+use crate::samples::{code_object, packed_object, shared_object};
 
 fn samples() -> [Vec<u8>; 3] {
     [shared_object(), packed_object(1), packed_object(2)]
@@ -85,18 +85,21 @@ proptest! {
 
 #[test]
 fn gpu_code_names_its_architecture_however_it_is_cut() {
-    let elf = |machine: u8, abi: u8, flags: u32, rest: &[u8]| {
+    let elf = |machine: u8, abi: u8, flags: u32| {
         let mut header = [0; 64];
         header[..4].copy_from_slice(b"\x7fELF");
         (header[8], header[18]) = (abi, machine);
         header[48..52].copy_from_slice(&flags.to_le_bytes());
-        [&header[..], rest].concat()
+        header.to_vec()
     };
     for (bytes, arch) in [
-        (elf(190, 7, 0x50_0550, b""), "sm_80"),
-        (elf(190, 8, 0x600_780A, b""), "sm_120a"),
-        (elf(224, 4, 0, b"amdhsa.target\xB9amdgcn-amd-amdhsa--gfx942\xAE"), "gfx942"),
-        (elf(224, 4, 0, b"amdhsa.target\xD9\x20amdgcn-amd-amdhsa--gfx90a:xnack-"), "gfx90a:xnack-"),
+        (elf(190, 7, 0x50_0550), "sm_80"),
+        (elf(190, 8, 0x600_780A), "sm_120a"),
+        (code_object(b"\x81\xADamdhsa.target\xB9amdgcn-amd-amdhsa--gfx942"), "gfx942"),
+        (
+            code_object(b"\x81\xADamdhsa.target\xD9\x20amdgcn-amd-amdhsa--gfx90a:xnack-"),
+            "gfx90a:xnack-",
+        ),
         (b".version 8.0\n.target sm_70, debug\n".into(), "sm_70"),
     ] {
         assert_eq!(Image::bare(&bytes).arch(), arch);

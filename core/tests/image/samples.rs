@@ -127,3 +127,27 @@ pub fn packed_object(version: usize) -> Vec<u8> {
     let strings = vec![("triple", "x86_64-pc-linux-gnu"), ("arch", "znver4")];
     container(version, &[Packed { offload_kind: OPENMP, strings, image: shared_object() }])
 }
+
+/// An AMD code object with nothing but this MessagePack document in its note.
+pub fn code_object(metadata: &[u8]) -> Vec<u8> {
+    const NAMES: &[u8; 8] = b"\0.note\0\0";
+    let note_header = [7, metadata.len() as u32, 32].map(u32::to_le_bytes).concat();
+    let mut note = [&note_header[..], b"AMDGPU\0\0", metadata].concat();
+    note.resize(note.len().next_multiple_of(8), 0);
+
+    // The header, the names, the note, and then the three sections' headers.
+    let note_start = 64 + NAMES.len();
+    let mut header = [0; 64];
+    header[..9].copy_from_slice(b"\x7fELF\x02\x01\x01\x40\x04");
+    header[18] = 224;
+    header[40..48].copy_from_slice(&(note_start + note.len()).to_le_bytes());
+    header[58..].copy_from_slice(&[64, 0, 3, 0, 1, 0]);
+
+    let section = |kind: u32, start: usize, len: usize| {
+        let name_and_kind = 1 | (kind as usize) << 32;
+        [name_and_kind, 0, 0, start, len, 0, 4, 0].map(usize::to_le_bytes).concat()
+    };
+    let names = section(object::elf::SHT_STRTAB, 64, NAMES.len());
+    let notes = section(object::elf::SHT_NOTE, note_start, 20 + metadata.len().next_multiple_of(4));
+    [&header[..], NAMES, &note, &[0; 64], &names, &notes].concat()
+}

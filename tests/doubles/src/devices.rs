@@ -102,7 +102,7 @@ impl State {
             (true, 26..=28) => MAX_THREADS[attribute as usize - 26],
             (false, 5..=7) => MAX_BLOCKS[attribute as usize - 5],
             (true, 29..=31) => MAX_BLOCKS[attribute as usize - 29],
-            (false, 10) | (true, 87) => offramp_jit::toolkits::warp_size_of(&arch),
+            (false, 10) | (true, 87) => offramp_core::image::gpu::warp_size_of(&arch),
             // Few, since each block costs the simulator a fiber for every thread.
             (false, 16) | (true, 63) => 2,
             (false, 39) | (true, 57) => 1024,

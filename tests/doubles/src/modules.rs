@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use libloading::os::unix::Library;
-use offramp_gpu::code::{self, Contents, Kind, code_object, fatbinary};
+use offramp_core::image::gpu::{CodeContents, CodeKind, code_object, fatbinary, fit};
 use offramp_jit::{CONSTRUCTOR, Compilation, DESTRUCTOR, Jit, Target, kept};
 use offramp_plugin::table::{
     Convention, FORMAT_BITCODE, Image, Launch, Load, Queue, Shape, SymbolKind, Table,
@@ -53,7 +53,7 @@ fn simulator() -> &'static Driver {
 
 pub struct Module {
     pub device: usize,
-    contents: Contents,
+    contents: CodeContents,
     twin: Option<usize>,
     _bitcode: Vec<Vec<u8>>,
     variables: BTreeMap<String, usize>,
@@ -86,30 +86,30 @@ unsafe fn extent<'a>(start: *const u8) -> &'a [u8] {
     }
 }
 
-fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<Contents> {
-    let kind = Kind::of(code).unwrap_or_else(|| broken("a module is GPU code"));
-    require((kind == Kind::CodeObject) == is_hip, "a module is for the driver's own vendor");
-    if kind == Kind::Fatbinary {
+fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<CodeContents> {
+    let kind = CodeKind::of(code).unwrap_or_else(|| broken("a module is GPU code"));
+    require((kind == CodeKind::CodeObject) == is_hip, "a module is for the driver's own vendor");
+    if kind == CodeKind::Fatbinary {
         let members = expect(fatbinary::members(code));
         members
             .iter()
-            .find(|it| code::fit(it.kind, &it.arch, arch).is_ok())
+            .find(|it| fit(it.kind, &it.arch, arch).is_some())
             .ok_or(NO_BINARY_FOR_GPU)?;
         // In place of decompressing it.
         let jit = expect(Jit::new(&simulator_file().with_file_name(""), None));
         let twin = bitcode.first().unwrap_or_else(|| broken("a fat binary has a twin"));
         let ptx = expect(jit.compile(Compilation::new(twin, [], Target::Gpu(arch.into())))).code;
-        return Ok(expect(Contents::read(&ptx)));
+        return Ok(expect(CodeContents::read(&ptx)));
     }
-    if kind == Kind::CodeObject {
+    if kind == CodeKind::CodeObject {
         let automatic = expect(code_object::automatic_kernels(code));
         require(automatic.is_empty(), "HIP would run constructors before the image is ready");
     }
-    if kind == Kind::Ptx && code.windows(12).any(|window| window == b".version 99.") {
+    if kind == CodeKind::Ptx && code.windows(12).any(|window| window == b".version 99.") {
         return Err(INVALID_PTX);
     }
-    let contents = expect(Contents::read(code));
-    code::fit(kind, &contents.arch, arch).map_err(|_| NO_BINARY_FOR_GPU)?;
+    let contents = expect(CodeContents::read(code));
+    fit(kind, &contents.arch, arch).ok_or(NO_BINARY_FOR_GPU)?;
     Ok(contents)
 }
 

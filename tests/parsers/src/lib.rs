@@ -8,9 +8,9 @@ pub mod samples;
 use std::ffi::CString;
 
 use offramp_core::hcf::{self, Document, Object};
-use offramp_core::image::entries::Table;
+use offramp_core::image::entries::EntryTable;
+use offramp_core::image::gpu::{CodeContents, CodeKind, code_object, fatbinary};
 use offramp_core::image::{Image, container};
-use offramp_gpu::code::{Contents, Kind, code_object, fatbinary};
 use offramp_isolation::protocol::{self, LastWords, Reply, Request};
 use offramp_jit::cache::{self, Key};
 use offramp_jit::{Compiled, Symbols};
@@ -54,7 +54,7 @@ fn containers(bytes: &[u8]) -> Result<(), String> {
 
 fn entries(bytes: &[u8]) -> Result<(), String> {
     let name_at = |address: usize| CString::from([c"kernel", c"p_decl_tgt_ref_ptr"][address % 2]);
-    let table = Table::read(bytes, name_at).map_err(|why| format!("{why:?}"))?;
+    let table = EntryTable::read(bytes, name_at).map_err(|why| format!("{why:?}"))?;
     assert!(
         table
             .entries
@@ -116,12 +116,12 @@ fn array(bytes: &[u8]) -> Result<(), String> {
 }
 
 fn gpu_code(bytes: &[u8]) -> Result<(), String> {
-    match Kind::of(bytes) {
-        Some(Kind::Fatbinary) => return fatbinary::members(bytes).map(drop),
-        Some(Kind::CodeObject) => drop(code_object::without_automatic_kernels(bytes)),
+    match CodeKind::of(bytes) {
+        Some(CodeKind::Fatbinary) => return fatbinary::members(bytes).map(drop).map_err(text),
+        Some(CodeKind::CodeObject) => drop(code_object::without_automatic_kernels(bytes)),
         _ => {}
     }
-    Contents::read(bytes).map(drop)
+    CodeContents::read(bytes).map(drop).map_err(text)
 }
 
 fn inspect(bytes: &[u8]) -> Result<(), String> {

@@ -6,8 +6,9 @@ use std::process::Command;
 
 use offramp_core::hcf::MARKER;
 use offramp_core::image::container::MAGIC;
+use offramp_core::image::gpu::Vendor;
 use offramp_isolation::protocol::{Answer, Batch, Call, Output, Reply, Request};
-use offramp_jit::{Compiled, Kernel, Symbols, Vendor};
+use offramp_jit::{Compiled, Kernel, Symbols};
 use offramp_plugin::table::{Convention, Shape};
 
 fn bytes_of(words: impl IntoIterator<Item = usize>) -> Vec<u8> {

@@ -104,7 +104,7 @@ fn a_kernel_in_ptx_has_a_limit_on_its_parameters() {
         let parameters = vec![".param .u8 p"; count].join(",");
         format!(".version 8.0\n.target sm_90\n.entry k({parameters}) {{ ret; }}")
     };
-    let contents = offramp_gpu::code::Contents::read(ptx(32_768).as_bytes()).unwrap();
+    let contents = offramp_core::image::gpu::CodeContents::read(ptx(32_768).as_bytes()).unwrap();
     assert_eq!(contents.kernels["k"], Some(vec![1; 32_768]));
     refuses("gpu-code", ptx(32_769).as_bytes(), "more than 32768 parameters");
 }
@@ -124,7 +124,7 @@ fn a_cubin_has_limits_on_its_parameters_and_on_its_names() {
         }
         image
     };
-    let contents = offramp_gpu::code::Contents::read(&cubin(32_768)).unwrap();
+    let contents = offramp_core::image::gpu::CodeContents::read(&cubin(32_768)).unwrap();
     assert_eq!(contents.kernels["k0"], Some(vec![1; 32_768]));
     refuses("gpu-code", &cubin(32_769), "more than 32768 parameters");
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use offramp_core::image::gpu::Vendor;
 use offramp_jit::cache::Cache;
-use offramp_jit::toolkits::{self, vendor_of};
-use offramp_jit::{Compilation, Compiled, Jit, Target, Vendor};
+use offramp_jit::toolkits;
+use offramp_jit::{Compilation, Compiled, Jit, Target};
 use offramp_tests::{Program, Run, programs_folder};
 use tempfile::{NamedTempFile, TempDir};
 use xtask::compilers::Clang;
@@ -47,7 +48,7 @@ pub fn flags_of_llvm_19(arch: &str) -> Result<Vec<String>> {
 
 /// The bitcode of a C file that needs no runtime.
 pub fn bitcode(name: &str, arch: &str, flags: &[&str]) -> Result<Vec<u8>> {
-    let (file, vendor) = (NamedTempFile::new()?, vendor_of(arch).expect("a GPU"));
+    let (file, vendor) = (NamedTempFile::new()?, Vendor::of_arch(arch).expect("a GPU"));
     let mut clang = Clang::V22.compiler(&source(name));
     clang.arg(format!("--target={}", vendor.triple()));
     match vendor {

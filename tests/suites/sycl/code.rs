@@ -46,7 +46,7 @@ fn the_vendors_back_ends_take_every_family_of_builtins() -> Result<()> {
         shell::output(ptxas.args(["-arch=sm_80", "-o"]).arg(scratch.path("cubin")).arg(ptx))?;
         for arch in ["gfx90a:xnack-", "gfx1100"] {
             let code = compile(&object, name, arch, |_| {})?;
-            let contents = offramp_gpu::code::Contents::read(&code).map_err(Error::msg)?;
+            let contents = offramp_core::image::gpu::CodeContents::read(&code)?;
             assert_eq!(contents.arch, arch);
             assert!(contents.kernels.contains_key(name));
         }

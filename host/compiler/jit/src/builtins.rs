@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::mem::offset_of;
 
+use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::native::{Block, WHOLE_BLOCK};
 use offramp_device_protocol::{CONSOLE_CAPACITY, Console, SERVICES, Services};
 use offramp_device_sycl::{AMD, COMMON, CPU, NVIDIA};
 
-use crate::Vendor;
 use crate::sycl::{Destination, MAX_GROUP};
 
 type Bindings = Vec<(String, String)>;

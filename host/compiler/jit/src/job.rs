@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::path::PathBuf;
 
+use offramp_core::image::gpu::Vendor;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
@@ -17,31 +18,12 @@ pub const DESTRUCTOR: &CStr = c"__offramp_destruct";
 /// The global in which the host stores the address of each of [`Compiled::imports`].
 pub const IMPORT_TABLE: &CStr = c"__offramp_imports";
 
-/// Whose GPUs some bitcode is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Vendor {
-    /// nvptx64.
+/// How a [`Vendor`] crosses to the compiler and into the cache.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Vendor")]
+pub(crate) enum VendorTag {
     Nvidia,
-    /// amdgcn.
     Amd,
-}
-
-impl Vendor {
-    /// Its target triple, which also names the folder that has its device runtime.
-    pub fn triple(self) -> &'static str {
-        match self {
-            Self::Nvidia => "nvptx64-nvidia-cuda",
-            Self::Amd => "amdgcn-amd-amdhsa",
-        }
-    }
-
-    /// The GPU that the simulator stands for when the code names none.
-    pub(crate) fn default_processor(self) -> &'static str {
-        match self {
-            Self::Nvidia => "sm_70",
-            Self::Amd => "gfx90a",
-        }
-    }
 }
 
 /// What to compile for.
@@ -117,6 +99,7 @@ pub(crate) struct Request<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Symbols {
     /// Whose GPUs it is for.
+    #[serde(with = "VendorTag")]
     pub vendor: Vendor,
     /// The GPU that it was built for, if it names one.
     pub built_for: Option<String>,

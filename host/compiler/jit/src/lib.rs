@@ -21,5 +21,7 @@ pub use client::Jit;
 pub use compiler::{link, serve};
 pub use job::{
     CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Kernel,
-    Symbols, Target, Vendor,
+    Symbols, Target,
 };
+#[doc(hidden)]
+pub use offramp_core::image::gpu::Vendor;

@@ -1,12 +1,12 @@
 //! Lowering one kernel of an HCF object, whose bitcode is for no device yet, to an ordinary image.
 
+use offramp_core::image::gpu::{Vendor, warp_size_of};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
+use crate::Jit;
 use crate::builtins::Library;
-use crate::job::Job;
-use crate::toolkits::{vendor_of, warp_size_of};
-use crate::{Jit, Vendor};
+use crate::job::{Job, VendorTag};
 
 /// The most work items in a group.
 pub(crate) const MAX_GROUP: u32 = 1024;
@@ -17,7 +17,7 @@ pub enum Destination {
     /// A shared object for the `cpu` plugin, for a level such as `x86-64-v3`.
     Cpu(String),
     /// Bitcode with a real kernel, for an architecture such as `sm_80` or `gfx90a`.
-    Gpu(Vendor, String),
+    Gpu(#[serde(with = "VendorTag")] Vendor, String),
 }
 
 impl Destination {
@@ -44,12 +44,12 @@ impl Destination {
             // LLVM's plugins launch nothing but OpenMP regions.
             _ if plugin == "legacy" => return None,
             "x86_64" => return Some(Self::host()),
-            "bitcode" if chosen() == "amd" => Vendor::Amd.default_processor(),
-            "bitcode" => Vendor::Nvidia.default_processor(),
+            "bitcode" if chosen() == "amd" => Vendor::Amd.default_arch(),
+            "bitcode" => Vendor::Nvidia.default_arch(),
             gpu => gpu,
         };
         // A GPU's features matter only to the compilation that follows.
-        Some(Self::Gpu(vendor_of(arch)?, arch.split(':').next()?.into()))
+        Some(Self::Gpu(Vendor::of_arch(arch)?, arch.split(':').next()?.into()))
     }
 
     /// The processor's name.

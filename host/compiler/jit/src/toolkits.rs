@@ -4,10 +4,9 @@
 
 use std::path::{Path, PathBuf};
 
+use offramp_core::image::gpu::{Vendor, warp_size_of};
 use offramp_system::environment;
 use serde::{Deserialize, Serialize};
-
-use crate::Vendor;
 
 /// The oldest LLVM that reads clang 22's bitcode.
 const OLDEST_LLVM: u32 = 22;
@@ -51,28 +50,6 @@ impl Llvm {
             linker: Some(prefix.join("bin/ld.lld")).filter(|path| path.is_file())?,
         })
     }
-}
-
-/// The vendor of an architecture such as `sm_90` or `gfx942:xnack+`.
-pub fn vendor_of(arch: &str) -> Option<Vendor> {
-    let is_model = |model: &str| {
-        model.len() >= 2
-            && model.starts_with(|c: char| c.is_ascii_digit())
-            && model.chars().all(|c| c.is_ascii_alphanumeric())
-    };
-    if let Some(model) = arch.strip_prefix("sm_") {
-        return is_model(model).then_some(Vendor::Nvidia);
-    }
-    let mut parts = arch.strip_prefix("gfx")?.split(':');
-    let is_feature =
-        |part: &str| matches!(part.strip_suffix(['+', '-']), Some("xnack" | "sramecc"));
-    (is_model(parts.next()?) && parts.all(is_feature)).then_some(Vendor::Amd)
-}
-
-/// The threads in a warp of this architecture.
-pub fn warp_size_of(arch: &str) -> u32 {
-    let generation = arch.strip_prefix("gfx").and_then(|model| model.chars().next());
-    if matches!(generation, Some('6'..='9')) { 64 } else { 32 }
 }
 
 /// The feature that picks a version of PTX with all that the device runtime uses.
@@ -129,7 +106,7 @@ pub fn is_vendor_math(name: &str) -> bool {
 
 /// The bitcode files of the vendor's math library for `arch`, in the order to link them.
 pub fn math_library(bundled: &Path, arch: &str) -> Result<Vec<PathBuf>, String> {
-    if vendor_of(arch) == Some(Vendor::Nvidia) {
+    if Vendor::of_arch(arch) == Some(Vendor::Nvidia) {
         return Ok(vec![cuda(bundled)?.join(LIBDEVICE)]);
     }
     let folder = rocm(bundled)?;

@@ -6,13 +6,12 @@ use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
 use std::ptr;
 
+use offramp_core::image::gpu::{CodeContents, Vendor};
 use offramp_device_protocol::Console;
-use offramp_gpu::code::Contents;
 use offramp_gpu::driver::{
     Answer, Api, Attribute, Backend, Connect, End, GpuPlugin, Library, Signature, Traits,
 };
 use offramp_gpu::driver_functions;
-use offramp_jit::Vendor;
 use offramp_plugin::{Failure, export_plugin};
 
 /// HIP's column in [`Api`].
@@ -179,7 +178,7 @@ impl Backend for Hip {
         Ok(arch.into())
     }
 
-    fn objection(&self, contents: &Contents) -> Option<String> {
+    fn objection(&self, contents: &CodeContents) -> Option<String> {
         let (major, minor) = self.release.filter(|&release| release < FOR_CODE_OBJECT_6)?;
         (contents.version >= 6).then(|| {
             format!(

@@ -8,11 +8,11 @@ use std::ptr;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option, CUlimit, CUresult};
+use offramp_core::image::gpu::Vendor;
 use offramp_gpu::driver::{
     Answer, Api, Attribute, Backend, Connect, End, GpuPlugin, Library, Signature, Traits,
 };
 use offramp_gpu::driver_functions;
-use offramp_jit::Vendor;
 use offramp_plugin::{Failure, export_plugin};
 
 /// CUDA's column in [`Api`].

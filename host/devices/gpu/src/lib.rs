@@ -4,7 +4,6 @@
 
 #![warn(missing_docs)]
 
-pub mod code;
 pub mod console;
 pub mod driver;
 pub mod fortran;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
-use offramp_jit::Vendor;
-use offramp_jit::toolkits::{self, ptx_feature, vendor_of};
+use offramp_core::image::gpu::Vendor;
+use offramp_jit::toolkits::{self, ptx_feature};
 use offramp_system::stderr;
 
 use crate::installation::Installation;
@@ -61,7 +61,7 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
         compile: vec!["-fopenmp".into()],
         link: vec![format!("-L{lib}"), format!("-Wl,-rpath,{lib}")],
     };
-    match vendor_of(&arch) {
+    match Vendor::of_arch(&arch) {
         Some(vendor) => {
             add_gpu(&mut flags, &installation.lib.join("offramp"), vendor, &arch, choice)?
         }

@@ -10,9 +10,9 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::SectionHeader;
 use offramp_core::hcf;
 use offramp_core::image::elf::{ENDIAN, Elf};
+use offramp_core::image::gpu::{CodeKind, fatbinary};
 use offramp_core::image::{Format, container};
 use offramp_core::registry::Unit;
-use offramp_gpu::code::{Kind, fatbinary};
 
 use crate::names::REGION_PREFIX;
 use crate::report::{File, Image, Model};
@@ -129,7 +129,7 @@ impl<'a> Search<'a> {
 
     /// Says whether `bytes` are of a known kind.
     fn any(&mut self, bytes: &'a [u8]) -> bool {
-        match (Kind::of(bytes), Format::of(bytes)) {
+        match (CodeKind::of(bytes), Format::of(bytes)) {
             _ if container::is_container(bytes) => self.containers(bytes),
             (None, Format::Elf) => self.host_elf(bytes),
             _ if hcf::is_hcf(bytes) => self.object(bytes, "the HCF object"),
@@ -140,12 +140,12 @@ impl<'a> Search<'a> {
     }
 
     fn bare(&mut self, bytes: &[u8], image: Image) {
-        if Kind::of(bytes) != Some(Kind::Fatbinary) {
+        if CodeKind::of(bytes) != Some(CodeKind::Fatbinary) {
             return self.add(bytes, image);
         }
         match fatbinary::members(bytes) {
             Ok(members) if members.iter().all(|member| member.plain.is_some()) => {
-                for fatbinary::Member { arch, plain, .. } in members {
+                for fatbinary::FatbinaryMember { arch, plain, .. } in members {
                     let (model, producers) = (image.model, image.producers.clone());
                     let member = Image { model, producers, arch: Some(arch), ..Image::default() };
                     self.add(plain.unwrap_or_default(), member);

@@ -7,8 +7,8 @@ use object::elf;
 use object::read::elf::{SectionHeader, Sym};
 use offramp_core::hcf::{self, ParameterKind};
 use offramp_core::image::elf::{ENDIAN, Elf};
+use offramp_core::image::gpu::{CodeContents, CodeKind};
 use offramp_core::image::{Format, ImageError};
-use offramp_gpu::code::{Contents, Kind};
 use offramp_jit::outline::{Measured, Outline};
 use offramp_jit::toolkits::is_vendor_math;
 
@@ -44,7 +44,7 @@ fn is_the_programs(symbol: &str) -> bool {
 impl Image {
     /// Fills in what the code itself says. A part that cannot be read becomes a warning.
     pub(crate) fn list(&mut self, outliner: Outliner<'_>) {
-        let outcome = match (Kind::of(&self.bytes), Format::of(&self.bytes)) {
+        let outcome = match (CodeKind::of(&self.bytes), Format::of(&self.bytes)) {
             _ if self.unit.is_some() && self.format == hcf::Image::BITCODE => {
                 self.list_object(outliner)
             }
@@ -158,19 +158,20 @@ impl Image {
         imports.iter().for_each(|symbol| self.add_import(symbol, supplier(symbol)));
     }
 
-    fn list_gpu_code(&mut self, kind: Kind) -> Result<(), String> {
+    fn list_gpu_code(&mut self, kind: CodeKind) -> Result<(), String> {
         self.triple.get_or_insert_with(|| kind.vendor().triple().into());
         self.format = match kind {
-            Kind::Cubin => "cubin",
-            Kind::Ptx => "ptx",
-            Kind::CodeObject => "code-object",
-            Kind::Fatbinary => "fatbinary",
+            CodeKind::Cubin => "cubin",
+            CodeKind::Ptx => "ptx",
+            CodeKind::CodeObject => "code-object",
+            CodeKind::Fatbinary => "fatbinary",
         }
         .into();
-        if kind == Kind::Fatbinary {
+        if kind == CodeKind::Fatbinary {
             return Ok(());
         }
-        let Contents { arch, kernels, variables, .. } = Contents::read(&self.bytes)?;
+        let CodeContents { arch, kernels, variables, .. } =
+            CodeContents::read(&self.bytes).map_err(|why| why.to_string())?;
         self.arch = Some(arch);
         for (symbol, sizes) in kernels {
             let parameter = |size: usize| Parameter { size, ..Parameter::default() };

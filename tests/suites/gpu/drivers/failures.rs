@@ -6,7 +6,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
 use offramp_core::image::Image;
-use offramp_gpu::code::Contents;
+use offramp_core::image::gpu::CodeContents;
 use offramp_plugin::Driver;
 use offramp_plugin::table::{
     Convention, Direction, Launch, Load, MemoryKind, Queue, Shape, SymbolKind,
@@ -134,7 +134,7 @@ unsafe fn exercise(driver: &Driver, image: &Image, name: &CStr) -> Result<()> {
 /// Prints what is live after a run that may fail and one that must not.
 fn exercise_twice(double: Double, image: &str) -> Result<()> {
     let image = Image::bare(&fs::read(image)?);
-    let kernels = Contents::read(image.bytes()).map_err(anyhow::Error::msg)?.kernels;
+    let kernels = CodeContents::read(image.bytes())?.kernels;
     let name = std::ffi::CString::new(kernels.into_keys().next().context("no kernel")?)?;
     // SAFETY: the files are the project's own, and the image is that of `dot.c`.
     unsafe {

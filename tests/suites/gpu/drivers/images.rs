@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use offramp_gpu::code::{Contents, code_object, fatbinary};
+use offramp_core::image::gpu::{CodeContents, code_object, fatbinary};
 use offramp_tests::{Double, Program, Run, exam_code, extract_image};
 use tempfile::{NamedTempFile, tempdir};
 use xtask::compilers::Clang;
@@ -147,14 +147,15 @@ fn each_reader_finds_the_same_kernel_and_survives_damage() -> Result<()> {
         code("sm_120", &["-c"])?,
         code("gfx90a", &[])?,
     ] {
-        let contents = Contents::read(&image).map_err(anyhow::Error::msg)?;
+        let contents = CodeContents::read(&image)?;
         assert_eq!(contents.kernels, [("exam_add".into(), Some(vec![8; 3]))].into());
         assert_eq!(contents.variables["exam_total"], 8);
-        assert!(Contents::read(&image[..image.len() - 40]).is_err());
+        assert!(CodeContents::read(&image[..image.len() - 40]).is_err());
         for place in 0..image.len() {
             let mut damaged = image.clone();
             damaged[place] ^= 0xFF >> (place % 8);
-            let _ = (Contents::read(&damaged), code_object::without_automatic_kernels(&damaged));
+            let _ =
+                (CodeContents::read(&damaged), code_object::without_automatic_kernels(&damaged));
         }
     }
     assert!((0..fat.len()).step_by(7).all(|len| fatbinary::members(&fat[..len]).is_err()));

@@ -4,21 +4,19 @@ use std::ffi::CStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use offramp_core::image::gpu::{Vendor, warp_size_of};
+
 use super::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm};
 use super::link::{self, link_shared};
 use super::{Result, repair, simulate};
 use crate::job::Effort;
-use crate::toolkits::{is_vendor_math, ptx_feature, vendor_of, warp_size_of};
-use crate::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target, Vendor};
+use crate::toolkits::{is_vendor_math, ptx_feature};
+use crate::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target};
 
 pub fn vendor(module: Module) -> Result<Vendor> {
-    match module.triple() {
-        triple if triple.starts_with("nvptx64-") => Ok(Vendor::Nvidia),
-        triple if triple.starts_with("amdgcn-") => Ok(Vendor::Amd),
-        triple => {
-            Err(format!("the bitcode is for `{triple}`, which is not nvptx64 or amdgcn").into())
-        }
-    }
+    let triple: String = module.triple();
+    let other = || format!("the bitcode is for `{triple}`, which is not nvptx64 or amdgcn").into();
+    Vendor::of_triple(&triple).ok_or_else(other)
 }
 
 /// The GPU that the module was built for.
@@ -72,7 +70,7 @@ pub fn compile(
                 c"-amdgpu-enable-lower-module-lds=false",
                 c"-expand-variadics-override=lowering",
             ]);
-            built_for.as_deref().unwrap_or(vendor.default_processor())
+            built_for.as_deref().unwrap_or(vendor.default_arch())
         }
     };
     ir::set_options(&options);
@@ -168,7 +166,7 @@ pub fn gpu_machine(
     built_for: Option<&str>,
     arch: &str,
 ) -> Result<Machine> {
-    if vendor_of(arch) != Some(vendor) {
+    if Vendor::of_arch(arch) != Some(vendor) {
         return Err(format!(
             "the bitcode is for {}, so it cannot be compiled for {arch}",
             module.triple()
@@ -236,7 +234,8 @@ fn link_math(module: Module, library: &MathLibrary) -> Result<()> {
 fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
     /// NVIDIA's driver supplies these, and LLVM's own device runtime counts on it.
     const OF_THE_DRIVER: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
-    let has_driver = matches!(target, Target::Gpu(arch) if vendor_of(arch) == Some(Vendor::Nvidia));
+    let has_driver =
+        matches!(target, Target::Gpu(arch) if Vendor::of_arch(arch) == Some(Vendor::Nvidia));
     let is_supplied = |name: &str| {
         has_driver && OF_THE_DRIVER.contains(&name)
             || *target == Target::Simulator && is_vendor_math(name)

@@ -9,13 +9,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use offramp_core::image::Format;
+use offramp_core::image::gpu::warp_size_of;
 use tempfile::TempDir;
 
 use super::ir::{self, Module};
 use super::{Result, compile, repair};
-use crate::toolkits::{LINKERS, Llvm, warp_size_of};
-
-const BITCODE_MAGIC: &[u8] = b"BC\xC0\xDE";
+use crate::toolkits::{LINKERS, Llvm};
 
 /// The real linker: the one beside the compiler that started this, or else the JIT's.
 fn find_real(name: &OsStr) -> Result<PathBuf> {
@@ -46,7 +46,7 @@ fn repair_inputs(arguments: &mut [OsString], folder: &Path) -> Result<()> {
         let bitcode = is_object
             .then(|| fs::read(&argument).ok())
             .flatten()
-            .filter(|it| it.starts_with(BITCODE_MAGIC));
+            .filter(|it| Format::of(it) == Format::Bitcode);
         if let Some(bitcode) = bitcode.map(|bitcode| repaired(&bitcode)).transpose()?.flatten() {
             *argument = folder.join(format!("{index}.o")).into();
             fs::write(argument, bitcode)?;

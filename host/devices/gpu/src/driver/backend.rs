@@ -1,11 +1,10 @@
 //! What differs between the vendors' drivers.
 
+use offramp_core::image::gpu::{CodeContents, Vendor};
 use offramp_device_protocol::Console;
-use offramp_jit::Vendor;
 use offramp_plugin::Failure;
 
 use super::{Answer, Api};
-use crate::code::Contents;
 
 /// A number that a driver knows about a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +70,7 @@ pub trait Backend: Send + Sync {
     /// The architecture that the JIT should compile for, to run on `arch`.
     fn jit_target(&self, arch: &str) -> Result<String, String>;
     /// Why this release of the driver cannot load the code, if that is known beforehand.
-    fn objection(&self, _contents: &Contents) -> Option<String> {
+    fn objection(&self, _contents: &CodeContents) -> Option<String> {
         None
     }
 

@@ -1,11 +1,12 @@
 //! Which images a GPU can run, and turning one into code that its driver loads.
 
-use offramp_jit::toolkits::warp_size_of;
-use offramp_jit::{Compilation, ImportedVariable, Jit, Target, Vendor};
+use offramp_core::image::gpu::{
+    CodeContents, CodeKind, Vendor, code_object, fatbinary, fit, warp_size_of,
+};
+use offramp_jit::{Compilation, ImportedVariable, Jit, Target};
 use offramp_plugin::table::{FORMAT_BITCODE, Image, Load};
 
 use super::gpu::Gpu;
-use crate::code::{self, Contents, Kind, code_object, fatbinary};
 
 /// The globals through which LLVM's C library for GPUs calls the host.
 const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
@@ -17,7 +18,7 @@ const BITCODE_TAIL: usize = 4096;
 pub(super) struct Prepared {
     pub(super) code: Vec<u8>,
     /// Unknown if the code is compressed.
-    pub(super) contents: Option<Contents>,
+    pub(super) contents: Option<CodeContents>,
     pub(super) imports: Vec<ImportedVariable>,
 }
 
@@ -25,13 +26,17 @@ pub(super) struct Prepared {
 pub(super) fn recognizes(vendor: Vendor, image: &Image<'_>) -> bool {
     let bytes = image.bytes.get();
     if image.format != FORMAT_BITCODE {
-        return Kind::of(bytes).is_some_and(|kind| kind.vendor() == vendor);
+        return CodeKind::of(bytes).is_some_and(|kind| kind.vendor() == vendor);
     }
     let tail = &bytes[bytes.len().saturating_sub(BITCODE_TAIL)..];
     let names = |vendor: Vendor| {
         tail.windows(vendor.triple().len()).any(|window| window == vendor.triple().as_bytes())
     };
     names(vendor) || !(names(Vendor::Nvidia) || names(Vendor::Amd))
+}
+
+fn read(bytes: &[u8]) -> Result<CodeContents, String> {
+    CodeContents::read(bytes).map_err(|why| why.to_string())
 }
 
 fn refuse_rpc(defines: impl Fn(&str) -> bool) -> Result<(), String> {
@@ -44,18 +49,21 @@ fn refuse_rpc(defines: impl Fn(&str) -> bool) -> Result<(), String> {
     }
 }
 
-fn rank_contents(gpu: &Gpu, kind: Kind, contents: &Contents) -> Result<i32, String> {
-    let rank = code::fit(kind, &contents.arch, &gpu.arch)?;
+fn rank_contents(gpu: &Gpu, kind: CodeKind, contents: &CodeContents) -> Result<i32, String> {
+    let rank = fit(kind, &contents.arch, &gpu.arch).ok_or_else(|| {
+        let what = if kind == CodeKind::Ptx { "PTX" } else { "code" };
+        format!("it has {} {what}, which {} cannot run", contents.arch, gpu.arch)
+    })?;
     refuse_rpc(|name| contents.variables.contains_key(name))?;
     gpu.driver.backend.objection(contents).map_or(Ok(rank), Err)
 }
 
 /// The rank of a fat binary's best member, and that member unless it is compressed.
 fn best_member<'a>(gpu: &Gpu, bytes: &'a [u8]) -> Result<(i32, Option<&'a [u8]>), String> {
-    let members = fatbinary::members(bytes)?;
-    let ranked = members.iter().filter_map(|member| {
-        Some((code::fit(member.kind, &member.arch, &gpu.arch).ok()?, member.plain))
-    });
+    let members = fatbinary::members(bytes).map_err(|why| why.to_string())?;
+    let ranked = members
+        .iter()
+        .filter_map(|member| Some((fit(member.kind, &member.arch, &gpu.arch)?, member.plain)));
     ranked.max_by_key(|&(rank, _)| rank).ok_or_else(|| {
         let offered: Vec<&str> = members.iter().map(|member| member.arch.as_str()).collect();
         format!("its fat binary has [{}], none of which {} can run", offered.join(", "), gpu.arch)
@@ -63,12 +71,12 @@ fn best_member<'a>(gpu: &Gpu, bytes: &'a [u8]) -> Result<(i32, Option<&'a [u8]>)
 }
 
 pub(super) fn rank_code(gpu: &Gpu, bytes: &[u8]) -> Result<i32, String> {
-    match Kind::of(bytes).ok_or("it is not GPU code")? {
-        Kind::Fatbinary => match best_member(gpu, bytes)? {
+    match CodeKind::of(bytes).ok_or("it is not GPU code")? {
+        CodeKind::Fatbinary => match best_member(gpu, bytes)? {
             (_, Some(plain)) => rank_code(gpu, plain),
             (rank, None) => Ok(rank),
         },
-        kind => rank_contents(gpu, kind, &Contents::read(bytes)?),
+        kind => rank_contents(gpu, kind, &read(bytes)?),
     }
 }
 
@@ -91,9 +99,9 @@ pub(super) fn rank_bitcode(
         ));
     }
     // Bitcode for another GPU compiles too, unless it uses an instruction that this one lacks.
-    let kind = if vendor == Vendor::Nvidia { Kind::Ptx } else { Kind::CodeObject };
+    let kind = if vendor == Vendor::Nvidia { CodeKind::Ptx } else { CodeKind::CodeObject };
     let is_exact = arch.split(':').next() == Some(&built_for);
-    Ok(if is_exact { 4 } else { code::fit(kind, &built_for, arch).map_or(1, |_| 3) })
+    Ok(if is_exact { 4 } else { fit(kind, &built_for, arch).map_or(1, |_| 3) })
 }
 
 pub(super) fn compile(gpu: &Gpu, jit: &Jit, load: &Load<'_>) -> Result<Prepared, String> {
@@ -104,17 +112,18 @@ pub(super) fn compile(gpu: &Gpu, jit: &Jit, load: &Load<'_>) -> Result<Prepared,
 }
 
 pub(super) fn prepare(gpu: &Gpu, bytes: &[u8]) -> Result<Prepared, String> {
-    let kind = Kind::of(bytes).ok_or("it is not GPU code")?;
+    let kind = CodeKind::of(bytes).ok_or("it is not GPU code")?;
     let (code, contents) = match kind {
-        Kind::Fatbinary => match best_member(gpu, bytes)? {
+        CodeKind::Fatbinary => match best_member(gpu, bytes)? {
             (_, Some(plain)) => return prepare(gpu, plain),
             (_, None) => (bytes.into(), None),
         },
-        Kind::Cubin => (bytes.into(), Some(Contents::read(bytes)?)),
-        Kind::Ptx => ([bytes, b"\0"].concat(), Some(Contents::read(bytes)?)),
-        Kind::CodeObject => {
-            (code_object::without_automatic_kernels(bytes)?, Some(Contents::read(bytes)?))
-        }
+        CodeKind::Cubin => (bytes.into(), Some(read(bytes)?)),
+        CodeKind::Ptx => ([bytes, b"\0"].concat(), Some(read(bytes)?)),
+        CodeKind::CodeObject => (
+            code_object::without_automatic_kernels(bytes).map_err(|why| why.to_string())?,
+            Some(read(bytes)?),
+        ),
     };
     contents.iter().try_for_each(|contents| rank_contents(gpu, kind, contents).map(drop))?;
     Ok(Prepared { code, contents, imports: Vec::new() })

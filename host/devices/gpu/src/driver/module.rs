@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
+use offramp_core::image::gpu::CodeContents;
 use offramp_device_protocol::{
     DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment,
     LIBRARY_ENVIRONMENT, SERVICES,
@@ -17,7 +18,6 @@ use super::gpu::{Block, Current, Gpu, lock};
 use super::images::Prepared;
 use super::kernel::Kernel;
 use super::{Answer, Api};
-use crate::code::Contents;
 use crate::fortran::HostLibrary;
 use crate::modules::{self, Lifetime};
 
@@ -52,7 +52,7 @@ pub(super) struct Module {
     handle: usize,
     /// A driver may load a kernel from these bytes as late as its first use.
     _code: Vec<u8>,
-    contents: Option<Contents>,
+    contents: Option<CodeContents>,
     imports: Vec<ImportedVariable>,
     entries: HashMap<CString, (SymbolKind, Option<usize>)>,
     kernels: Mutex<HashMap<CString, Arc<Kernel>>>,
@@ -81,7 +81,7 @@ fn unless_missing<T>(answer: Answer<T>) -> Answer<Option<T>> {
 }
 
 /// Such an image's `malloc` is not Offramp's.
-fn has_llvms_runtime(contents: &Contents) -> bool {
+fn has_llvms_runtime(contents: &CodeContents) -> bool {
     let has = |name: &CStr| contents.variables.contains_key(&*name.to_string_lossy());
     has(DEVICE_ENVIRONMENT) && !has(SERVICES)
 }
@@ -188,7 +188,7 @@ impl Module {
     fn variable(&self, current: &Current, name: &CStr) -> Answer<Option<(usize, usize)>> {
         // HIP logs each failed look-up, and leaves an error for the program's own next check to find.
         let lacks =
-            |contents: &Contents| !contents.variables.contains_key(&*name.to_string_lossy());
+            |contents: &CodeContents| !contents.variables.contains_key(&*name.to_string_lossy());
         if self.contents.as_ref().is_some_and(lacks) {
             return Ok(None);
         }
@@ -275,7 +275,7 @@ impl Module {
     /// The image's code runs.
     pub(super) unsafe fn destruct(&self) {
         let names = [DESTRUCTORS.of_the_jit, DESTRUCTORS.of_amd, DESTRUCTORS.of_nvidia];
-        let has_none = |contents: &Contents| {
+        let has_none = |contents: &CodeContents| {
             !names.iter().any(|name| contents.kernels.contains_key(&*name.to_string_lossy()))
         };
         if self.contents.as_ref().is_some_and(has_none) {

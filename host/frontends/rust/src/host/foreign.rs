@@ -12,7 +12,6 @@ use bytemuck::Pod;
 use offramp_core::HostAddr;
 use offramp_core::image::{Format, Image, container};
 use offramp_core::registry::{Identity, Library, LibraryId};
-use offramp_gpu::code::Kind;
 use offramp_plugin::table::{Shape, VALUE_IS_FLOAT, VALUE_IS_SIGNED};
 
 use super::sycl::{Objects, Sycl};
@@ -135,10 +134,7 @@ impl Runtime {
         if let Some(why) = images.iter().find_map(Image::defect) {
             return Err(Error::Image(format!("{name} is damaged: {why}")));
         }
-        if images
-            .iter()
-            .all(|image| image.format() == Format::Unknown && Kind::of(image.bytes()).is_none())
-        {
+        if images.iter().all(|image| image.format() == Format::Unknown) {
             return Err(Error::Image(format!(
                 "{name} is not device code in any format that Offramp knows"
             )));

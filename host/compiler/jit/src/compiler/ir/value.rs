@@ -2,9 +2,10 @@
 
 use std::ptr::null_mut;
 
+use offramp_core::image::gpu::Vendor;
+
 use super::api::{Ref, llvm};
 use super::{Block, Type, bytes, c, chain, kind, linkage, opcode};
-use crate::Vendor;
 
 const PTX_KERNEL: u32 = 71;
 const AMDGPU_KERNEL: u32 = 91;

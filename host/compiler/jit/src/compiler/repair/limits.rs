@@ -3,10 +3,10 @@
 //! That thread takes a warp of its own, but the compilers bound the whole block by `thread_limit` or
 //! `num_threads`. A limit of 24 would leave no worker at all.
 
+use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::MODE_GENERIC;
 
 use super::configuration::{Configuration, Field};
-use crate::Vendor;
 use crate::compiler::ir::Module;
 
 const MAX_THREADS: u64 = 1024;

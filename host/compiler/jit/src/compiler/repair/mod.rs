@@ -9,11 +9,11 @@ mod workers;
 
 use std::collections::HashSet;
 
+use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::ORDERED_CHUNK;
 
 use super::Result;
 use super::ir::{Machine, Module, Value, kind, llvm};
-use crate::Vendor;
 
 /// Says whether anything changed.
 pub fn repair(module: Module, vendor: Vendor, warp_size: u32, machine: &Machine) -> Result<bool> {

@@ -1,7 +1,8 @@
 //! Making a flattened kernel what a compiler for NVIDIA or AMD would have emitted.
 
+use offramp_core::image::gpu::Vendor;
+
 use super::supply;
-use crate::Vendor;
 use crate::compiler::Result;
 use crate::compiler::ir::{
     Builder, GLOBAL_MEMORY, Machine, Module, Type, Value, linkage, llvm, opcode,

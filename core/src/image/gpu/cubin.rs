@@ -1,11 +1,18 @@
 //! NVIDIA's machine code.
 
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
 use object::elf;
 use object::read::elf::{SectionHeader, Sym};
-use offramp_core::image::elf::{ENDIAN, Elf};
-use offramp_core::image::gpu_arch;
 
-use super::{Allowance, Contents, MAX_PARAMETERS, for_each_definition, spend, too_many_parameters};
+use super::{CodeContents, MAX_PARAMETERS, for_each_definition};
+use crate::image::elf::{ENDIAN, Elf, header_of};
+use crate::image::{Allowance, ImageError};
+
+/// From this version of a cubin on, which came with sm_100, the flags have another layout.
+const SECOND_ABI: u8 = 8;
 
 /// The bit of `st_other` that marks a kernel.
 const IS_KERNEL: u8 = 0x10;
@@ -21,11 +28,22 @@ const SIZED_FORM: u8 = 4;
 const PARAMETER: u8 = 0x17;
 const LARGE_PARAMETER: u8 = 0x45;
 
-pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
-    let file = Elf::parse(bytes).map_err(|why| why.to_string())?;
-    let arch = gpu_arch(bytes).ok_or("its cubin names no target")?;
-    let mut contents = Contents { arch, ..Contents::default() };
-    for_each_definition((&file, bytes), elf::SHT_SYMTAB, |name, symbol| match symbol.st_type() {
+pub(super) fn arch(bytes: &[u8]) -> Option<String> {
+    let header = header_of(bytes)?;
+    let flags: u32 = header.e_flags.get(ENDIAN);
+    let (number, is_specific) = match header.e_ident.abi_version {
+        ..SECOND_ABI => (flags & 0xFF, flags & 0x800 != 0),
+        _ => (flags >> 8 & 0xFF, flags & 0x8 != 0),
+    };
+    (number > 0).then(|| format!("sm_{number}{}", if is_specific { "a" } else { "" }))
+}
+
+pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
+    let file = Elf::parse(bytes)?;
+    let arch = arch(bytes).ok_or(ImageError::Invalid("its cubin names no target"))?;
+    let mut contents = CodeContents { arch, ..CodeContents::default() };
+
+    for_each_definition(&file, elf::SHT_SYMTAB, |name, symbol| match symbol.st_type() {
         elf::STT_FUNC if symbol.st_other() & IS_KERNEL != 0 => {
             contents.kernels.insert(name, None);
         }
@@ -34,15 +52,16 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
         }
         _ => {}
     })?;
+
     let mut allowance = Allowance::of(bytes);
     for section in file.sections().iter() {
-        let name = spend(&mut allowance, file.sections().section_name(ENDIAN, section))?;
+        let name = allowance.spend(file.sections().section_name(ENDIAN, section)?)?;
         if let Some(kernel) = name.strip_prefix(ATTRIBUTES_PREFIX)
             && let Some(sizes) = contents.kernels.get_mut(&*String::from_utf8_lossy(kernel))
         {
-            *sizes = parameter_sizes(spend(&mut allowance, section.data(ENDIAN, bytes))?);
+            *sizes = parameter_sizes(allowance.spend(section.data(ENDIAN, bytes)?)?);
             if sizes.as_ref().is_some_and(|sizes| sizes.len() > MAX_PARAMETERS) {
-                return Err(too_many_parameters());
+                return Err(ImageError::TooManyParameters(MAX_PARAMETERS));
             }
         }
     }
@@ -63,6 +82,7 @@ fn parameter_sizes(mut attributes: &[u8]) -> Option<Vec<usize>> {
             found.push((place.into(), (traits >> 18) as usize));
         }
     }
+
     found.sort_unstable();
     found
         .iter()

@@ -1,6 +1,6 @@
 //! Which code runs on which GPU.
 
-use super::Kind;
+use super::CodeKind;
 
 /// AMD's targets that stand for several GPUs, each with what those GPUs' names start with.
 const GENERIC_TARGETS: [(&str, &[&str]); 6] = [
@@ -16,14 +16,12 @@ const GENERIC_TARGETS: [(&str, &[&str]); 6] = [
 const PORTABLE: i32 = 1000;
 const MACHINE_CODE: i32 = 10_000;
 
-/// How well code of this kind for `built_for` suits `device`, or why it cannot run there.
-pub fn fit(kind: Kind, built_for: &str, device: &str) -> Result<i32, String> {
-    let rank = match kind {
-        Kind::CodeObject => amd(built_for, device),
-        _ => nvidia(kind == Kind::Ptx, built_for, device),
-    };
-    let what = if kind == Kind::Ptx { "PTX" } else { "code" };
-    rank.ok_or_else(|| format!("it has {built_for} {what}, which {device} cannot run"))
+/// How well code of this kind for `built_for` suits `device`, if it can run there. Higher is better.
+pub fn fit(kind: CodeKind, built_for: &str, device: &str) -> Option<i32> {
+    match kind {
+        CodeKind::CodeObject => amd(built_for, device),
+        _ => nvidia(kind == CodeKind::Ptx, built_for, device),
+    }
 }
 
 /// The number and the suffix of a name such as `sm_90a`.
@@ -48,6 +46,7 @@ fn nvidia(is_ptx: bool, built_for: &str, device: &str) -> Option<i32> {
 fn amd(built_for: &str, device: &str) -> Option<i32> {
     let (mut wanted, mut actual) = (built_for.split(':'), device.split(':'));
     let (target, processor) = (wanted.next()?, actual.next()?);
+
     let covers = |&(generic, members): &(&str, &[&str])| {
         generic == target && members.iter().any(|member| processor.starts_with(member))
     };
@@ -62,7 +61,7 @@ fn amd(built_for: &str, device: &str) -> Option<i32> {
 
 #[cfg(test)]
 mod tests {
-    use super::Kind::{CodeObject, Cubin, Ptx};
+    use super::CodeKind::{CodeObject, Cubin, Ptx};
     use super::fit;
 
     #[test]
@@ -80,7 +79,7 @@ mod tests {
             (Ptx, "sm_100f", "sm_120", false),
             (Ptx, "sm_", "sm_80", false),
         ] {
-            assert_eq!(fit(kind, built_for, device).is_ok(), runs, "{built_for} on {device}");
+            assert_eq!(fit(kind, built_for, device).is_some(), runs, "{built_for} on {device}");
         }
         let ranks = [(Ptx, "sm_70"), (Ptx, "sm_86"), (Cubin, "sm_80"), (Cubin, "sm_86")];
         assert!(
@@ -92,10 +91,10 @@ mod tests {
     fn a_code_object_needs_its_processor_and_each_setting_that_it_names() {
         let on = |built_for| fit(CodeObject, built_for, "gfx942:sramecc+:xnack-");
         for refused in ["gfx90a", "gfx942:xnack+", "gfx942:sramecc-:xnack-", "gfx9-generic"] {
-            assert!(on(refused).is_err_and(|why| why.contains(refused)));
+            assert_eq!(on(refused), None, "{refused}");
         }
         let ranks = ["gfx9-4-generic", "gfx942", "gfx942:xnack-", "gfx942:sramecc+:xnack-"];
         assert!(ranks.map(|arch| on(arch).unwrap()).is_sorted_by(|a, b| a < b));
-        assert!(fit(CodeObject, "gfx1100:xnack+", "gfx1100").is_err());
+        assert!(fit(CodeObject, "gfx1100:xnack+", "gfx1100").is_none());
     }
 }

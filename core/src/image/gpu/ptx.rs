@@ -1,8 +1,12 @@
 //! The declarations of PTX text. Function bodies are skipped.
 
-use super::{Contents, MAX_PARAMETERS, too_many_parameters};
+use alloc::string::String;
+use alloc::vec::Vec;
 
-/// How far into an image of unknown format its first directive is looked for.
+use super::{CodeContents, MAX_PARAMETERS};
+use crate::image::ImageError;
+
+/// How far into an image its first directive is looked for.
 const MAX_PREAMBLE: usize = 16 << 10;
 
 /// Words and single marks, without comments and strings.
@@ -35,25 +39,35 @@ impl<'a> Iterator for Tokens<'a> {
     }
 }
 
-pub(super) fn is_ptx(bytes: &[u8]) -> bool {
+/// Whether the first thing in `bytes`, apart from comments, is the directive that all PTX starts with.
+pub(in crate::image) fn is_ptx(bytes: &[u8]) -> bool {
     Tokens(&bytes[..bytes.len().min(MAX_PREAMBLE)]).next() == Some(b".version")
+}
+
+pub(super) fn arch(bytes: &[u8]) -> Option<String> {
+    let name = Tokens(bytes).skip_while(|&token| token != b".target").nth(1)?;
+    name.starts_with(b"sm_").then(|| text(name))
 }
 
 fn text(token: &[u8]) -> String {
     String::from_utf8_lossy(token).into()
 }
 
-pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
-    let (mut contents, mut tokens) = (Contents::default(), Tokens(bytes));
-    let (mut depth, mut previous): (usize, &[u8]) = (0, b"");
+pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
+    let mut contents = CodeContents::default();
+    let mut tokens = Tokens(bytes);
+    let mut depth: usize = 0;
+    let mut previous: &[u8] = b"";
+
     while let Some(token) = tokens.next() {
         match token {
             b"{" | b"(" => depth += 1,
             b"}" | b")" => {
-                depth = depth.checked_sub(1).ok_or("its PTX closes too many brackets")?
+                depth = depth
+                    .checked_sub(1)
+                    .ok_or(ImageError::Invalid("its PTX closes too many brackets"))?
             }
             _ if depth > 0 => {}
-            b".target" => contents.arch = text(tokens.next().unwrap_or_default()),
             b".entry" => {
                 let name = text(tokens.next().unwrap_or_default());
                 contents.kernels.insert(name, parameter_sizes(&mut tokens)?);
@@ -65,11 +79,12 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents, String> {
         }
         previous = token;
     }
-    match (depth, contents.arch.starts_with("sm_")) {
-        (0, true) => Ok(contents),
-        (0, false) => Err("its PTX names no target".into()),
-        _ => Err("its PTX is truncated".into()),
+
+    if depth > 0 {
+        return Err(ImageError::Invalid("its PTX is truncated"));
     }
+    contents.arch = arch(bytes).ok_or(ImageError::Invalid("its PTX names no target"))?;
+    Ok(contents)
 }
 
 /// Takes the next token if it is `wanted`.
@@ -82,12 +97,12 @@ fn take(tokens: &mut Tokens<'_>, wanted: &[u8]) -> bool {
     is_next
 }
 
-fn parameter_sizes(tokens: &mut Tokens<'_>) -> Result<Option<Vec<usize>>, String> {
+fn parameter_sizes(tokens: &mut Tokens<'_>) -> Result<Option<Vec<usize>>, ImageError> {
     let mut sizes: Vec<Option<usize>> = Vec::new();
     if take(tokens, b"(") {
         while take(tokens, b".param") {
             if sizes.len() == MAX_PARAMETERS {
-                return Err(too_many_parameters());
+                return Err(ImageError::TooManyParameters(MAX_PARAMETERS));
             }
             sizes.push(declaration(tokens).map(|(_, size)| size));
             take(tokens, b",");
@@ -101,7 +116,8 @@ fn parameter_sizes(tokens: &mut Tokens<'_>) -> Result<Option<Vec<usize>>, String
 
 /// The name and size of what is declared next, after its state space.
 fn declaration(tokens: &mut Tokens<'_>) -> Option<(String, usize)> {
-    let (mut element, mut count): (Option<usize>, usize) = (None, 1);
+    let mut element: Option<usize> = None;
+    let mut count: usize = 1;
     let name = loop {
         match tokens.next()? {
             b".v2" => count = 2,
@@ -114,6 +130,7 @@ fn declaration(tokens: &mut Tokens<'_>) -> Option<(String, usize)> {
             name => break text(name),
         }
     };
+
     while take(tokens, b"[") {
         count = count.checked_mul(number(tokens.next()?)?)?;
         take(tokens, b"]");
@@ -127,6 +144,10 @@ fn number(token: &[u8]) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use alloc::vec;
+
+    use crate::image::ImageError;
+
     const SAMPLE: &str = r#"
         /* .entry hidden( */ .version 8.0
         .target sm_90a, debug // {
@@ -153,6 +174,6 @@ mod tests {
     #[test]
     fn text_that_ends_inside_a_body_is_refused() {
         let cut = &SAMPLE[..SAMPLE.find("ld.global").unwrap()];
-        assert_eq!(super::read(cut.as_bytes()), Err("its PTX is truncated".into()));
+        assert_eq!(super::read(cut.as_bytes()), Err(ImageError::Invalid("its PTX is truncated")));
     }
 }

@@ -6,24 +6,28 @@ mod arch;
 pub mod code_object;
 mod cubin;
 pub mod fatbinary;
-mod ptx;
+mod message_pack;
+pub(super) mod ptx;
+mod vendor;
 
-use std::collections::BTreeMap;
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
 
 use object::elf;
 use object::read::elf::Sym;
-use offramp_core::image::elf::{ENDIAN, Elf};
-use offramp_core::image::{Allowance, Format, ImageError};
-use offramp_jit::Vendor;
 
-pub use arch::fit;
+pub use self::arch::fit;
+pub use self::vendor::{Vendor, warp_size_of};
+use super::elf::{ENDIAN, Elf, machine_of};
+use super::{Allowance, Format, ImageError};
 
 /// The most parameters that a kernel may have. No driver takes more bytes of them than this.
 const MAX_PARAMETERS: usize = 32 << 10;
 
 /// An encoding of finished code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum CodeKind {
     /// NVIDIA's machine code.
     Cubin,
     /// NVIDIA's portable assembly.
@@ -34,17 +38,17 @@ pub enum Kind {
     CodeObject,
 }
 
-impl Kind {
+impl CodeKind {
     /// What `bytes` start like.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         match Format::of(bytes) {
-            Format::Elf => match u16::from_le_bytes(*bytes.get(18..)?.first_chunk()?) {
+            Format::Elf => match machine_of(bytes)? {
                 elf::EM_CUDA => Some(Self::Cubin),
                 elf::EM_AMDGPU => Some(Self::CodeObject),
                 _ => None,
             },
             Format::Fatbinary => Some(Self::Fatbinary),
-            Format::Ptx | Format::Unknown => ptx::is_ptx(bytes).then_some(Self::Ptx),
+            Format::Ptx => Some(Self::Ptx),
             _ => None,
         }
     }
@@ -57,7 +61,7 @@ impl Kind {
 
 /// What is in a cubin, some PTX or a code object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Contents {
+pub struct CodeContents {
     /// What it is built for, such as `sm_90a` or `gfx90a:xnack-`.
     pub arch: String,
     /// The version of a code object, or 0.
@@ -68,42 +72,41 @@ pub struct Contents {
     pub variables: BTreeMap<String, usize>,
 }
 
-impl Contents {
+impl CodeContents {
     /// Reads anything but a fat binary, which has [members](fatbinary::members) instead.
-    pub fn read(bytes: &[u8]) -> Result<Self, String> {
-        match Kind::of(bytes) {
-            Some(Kind::Cubin) => cubin::read(bytes),
-            Some(Kind::Ptx) => ptx::read(bytes),
-            Some(Kind::CodeObject) => code_object::read(bytes),
-            Some(Kind::Fatbinary) | None => Err("it is not a cubin, PTX or a code object".into()),
+    pub fn read(bytes: &[u8]) -> Result<Self, ImageError> {
+        match CodeKind::of(bytes) {
+            Some(CodeKind::Cubin) => cubin::read(bytes),
+            Some(CodeKind::Ptx) => ptx::read(bytes),
+            Some(CodeKind::CodeObject) => code_object::read(bytes),
+            Some(CodeKind::Fatbinary) | None => {
+                Err(ImageError::Invalid("it is not a cubin, PTX or a code object"))
+            }
         }
     }
 }
 
-fn too_many_parameters() -> String {
-    format!("a kernel has more than {MAX_PARAMETERS} parameters")
-}
-
-/// Counts a part of an ELF file as read.
-fn spend<'a>(
-    allowance: &mut Allowance,
-    part: object::Result<&'a [u8]>,
-) -> Result<&'a [u8], String> {
-    part.map_err(ImageError::from)
-        .and_then(|part| allowance.spend(part))
-        .map_err(|why| why.to_string())
+/// The architecture of a cubin, PTX or a code object, such as `sm_90a` or `gfx942:xnack-`. Compilers
+/// register most images with no container to tell. It reads no more of the image than it must.
+pub fn arch_of(bytes: &[u8]) -> Option<String> {
+    match CodeKind::of(bytes)? {
+        CodeKind::Cubin => cubin::arch(bytes),
+        CodeKind::Ptx => ptx::arch(bytes),
+        CodeKind::CodeObject => code_object::arch(bytes),
+        CodeKind::Fatbinary => None,
+    }
 }
 
 /// Calls `visit` with the name of each symbol that the file's `table` defines.
 fn for_each_definition(
-    (file, bytes): (&Elf<'_>, &[u8]),
+    file: &Elf<'_>,
     table: u32,
     mut visit: impl FnMut(String, &elf::Sym64<object::LittleEndian>),
-) -> Result<(), String> {
-    let mut allowance = Allowance::of(bytes);
-    let symbols = file.sections().symbols(ENDIAN, bytes, table).map_err(|why| why.to_string())?;
+) -> Result<(), ImageError> {
+    let mut allowance = Allowance::of(file.bytes());
+    let symbols = file.sections().symbols(ENDIAN, file.bytes(), table)?;
     for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(ENDIAN)) {
-        let name = spend(&mut allowance, symbols.symbol_name(ENDIAN, symbol))?;
+        let name = allowance.spend(symbols.symbol_name(ENDIAN, symbol)?)?;
         visit(String::from_utf8_lossy(name).into(), symbol);
     }
     Ok(())
