@@ -2,9 +2,10 @@
 //!
 //! Device 1 takes `OMP_NUM_TEAMS_DEV_1`, or else `OMP_NUM_TEAMS_DEV`, or else `OMP_NUM_TEAMS_ALL`.
 
-use std::sync::Mutex;
+use std::collections::BTreeSet;
 use std::{env, fmt};
 
+use crate::fork::ForkMutex;
 use crate::{environment, stderr};
 
 /// What `parse` makes of the first form of `variable` that is set for `device` and is as `expected`.
@@ -59,14 +60,10 @@ fn set_names() -> impl Iterator<Item = String> {
 
 /// Several devices read the same variable.
 fn warn_once(message: fmt::Arguments<'_>) {
-    static GIVEN: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    static GIVEN: ForkMutex<BTreeSet<String>> = ForkMutex::new();
     let text: String = message.to_string();
-    // Waiting could hang the child of a `fork`, and a repeated warning does no harm.
-    if let Ok(mut given) = GIVEN.try_lock() {
-        if given.contains(&text) {
-            return;
-        }
-        given.push(text);
+    if !GIVEN.lock().insert(text) {
+        return;
     }
     stderr::warn(message);
 }

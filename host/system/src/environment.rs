@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use crate::process::is_privileged;
 use crate::stderr::warn;
 
 /// The value in lower case, unless it is unset or blank.
@@ -15,10 +16,7 @@ pub fn text(name: &str) -> Option<String> {
 
 /// The value as a path, unless it is unset or blank.
 pub fn path(name: &str) -> Option<PathBuf> {
-    // A set-user-id program must not load or write whatever its caller names.
-    // SAFETY: `getauxval` takes any key.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    trimmed(&env::var_os(name).filter(|_| !is_privileged)?)
+    trimmed(&env::var_os(name).filter(|_| !is_privileged())?)
 }
 
 /// The paths that the value lists between colons.

@@ -1,10 +1,20 @@
-//! What Offramp's parts share of the operating system. Each plugin has a copy of its own.
+//! The one layer over the operating system and the processor. Each plugin has a copy of its own.
 
 #![warn(missing_docs)]
 
+pub mod arch;
+pub mod clock;
 pub mod device_variables;
 pub mod environment;
+pub mod fork;
+pub mod libomp;
 pub mod loader;
+pub mod memory;
+pub mod process;
 pub mod rank;
+pub mod signal;
 pub mod stderr;
+pub mod stdio;
+pub mod sync;
+pub mod thread;
 pub mod tools;

@@ -19,6 +19,14 @@ pub fn write(text: &str) {
     }
 }
 
+/// Writes `parts` to standard error with nothing but system calls, for a signal handler.
+pub fn write_in_handler(parts: &[&[u8]]) {
+    for part in parts {
+        // SAFETY: the buffer has that many bytes.
+        unsafe { libc::write(libc::STDERR_FILENO, part.as_ptr().cast(), part.len()) };
+    }
+}
+
 /// Writes all of `text`. A pipe whose reader has gone gives an error, and not the signal that would
 /// end the program.
 pub fn write_unsignalled(mut file: &File, text: &str) -> io::Result<()> {

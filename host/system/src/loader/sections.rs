@@ -5,13 +5,16 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use object::ReadRef;
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, SectionHeader};
-use offramp_core::image::elf::{ENDIAN, Header};
+use object::{NativeEndian, ReadRef};
 use offramp_core::{HostAddr, HostRange};
 
 use super::{LoadedObject, read_constant};
+
+type Header = object::elf::FileHeader64<NativeEndian>;
+
+const ENDIAN: NativeEndian = NativeEndian {};
 
 /// How much of the file must equal memory. The headers and the build id lie within it.
 const COMPARED_BYTES: usize = 4096;
@@ -58,7 +61,7 @@ impl LoadedObject {
 
     /// The very file that it was loaded from, given the text of `/proc/self/maps`, unless that has been
     /// removed or replaced. The kernel's name for it also outlasts a change of working directory.
-    pub(crate) fn mapped_file(&self, maps: &[u8]) -> Option<PathBuf> {
+    pub fn mapped_file(&self, maps: &[u8]) -> Option<PathBuf> {
         let start: String = format!("{:08x}-", self.range.start().0);
         let line = maps.split(|&byte| byte == b'\n').find(|it| it.starts_with(start.as_bytes()));
         let name = line.and_then(|line| Some(&line[line.iter().position(|&byte| byte == b'/')?..]));

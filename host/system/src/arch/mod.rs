@@ -1,0 +1,25 @@
+//! All that depends on the host's processor.
+//!
+//! Each processor has a folder, which gives the names below and the macros
+//! [`export_with_caller`](crate::export_with_caller) and [`export_versioned`](crate::export_versioned).
+
+#[cfg(target_arch = "x86_64")]
+#[path = "x86_64/mod.rs"]
+mod host;
+
+#[cfg(not(target_arch = "x86_64"))]
+compile_error!(
+    "Offramp has no support for this processor: it needs a folder in offramp-system's `arch`"
+);
+
+pub use self::host::call::{PlainCall, TooManyArguments, call_with_words};
+pub use self::host::context::Interrupted;
+pub use self::host::exports::Caller;
+pub use self::host::frames::{FrameRegisters, walk_frames};
+pub(crate) use self::host::glibc_find_object;
+pub use self::host::recovery::{differs_if_readable, recover};
+pub use self::host::{
+    ADDRESS_BITS, BASELINE_CPU, DYNAMIC_LOADER, ELF_MACHINE, HUGE_PAGE_SIZE, LLVM_BACK_END,
+    MAX_PAGE_SIZE, MIN_PAGE_SIZE, MULTIARCH, NAME, OPENMP_TRIPLE, SIMULATOR_CPU, TRIPLE,
+    UNUSED_ADDRESS, cpu_level, instruction,
+};

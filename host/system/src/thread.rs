@@ -1,0 +1,93 @@
+//! Threads that never take the loader lock, so that a library's constructor may wait for them.
+//!
+//! A thread of `std::thread` takes that lock as it starts, to register its thread-local destructors.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{io, ptr};
+
+use crate::sync::RaceCell;
+
+/// The kernel's number for this thread, as `top` and debuggers show it. This is a system call.
+#[inline]
+pub fn id() -> u32 {
+    rustix::thread::gettid().as_raw_pid().cast_unsigned()
+}
+
+/// A number that no other running thread of the process has, and that is never 0. It costs no system
+/// call, and the thread that calls `fork` keeps it in the child.
+#[inline]
+pub fn token() -> u64 {
+    // SAFETY: this has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+/// How many cores the process could use when it first asked.
+pub fn cores() -> usize {
+    static CORES: AtomicUsize = AtomicUsize::new(0);
+    if CORES.load(Ordering::Relaxed) == 0 {
+        let count: usize = std::thread::available_parallelism().map_or(1, NonZero::get);
+        CORES.store(count, Ordering::Relaxed);
+    }
+    CORES.load(Ordering::Relaxed)
+}
+
+/// Starts a thread that is never joined. A panic in `work` aborts.
+pub fn spawn<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
+    extern "C" fn start<F: FnOnce()>(work: *mut c_void) -> *mut c_void {
+        // SAFETY: `spawn` gave up this box.
+        let work: Box<F> = unsafe { Box::from_raw(work.cast()) };
+        work();
+        ptr::null_mut()
+    }
+
+    let work: *mut F = Box::into_raw(Box::new(work));
+    let mut thread = MaybeUninit::<libc::pthread_t>::uninit();
+    // SAFETY: the box goes to the thread if that starts, and is otherwise still this function's.
+    unsafe {
+        match libc::pthread_create(thread.as_mut_ptr(), ptr::null(), start::<F>, work.cast()) {
+            0 => {
+                libc::pthread_detach(thread.assume_init());
+                Ok(())
+            }
+            code => {
+                drop(Box::from_raw(work));
+                Err(io::Error::from_raw_os_error(code))
+            }
+        }
+    }
+}
+
+/// A function that threads run as they end.
+///
+/// A `thread_local!` with a destructor would take the loader lock on first use, and be dead in exit
+/// handlers. So the cell is kept plain, and one of these frees what it holds.
+pub struct ExitHook {
+    hook: extern "C" fn(*mut c_void),
+    key: RaceCell<Option<libc::pthread_key_t>>,
+}
+
+impl ExitHook {
+    /// `hook` should ignore its argument.
+    pub const fn new(hook: extern "C" fn(*mut c_void)) -> Self {
+        Self { hook, key: RaceCell::new() }
+    }
+
+    /// Has this thread run the hook, once, as it ends.
+    ///
+    /// # Safety
+    /// The object that holds the hook must never be unloaded.
+    pub unsafe fn arm(&self) {
+        let key = self.key.get_or_init(|| {
+            let mut key: libc::pthread_key_t = 0;
+            // SAFETY: the caller keeps the hook loaded.
+            (unsafe { libc::pthread_key_create(&mut key, Some(self.hook)) } == 0).then_some(key)
+        });
+        if let Some(key) = *key {
+            // SAFETY: the key is live. Any value but null makes the hook run.
+            unsafe { libc::pthread_setspecific(key, ptr::dangling()) };
+        }
+    }
+}
