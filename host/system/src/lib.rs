@@ -4,6 +4,7 @@
 
 pub mod arch;
 pub mod clock;
+pub mod descriptor;
 pub mod device_variables;
 pub mod environment;
 pub mod fork;

@@ -3,6 +3,7 @@
 //! The loader has one lock, which `dlopen` holds while constructors run. Each function here says whether
 //! it takes that lock. A launch must call none that does.
 
+mod destructor;
 mod index;
 mod memory_file;
 mod objects;
@@ -10,6 +11,7 @@ mod scope;
 mod sections;
 mod segments;
 
+pub(crate) use self::destructor::add_destructor_before;
 pub use self::memory_file::{MemoryFile, SharedObject};
 pub use self::objects::{
     LoadedObject, LoaderCounts, is_in_program, read_constant, read_constant_string,

@@ -70,6 +70,21 @@ impl LoadedObject {
         self.range.contains(address) && ask_holder(address, holds).is_some()
     }
 
+    /// Whether the object seems to import or export `name`. Linkers put such names in the first segment,
+    /// which this searches. It does not take the loader lock.
+    pub fn mentions(&self, name: &str) -> bool {
+        let Some(&first) = self.segments.first() else { return false };
+        let search = |object: &libc::dl_phdr_info| {
+            segment_holding(object, first.start()).filter(|segment| *segment == first)?;
+            let start = ptr::with_exposed_provenance(first.start().0);
+            // SAFETY: the segment is readable, and cannot be unmapped during this callback.
+            let found =
+                unsafe { libc::memmem(start, first.len(), name.as_ptr().cast(), name.len()) };
+            Some(!found.is_null())
+        };
+        ask_holder(first.start(), search).unwrap_or(false)
+    }
+
     /// A path that opens the object's file, unless that has been replaced.
     pub fn path(&self) -> &Path {
         let name = OsStr::from_bytes(self.name.to_bytes());

@@ -1,10 +1,14 @@
 //! This process: its privileges, limits, children and end.
 
+mod child;
+
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 
 use rustix::process::{Resource, getrlimit};
+
+pub use self::child::{ChildProcess, Ending, allow_random_addresses, keep_only_descriptors};
 
 /// Whether the program is set-user-id, and so must not load or write whatever its caller names.
 pub fn is_privileged() -> bool {
@@ -39,6 +43,16 @@ pub fn had_children() -> bool {
 pub fn exit_at_once(status: i32) -> ! {
     // SAFETY: `_exit` takes any status.
     unsafe { libc::_exit(status) }
+}
+
+/// Flushes C's streams as `exit` would, and then ends the process with no exit handlers or destructors.
+pub fn flush_and_exit(status: i32) -> ! {
+    unsafe extern "C" {
+        fn fcloseall() -> c_int;
+    }
+    // SAFETY: glibc flushes the streams and frees none, and the process then ends.
+    unsafe { fcloseall() };
+    exit_at_once(status)
 }
 
 /// Has `SIGALRM` sent after `seconds`, which by default ends the process. 0 cancels it.

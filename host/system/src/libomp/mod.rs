@@ -1,12 +1,15 @@
 //! The host's OpenMP library. It is looked up at run time, since a program may have any version of
 //! it, or none. Once found, it stays loaded.
 
+mod exiting;
+
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
 use std::sync::OnceLock;
 
 use offramp_core::HostAddr;
 
+pub use self::exiting::Activity;
 use crate::loader::{LoadedObject, Resolve, Scope};
 
 /// A source location, which only libomp looks into. It may be null.

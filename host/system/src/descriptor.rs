@@ -1,0 +1,46 @@
+//! What `std` cannot do with a descriptor.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ptr;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+/// Whether a read would return at once, with data or at the end.
+pub fn is_readable(descriptor: BorrowedFd<'_>) -> bool {
+    let mut asked = libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    // SAFETY: there is one record.
+    unsafe { libc::poll(&mut asked, 1, 0) > 0 }
+}
+
+/// Sends all of `bytes`. A peer that has gone gives an error, and not the signal that would end the program.
+pub fn send_all(socket: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let start = bytes.as_ptr().cast();
+        // SAFETY: the buffer has that many bytes.
+        let sent =
+            unsafe { libc::send(socket.as_raw_fd(), start, bytes.len(), libc::MSG_NOSIGNAL) };
+        match usize::try_from(sent).map_err(|_| io::Error::last_os_error()) {
+            Ok(sent) => bytes = &bytes[sent..],
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Copies `len` bytes by way of the kernel, so that a bad address gives an error and not a fault.
+///
+/// # Safety
+/// Whatever is mapped at `to` must be the caller's to overwrite.
+pub unsafe fn copy_checked(to: usize, from: usize, len: usize) -> io::Result<()> {
+    let file = memfd_create("offramp-copy", MemfdFlags::CLOEXEC)?;
+    let file_number = file.as_raw_fd();
+    // SAFETY: the caller's promise, and the kernel checks both addresses.
+    let is_copied = unsafe {
+        libc::pwrite(file_number, ptr::with_exposed_provenance(from), len, 0) == len as isize
+            && libc::pread(file_number, ptr::with_exposed_provenance_mut(to), len, 0)
+                == len as isize
+    };
+    if is_copied { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
+}
