@@ -1,4 +1,4 @@
-//! Showing a kernel's last words when HIP ends the process.
+//! Showing a kernel's crash report when HIP ends the process.
 //!
 //! Many releases of HIP answer a kernel's trap by calling `abort` on a thread of their own, so the
 //! wait never returns. Unless the program handles `SIGABRT` itself, a handler prints the message first.
@@ -56,8 +56,9 @@ extern "C" fn on_abort(signal: i32) {
     let consoles = CONSOLES.iter().filter(|_| is_owner).map(|slot| slot.load(Ordering::Acquire));
     // SAFETY: `watch` was promised valid consoles, and `write` and `raise` may be called in a handler.
     unsafe {
-        for words in consoles.take_while(|it| !it.is_null()).filter_map(|it| console::failure(it)) {
-            for part in [b"offramp: error: a kernel failed: ", words, b"\n"] {
+        for report in consoles.take_while(|it| !it.is_null()).filter_map(|it| console::failure(it))
+        {
+            for part in [b"offramp: error: a kernel failed: ", report, b"\n"] {
                 libc::write(libc::STDERR_FILENO, part.as_ptr().cast(), part.len());
             }
         }

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use offramp_device_protocol::DeviceEnvironment;
-use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Description, MemoryKind};
+use offramp_plugin::{Failure, Fault, FaultKind};
 
 use super::services::Lent;
 use super::stream::Stream;
@@ -183,13 +183,17 @@ impl Gpu {
         Ok(current)
     }
 
-    /// The driver's error, after the last words of the kernel that caused it.
+    /// The driver's error, after the crash report of the kernel that caused it.
     #[cold]
     pub(super) fn failure(&self, refusal: Refusal) -> Failure {
-        match refusal.is_kernel_fault().then(|| self.lent.last_words()).flatten() {
-            Some(words) => Failure::new(format_args!("{words}; {refusal}")),
-            None => refusal.into(),
+        if !refusal.is_kernel_fault() {
+            return refusal.into();
         }
+        match self.lent.fault() {
+            Some(fault) => Fault { report: format!("{}; {refusal}", fault.report), ..fault },
+            None => Fault::new(FaultKind::Other, refusal.to_string()),
+        }
+        .into()
     }
 
     /// # Safety

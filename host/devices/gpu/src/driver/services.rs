@@ -7,6 +7,7 @@ use std::sync::{Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use offramp_device_protocol::{
     Console, FREE_LIST_BYTES, LaunchEnvironment, LibraryEnvironment, Services, heap,
 };
+use offramp_plugin::Fault;
 use offramp_plugin::table::MemoryKind;
 use offramp_system::stderr;
 
@@ -16,7 +17,7 @@ use crate::console;
 use crate::fortran::HostLibrary;
 
 /// Leaves room for the driver's error in the text that crosses the plugin table.
-const MAX_LAST_WORDS: usize = 384;
+const MAX_REPORT: usize = 384;
 
 #[derive(Default)]
 pub(super) struct Lent {
@@ -29,7 +30,7 @@ pub(super) struct Lent {
     /// Launches share this. Emptying the console takes it, since no kernel may run meanwhile.
     printing: RwLock<()>,
     /// Every stream on the GPU meets the fault, but only one finds the message in the console.
-    last_words: Mutex<Option<String>>,
+    crash_report: Mutex<Option<String>>,
 }
 
 /// Threads that race each make a block, and keep the first.
@@ -94,27 +95,28 @@ impl Current {
         once(&self.gpu.lent.blank_launch, make).map(|block| block.address)
     }
 
-    /// Prints what kernels have left in the console. Says whether one of them has failed.
+    /// Prints what kernels have left in the console. Gives the fault of one that has failed.
     #[inline]
-    pub(super) fn empty_console(&self) -> bool {
+    pub(super) fn empty_console(&self) -> Option<Fault> {
         let lent = &self.gpu.lent;
-        let Some(console) = lent.console() else { return false };
+        let console: *mut Console = lent.console()?;
         // SAFETY: the driver is alive, so the console is, and these fields are atomic.
         let is_empty = unsafe {
             (*console).used.load(Ordering::Acquire) == 0
                 && (*console).failure_end.load(Ordering::Acquire) == 0
         };
         if is_empty {
-            return false;
+            return None;
         }
+
         let _alone = lent.printing.write().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: no launch can begin, and the wait ends those that have. If it fails, a fault has.
-        let words = unsafe {
+        unsafe {
             let _ = self.api.wait_for_device();
-            let mut last_words = lock(&lent.last_words);
-            console::drain(&mut *console).map(|words| *last_words = Some(words))
-        };
-        words.is_some()
+            let mut crash_report = lock(&lent.crash_report);
+            *crash_report = Some(console::drain(&mut *console)?);
+        }
+        lent.fault()
     }
 }
 
@@ -128,15 +130,15 @@ impl Lent {
         self.printing.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The message of the kernel that failed last.
-    pub(super) fn last_words(&self) -> Option<String> {
-        let kept = lock(&self.last_words);
+    /// The fault of the kernel that failed last, if it left a crash report.
+    pub(super) fn fault(&self) -> Option<Fault> {
+        let kept = lock(&self.crash_report);
         // SAFETY: the driver has just reported a fault, so it is alive, and the lock keeps the console
         // from being emptied.
         let unread = self.console().and_then(|console| unsafe { console::failure(console) });
-        let mut words =
-            unread.map(|words| String::from_utf8_lossy(words).into()).or(kept.clone())?;
-        words.truncate(words.floor_char_boundary(MAX_LAST_WORDS));
-        Some(words)
+        let record: String =
+            unread.map(|record| String::from_utf8_lossy(record).into()).or(kept.clone())?;
+        let report: &str = &record[..record.floor_char_boundary(MAX_REPORT)];
+        Some(Fault::from_console(&record, report.into()))
     }
 }

@@ -87,10 +87,10 @@ impl Current {
         // SAFETY: the stream is live.
         let waited = unsafe { self.api.wait_for_stream(stream.handle) };
         let may_read = waited.as_ref().err().is_none_or(|refusal| refusal.is_kernel_fault());
-        let has_failed = has_launched && may_read && self.empty_console();
+        let fault = if has_launched && may_read { self.empty_console() } else { None };
         waited.map_err(|refusal| self.gpu.failure(refusal))?;
-        if has_failed {
-            return Err(Failure::new(self.gpu.lent.last_words().unwrap_or_default()));
+        if let Some(fault) = fault {
+            return Err(fault.into());
         }
         stream.deliver();
         lock(&self.gpu.idle).push(stream);
