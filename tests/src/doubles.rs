@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use offramp_core::image::gpu::{CodeKind, code_object};
-use offramp_jit::kept;
+use tempfile::TempDir;
 use xtask::dist::Profile;
 use xtask::shell::target;
 
@@ -75,7 +75,7 @@ impl Double {
             ("LD_LIBRARY_PATH", env::join_paths([&self.folder()?, &lib])?),
             ("CUDA_VISIBLE_DEVICES", "0,1,2,3".into()),
             ("DOUBLE_SIMULATOR", lib.join("offramp/libofframp_plugin_sim.so").into()),
-            (kept::VARIABLE, target("test-twins").into()),
+            ("OFFRAMP_JIT_KEEP", target("test-twins").into()),
             ("OFFRAMP_CACHE_DIR", target("test-cache").into()),
         ])
     }
@@ -87,7 +87,16 @@ impl Double {
             Some(CodeKind::Ptx) => code.split(|&byte| byte == 0).next().unwrap_or_default().into(),
             _ => code.into(),
         };
-        Ok(kept::store(&target("test-twins"), &given, &[bitcode])?)
+
+        // Several tests may add one twin at once, so its folder appears whole, and the first stays.
+        let root = target("test-twins");
+        let folder = root.join(&blake3::hash(&given).to_hex()[..32]);
+        fs::create_dir_all(&root)?;
+        let draft = TempDir::new_in(&root)?;
+        fs::write(draft.path().join("0.bc"), bitcode)?;
+        let is_there = fs::rename(&draft, &folder).is_ok() || folder.exists();
+        ensure!(is_there, "cannot make {}", folder.display());
+        Ok(())
     }
 }
 

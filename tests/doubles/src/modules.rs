@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use libloading::os::unix::Library;
 use offramp_core::image::gpu::{CodeContents, CodeKind, code_object, fatbinary, fit};
-use offramp_jit::{CONSTRUCTOR, Compilation, DESTRUCTOR, Jit, Target, kept};
+use offramp_jit::{CONSTRUCTOR, Compilation, DESTRUCTOR, Jit, Target};
 use offramp_plugin::table::{
     Convention, FORMAT_BITCODE, Image, Launch, Load, Queue, Shape, SymbolKind, Table,
 };
@@ -86,6 +87,13 @@ unsafe fn extent<'a>(start: *const u8) -> &'a [u8] {
     }
 }
 
+/// The bitcode that `code` came from, and then its providers', as the JIT keeps them for a user.
+fn twin_of(code: &[u8]) -> Vec<Vec<u8>> {
+    let root: PathBuf = setting("OFFRAMP_JIT_KEEP").unwrap_or_default();
+    let folder = root.join(&blake3::hash(code).to_hex()[..32]);
+    (0..).map_while(|index: usize| fs::read(folder.join(format!("{index}.bc"))).ok()).collect()
+}
+
 fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<CodeContents> {
     let kind = CodeKind::of(code).unwrap_or_else(|| broken("a module is GPU code"));
     require((kind == CodeKind::CodeObject) == is_hip, "a module is for the driver's own vendor");
@@ -122,7 +130,7 @@ pub unsafe fn load(call: &str, start: *const u8) -> Answer<usize> {
     drop(state);
     // SAFETY: the caller's promise.
     let code = unsafe { extent(start) };
-    let bitcode = kept::bitcode_of(&setting::<PathBuf>(kept::VARIABLE).unwrap_or_default(), code);
+    let bitcode = twin_of(code);
     let contents = read(code, &bitcode, &arch, is_hip)?;
     let images: Vec<Image<'_>> = bitcode
         .iter()

@@ -15,8 +15,9 @@ use serde_bytes::Bytes;
 
 use crate::cache::{self, Cache, Key};
 use crate::embedded;
-use crate::job::{Compilation, Compiled, Effort, Job, REFUSAL, Request, Symbols, Target};
+use crate::protocol::{Effort, Job, REFUSAL, Request};
 use crate::toolkits::{self, Llvm};
+use crate::{Compilation, Compiled, Symbols, Target, keep};
 
 const COMPILER: &str = "offramp-jit";
 const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -106,7 +107,7 @@ impl Jit {
         let description =
             format!("code for {target} from {} bytes of bitcode", compilation.image.len());
         let compiled: Compiled = self.ask(Job::Compile(compilation.clone(), math), &description)?;
-        crate::kept::store_if_asked(&compilation, &compiled.code);
+        keep::keep_if_asked(&compilation, &compiled.code);
         Ok(compiled)
     }
 

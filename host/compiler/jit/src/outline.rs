@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::Jit;
-use crate::job::Job;
+use crate::protocol::Job;
 
 /// A parameter or variable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,15 +1,12 @@
 //! Lowering one kernel of an HCF object, whose bitcode is for no device yet, to an ordinary image.
 
-use offramp_core::image::gpu::{Vendor, warp_size_of};
+use offramp_core::image::gpu::Vendor;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::Jit;
-use crate::builtins::Library;
-use crate::job::{Job, VendorTag};
-
-/// The most work items in a group.
-pub(crate) const MAX_GROUP: u32 = 1024;
+use crate::compilation::VendorTag;
+use crate::protocol::Job;
 
 /// What a kernel is lowered for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +19,7 @@ pub enum Destination {
 
 impl Destination {
     /// This machine's processor. The level is in the cache's key, so machines can share a home.
-    fn host() -> Self {
+    pub fn host() -> Self {
         macro_rules! has {
             ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
         }
@@ -53,67 +50,10 @@ impl Destination {
     }
 
     /// The processor's name.
-    pub(crate) fn processor(&self) -> &str {
+    pub fn processor(&self) -> &str {
         let (Self::Cpu(name) | Self::Gpu(_, name)) = self;
         name
     }
-
-    /// The work items in a sub-group.
-    pub(crate) fn sub_group_size(&self) -> u32 {
-        match self {
-            Self::Cpu(_) => 1,
-            Self::Gpu(_, arch) => warp_size_of(arch),
-        }
-    }
-
-    /// What `jit_reflect_QUERY` gives, in AdaptiveCpp's numbering, or `None` if it is not known.
-    pub(crate) fn reflect(&self, query: &str) -> Option<u64> {
-        let model = |prefix: &str, radix: u32| {
-            let digits = self.processor().trim_start_matches(prefix);
-            let digits = digits.trim_end_matches(|c: char| !c.is_digit(radix));
-            u64::from_str_radix(digits, radix).unwrap_or(0)
-        };
-        let is_cpu: bool = matches!(self, Self::Cpu(_));
-        let (compiler, runtime, vendor, arch) = match self {
-            Self::Cpu(_) => (3, 4, 0, 0),
-            Self::Gpu(Vendor::Nvidia, _) => (1, 0, 4318, model("sm_", 10)),
-            Self::Gpu(Vendor::Amd, _) => (2, 1, 1022, model("gfx", 16)),
-        };
-        Some(match query {
-            "compiler_backend" => compiler,
-            "runtime_backend" => runtime,
-            "target_vendor_id" => vendor,
-            "target_arch" => arch,
-            "target_is_cpu" => is_cpu.into(),
-            "target_is_gpu" => (!is_cpu).into(),
-            "target_has_independent_forward_progress" => {
-                (matches!(self, Self::Gpu(Vendor::Nvidia, _)) && arch >= 70).into()
-            }
-            _ => match query.strip_prefix("knows_")? {
-                known if known.starts_with("knows_") => 0,
-                known => self.reflect(known).is_some().into(),
-            },
-        })
-    }
-
-    /// The value of a builtin that the JIT answers by itself.
-    pub(crate) fn constant(&self, builtin: &str, sizes_fit_in_int: bool) -> Option<u64> {
-        match builtin.strip_prefix(BUILTIN_PREFIX)? {
-            "if_global_sizes_fit_in_int" => Some(sizes_fit_in_int.into()),
-            name => self
-                .reflect(name.strip_prefix("jit_reflect_").or(name.strip_prefix("s2_reflect_"))?),
-        }
-    }
-}
-
-/// What the name of every builtin starts with.
-pub(crate) const BUILTIN_PREFIX: &str = "__acpp_sscp_";
-
-/// Tells the builtins that Offramp supplies, which are the same on every device.
-pub fn builtin_test() -> impl Fn(&str) -> bool {
-    let host = Destination::host();
-    let library = Library::of(&host);
-    move |name| library.has(name) || host.constant(name, false).is_some()
 }
 
 /// What is known of a parameter before the launch.

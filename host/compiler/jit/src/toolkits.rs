@@ -16,16 +16,16 @@ pub const LINKERS: [&str; 2] = ["ld.lld", "clang-nvlink-wrapper"];
 
 /// An installed LLVM.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Llvm {
+pub struct Llvm {
     /// Its shared library.
-    pub(crate) library: PathBuf,
+    pub library: PathBuf,
     /// Its linker, since its C interface has none.
-    pub(crate) linker: PathBuf,
+    pub linker: PathBuf,
 }
 
 impl Llvm {
     /// The one under `OFFRAMP_LLVM`, or else Debian's oldest that is new enough.
-    pub(crate) fn find() -> Result<Self, String> {
+    pub fn find() -> Result<Self, String> {
         if let Some(prefix) = environment::path("OFFRAMP_LLVM") {
             let lacks =
                 || format!("OFFRAMP_LLVM={} lacks lib/libLLVM.so or bin/ld.lld", prefix.display());

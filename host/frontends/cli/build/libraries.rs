@@ -19,7 +19,7 @@ const PARTS: &[[&str; 3]] = &[
     ["offramp-omptarget", "libofframp_omptarget.so", SONAME],
     ["offramp-acpp", "libofframp_acpp.so", "libofframp_acpp.so"],
     ["offramp-isolation", "offramp-worker", "offramp/offramp-worker"],
-    ["offramp-jit", "offramp-jit", "offramp/offramp-jit"],
+    ["offramp-compiler", "offramp-jit", "offramp/offramp-jit"],
 ];
 
 const PLUGINS: &[&str] = &["amdgpu", "cpu", "cuda", "isolated", "legacy", "sim"];

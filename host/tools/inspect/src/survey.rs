@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use offramp_compiler::builtin_test;
 use offramp_core::hcf::{self, ObjectId};
 use offramp_core::registry::Registry;
 use offramp_jit::Jit;
-use offramp_jit::sycl::{Destination, builtin_test};
+use offramp_jit::sycl::Destination;
 use offramp_runtime::internal::{Device, Runtime};
 
 use crate::needed::needed_libraries;

@@ -19,7 +19,7 @@ use crate::{Device, Error, Result};
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
 static SERVE_AS_JIT: unsafe extern "C" fn(c_int, *const *const c_char) =
-    offramp_jit::embedded::constructor;
+    offramp_compiler::embedded::constructor;
 
 /// The program's kernels, and the devices that can run them.
 ///

@@ -11,11 +11,11 @@ use std::process::{Command, Output};
 
 use offramp_core::image::Format;
 use offramp_core::image::gpu::warp_size_of;
+use offramp_jit::toolkits::{LINKERS, Llvm};
 use tempfile::TempDir;
 
 use super::ir::{self, Module};
 use super::{Result, compile, repair};
-use crate::toolkits::{LINKERS, Llvm};
 
 /// The real linker: the one beside the compiler that started this, or else the JIT's.
 fn find_real(name: &OsStr) -> Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! The GPU intrinsics that the simulator has, as LLVM text. Each is named `sim.` and its own name.
 
-use crate::simulated::{CONVERGED_LANES, HOOK, Operation};
+use offramp_jit::simulated::{CONVERGED_LANES, HOOK, Operation};
 
 pub const PREFIX: &str = "sim.";
 

@@ -7,14 +7,15 @@ mod intrinsics;
 mod layout;
 mod math;
 
+use offramp_jit::simulated::{DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
+use offramp_jit::toolkits::is_vendor_math;
+
 use self::intrinsics::{POLL, PREFIX, SITE, UNSUPPORTED};
 use super::Result;
 use super::ir::{
     Builder, HOST_TRIPLE, Machine, Module, Output, SHARED_MEMORY, Type, Value, kind, linkage, llvm,
     opcode,
 };
-use crate::simulated::{DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
-use crate::toolkits::is_vendor_math;
 
 pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
     // A variadic call must pass its arguments as the GPU would, since the callee reads them so.

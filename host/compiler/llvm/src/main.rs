@@ -8,7 +8,7 @@ fn main() -> std::process::ExitCode {
     let mut words = std::env::args_os();
     let program = PathBuf::from(words.next().unwrap_or_default());
     match program.file_name().filter(|name| LINKERS.iter().any(|linker| linker == name)) {
-        Some(name) => offramp_jit::link(name, words.collect()).into(),
-        None => offramp_jit::serve().into(),
+        Some(name) => offramp_compiler::link(name, words.collect()).into(),
+        None => offramp_compiler::serve().into(),
     }
 }

@@ -2,8 +2,11 @@
 //!
 //! The process is short-lived and has one thread, so it frees nothing of LLVM's.
 
+#![warn(missing_docs)]
+
 mod compile;
 mod describe;
+pub mod embedded;
 mod ir;
 mod link;
 mod linker;
@@ -14,7 +17,9 @@ mod sycl;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 
-use crate::job::{Job, REFUSAL, Request};
+use offramp_jit::protocol::{Job, REFUSAL, Request};
+
+pub use self::sycl::builtins::builtin_test;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -49,7 +54,7 @@ pub fn serve() -> u8 {
     }
 }
 
-/// Makes this process stand in for one of [`LINKERS`](crate::toolkits::LINKERS), and gives its exit status.
+/// Makes this process stand in for one of [`LINKERS`](offramp_jit::toolkits::LINKERS), and gives its exit status.
 pub fn link(name: &OsStr, arguments: Vec<OsString>) -> u8 {
     linker::link(name, arguments).unwrap_or_else(|error| {
         eprintln!("offramp: error: {error}");

@@ -7,7 +7,7 @@ use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::MODE_GENERIC;
 
 use super::configuration::{Configuration, Field};
-use crate::compiler::ir::Module;
+use crate::ir::Module;
 
 const MAX_THREADS: u64 = 1024;
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
-use crate::compiler::Result;
+use crate::Result;
 
 /// Any of LLVM's objects.
 pub type Ref = *mut c_void;
@@ -224,7 +224,7 @@ macro_rules! llvm {
     ($name:ident($($argument:expr),*)) => {
         // SAFETY: the wrappers pass live objects of the kinds that the function takes. Input that
         // breaks LLVM's own assumptions can crash only this process, which its parent reports.
-        unsafe { ($crate::compiler::ir::api::get().$name)($($argument),*) }
+        unsafe { ($crate::ir::api::get().$name)($($argument),*) }
     };
 }
 pub(crate) use llvm;

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use offramp_device_protocol::native::ENTRY_PREFIX;
+use offramp_jit::sycl::Destination;
 
 use super::supply;
-use crate::compiler::Result;
-use crate::compiler::ir::{
+use crate::Result;
+use crate::ir::{
     Builder, HOST_TRIPLE, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm,
 };
-use crate::compiler::link::link_shared;
-use crate::sycl::Destination;
+use crate::link::link_shared;
 
 /// These three are in `device-rt/sycl/src/cpu.ll`.
 const ENTRY: &str = "offramp.entry";

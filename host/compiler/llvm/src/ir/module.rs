@@ -6,7 +6,7 @@ use super::api::{Ref, llvm};
 use super::{
     Builder, Machine, SHARED_MEMORY, Type, UNNAMED, Value, c, chain, contents, opcode, text,
 };
-use crate::compiler::Result;
+use crate::Result;
 
 /// Has LLVM's verifier answer, and not print or abort.
 const ONLY_ANSWER: u32 = 2;

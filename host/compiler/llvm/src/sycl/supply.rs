@@ -1,10 +1,12 @@
 //! Giving a kernel its builtins, and refusing it if it needs what nothing defines.
 
+use offramp_jit::sycl::{Destination, Lowering};
+
+use super::builtins::Library;
 use super::prepare;
-use crate::builtins::Library;
-use crate::compiler::Result;
-use crate::compiler::ir::{Module, SHARED_MEMORY, Type, Value, linkage, llvm};
-use crate::sycl::{BUILTIN_PREFIX, Destination, Lowering};
+use super::reflection::{self, BUILTIN_PREFIX};
+use crate::Result;
+use crate::ir::{Module, SHARED_MEMORY, Type, Value, linkage, llvm};
 
 /// Ends the name of a builtin's second definition, which has the signature of C's function.
 const STANDARD_SUFFIX: &str = ".std";
@@ -13,7 +15,8 @@ const STANDARD_SUFFIX: &str = ".std";
 pub fn fold_queries(module: Module, job: &Lowering<'_>) {
     for query in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let result: Type = query.content_type().result();
-        if let Some(value) = job.destination.constant(&query.name(), job.sizes_fit_in_int)
+        if let Some(value) =
+            reflection::constant(&job.destination, &query.name(), job.sizes_fit_in_int)
             && result.is_integer()
         {
             let (answer, builder) = module.define("offramp.answer", query.content_type());
@@ -28,7 +31,8 @@ pub fn fold_queries(module: Module, job: &Lowering<'_>) {
             && name.contains("current_backend")
             && of.is_integer()
         {
-            let backend: u64 = job.destination.reflect("compiler_backend").unwrap_or_default();
+            let backend: u64 =
+                reflection::reflect(&job.destination, "compiler_backend").unwrap_or_default();
             llvm!(SetInitializer(variable.0, of.constant(backend).0));
             llvm!(SetGlobalConstant(variable.0, 1));
         }

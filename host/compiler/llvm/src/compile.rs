@@ -2,16 +2,16 @@
 
 use std::ffi::CStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use offramp_core::image::gpu::{Vendor, warp_size_of};
+use offramp_jit::protocol::{Effort, MathLibrary};
+use offramp_jit::toolkits::{is_vendor_math, ptx_feature};
+use offramp_jit::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target};
 
 use super::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm};
 use super::link::{self, link_shared};
 use super::{Result, repair, simulate};
-use crate::job::Effort;
-use crate::toolkits::{is_vendor_math, ptx_feature};
-use crate::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target};
 
 pub fn vendor(module: Module) -> Result<Vendor> {
     let triple: String = module.triple();
@@ -48,8 +48,6 @@ pub fn symbols(image: &[u8]) -> Result<Symbols> {
             .collect(),
     })
 }
-
-type MathLibrary = std::result::Result<Vec<PathBuf>, String>;
 
 pub fn compile(
     job: &Compilation<'_>,

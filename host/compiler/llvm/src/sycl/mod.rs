@@ -3,17 +3,20 @@
 //! The kernel is joined with its providers and inlined into a new function with the table's
 //! parameters. Only then does it get its target and builtins, so that little is left to convert.
 
+pub mod builtins;
 mod cpu;
 mod gpu;
 mod prepare;
+mod reflection;
 mod supply;
 
 use std::collections::HashSet;
 use std::path::Path;
 
+use offramp_jit::sycl::{Destination, Lowered, Lowering, Parameter};
+
 use super::ir::{GLOBAL_MEMORY, HOST_TRIPLE, Machine, Module, Type, Value, opcode};
 use super::{Result, link};
-use crate::sycl::{Destination, Lowered, Lowering, Parameter};
 
 /// Exceptions cannot be thrown in a kernel, so their paths go first.
 const FLATTEN: &str = "function(lower-invoke,simplifycfg),globaldce,always-inline,globaldce,\

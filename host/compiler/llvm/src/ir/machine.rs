@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 
 use super::api::{Ref, llvm};
 use super::{Module, Value, c, contents, text};
-use crate::compiler::Result;
+use crate::Result;
 
 pub const HOST_TRIPLE: &str = "x86_64-unknown-linux-gnu";
 

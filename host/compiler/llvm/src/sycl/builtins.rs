@@ -7,19 +7,20 @@ use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::native::{Block, WHOLE_BLOCK};
 use offramp_device_protocol::{CONSOLE_CAPACITY, Console, SERVICES, Services};
 use offramp_device_sycl::{AMD, COMMON, CPU, NVIDIA};
+use offramp_jit::sycl::Destination;
 
-use crate::sycl::{Destination, MAX_GROUP};
+use super::reflection::{self, MAX_GROUP};
 
 type Bindings = Vec<(String, String)>;
 
 /// The definitions for one destination. Each is a template, and what to put in it.
-pub(crate) struct Library {
+pub struct Library {
     templates: Vec<String>,
     definitions: HashMap<String, (usize, Bindings)>,
 }
 
 impl Library {
-    pub(crate) fn of(destination: &Destination) -> Self {
+    pub fn of(destination: &Destination) -> Self {
         let own: &[&str] = match destination {
             Destination::Cpu(_) => CPU,
             Destination::Gpu(Vendor::Nvidia, _) => NVIDIA,
@@ -46,12 +47,12 @@ impl Library {
     }
 
     /// Whether a kernel may call `name`. The other definitions are the builtins' own.
-    pub(crate) fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         name.starts_with("__") && self.definitions.contains_key(name)
     }
 
     /// The definitions of those of `wanted` that there are, and of all that they use.
-    pub(crate) fn text(&self, mut wanted: Vec<String>) -> String {
+    pub fn text(&self, mut wanted: Vec<String>) -> String {
         let (mut text, mut done) = (String::new(), BTreeSet::<String>::new());
         while let Some(name) = wanted.pop() {
             if let Some((template, bindings)) = self.definitions.get(&name)
@@ -66,10 +67,17 @@ impl Library {
     }
 }
 
+/// Tells the builtins that Offramp supplies, which are the same on every device.
+pub fn builtin_test() -> impl Fn(&str) -> bool {
+    let host = Destination::host();
+    let library = Library::of(&host);
+    move |name| library.has(name) || reflection::constant(&host, name, false).is_some()
+}
+
 /// What the templates must agree on with the protocol.
 fn layout(destination: &Destination) -> Bindings {
     let numbers: [(&str, usize); 14] = [
-        ("SUB_GROUP", destination.sub_group_size() as usize),
+        ("SUB_GROUP", reflection::sub_group_size(destination) as usize),
         ("MAX_GROUP", MAX_GROUP as usize),
         ("WHOLE_BLOCK", WHOLE_BLOCK as usize),
         ("BLOCK_SIZE", size_of::<Block>()),
@@ -131,9 +139,10 @@ mod tests {
     use std::io::Write;
     use std::process::Command;
 
+    use offramp_jit::sycl::Destination;
+    use offramp_jit::toolkits::Llvm;
+
     use super::Library;
-    use crate::sycl::Destination;
-    use crate::toolkits::Llvm;
 
     #[test]
     fn every_target_has_the_same_builtins_and_all_are_valid() {

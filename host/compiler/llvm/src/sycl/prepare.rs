@@ -2,9 +2,10 @@
 
 use std::ptr::null_mut;
 
-use crate::compiler::ir::{Module, Type, linkage, llvm};
-use crate::compiler::{Result, link};
-use crate::sycl::Lowering;
+use offramp_jit::sycl::Lowering;
+
+use crate::ir::{Module, Type, linkage, llvm};
+use crate::{Result, link};
 
 pub fn joined(job: &Lowering<'_>) -> Result<Module> {
     let module: Module = read(job.image)?;

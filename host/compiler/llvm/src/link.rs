@@ -10,11 +10,12 @@ use std::path::Path;
 use std::process::Command;
 use std::ptr::null_mut;
 
+use offramp_jit::{IMPORT_TABLE, ImportedVariable};
+
 use super::Result;
 use super::ir::{
     Builder, GLOBAL_MEMORY, Module, SHARED_MEMORY, Type, Value, kind, linkage, llvm, opcode,
 };
-use crate::{IMPORT_TABLE, ImportedVariable};
 
 /// The variables of which there must be one copy, each with the name that it is exported by.
 fn single_copies(module: Module) -> Vec<(Value, String)> {

@@ -2,7 +2,7 @@
 
 use offramp_device_protocol::KERNEL_ENVIRONMENT_SUFFIX;
 
-use crate::compiler::ir::{Module, Value, llvm};
+use crate::ir::{Module, Value, llvm};
 
 #[derive(Clone, Copy)]
 pub enum Field {

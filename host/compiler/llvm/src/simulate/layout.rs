@@ -4,9 +4,10 @@
 //! So only their low halves go to memory or become integers. The high half is found again from a nearby
 //! address, since a stack and a block's shared memory are both far smaller than 2 GiB.
 
-use crate::compiler::Result;
-use crate::compiler::ir::{Builder, Machine, Module, SHARED_MEMORY, Type, Value, llvm, opcode};
-use crate::simulated::STACK_BYTES;
+use offramp_jit::simulated::STACK_BYTES;
+
+use crate::Result;
+use crate::ir::{Builder, Machine, Module, SHARED_MEMORY, Type, Value, llvm, opcode};
 
 /// The variable that stands for all of a block's shared memory.
 const SHARED_ANCHOR: &str = "sim.anchor";

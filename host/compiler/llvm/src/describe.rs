@@ -1,8 +1,9 @@
 //! Listing what bitcode holds.
 
+use offramp_jit::outline::{Measured, Outline};
+
 use super::ir::{Module, Type, Value};
 use super::{Result, compile};
-use crate::outline::{Measured, Outline};
 
 pub fn outline(image: &[u8]) -> Result<Outline> {
     let module = Module::parse(image)?;

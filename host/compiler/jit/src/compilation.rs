@@ -1,13 +1,10 @@
-//! What the compiler is asked, and what it answers.
+//! An image to compile, and what becomes of it.
 
 use std::ffi::CStr;
-use std::path::PathBuf;
 
 use offramp_core::image::gpu::Vendor;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
-
-use crate::toolkits::Llvm;
 
 /// The kernel that runs an image's constructors, if it has any.
 pub const CONSTRUCTOR: &CStr = c"__offramp_construct";
@@ -57,42 +54,6 @@ impl<'a> Compilation<'a> {
     ) -> Self {
         Self { image, providers: providers.into_iter().map(Bytes::new).collect(), target }
     }
-}
-
-/// How much an image is optimised. Each is tried when LLVM has crashed at the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Effort {
-    Full,
-    WithoutOpenMp,
-    Least,
-}
-
-/// What starts the compiler's own account of why it has no answer. Anything else is LLVM's failure.
-pub(crate) const REFUSAL: &str = "refused: ";
-
-/// A question for the compiler.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Job<'a> {
-    /// The [`Symbols`] of this bitcode.
-    Symbols(#[serde(borrow)] &'a Bytes),
-    /// A [`Compiled`] image, given the vendor's math library or why there is none.
-    Compile(#[serde(borrow)] Compilation<'a>, Result<Vec<PathBuf>, String>),
-    /// The [`Outline`](crate::outline::Outline) of this bitcode.
-    Outline(#[serde(borrow)] &'a Bytes),
-    /// A SYCL kernel, [`Lowered`](crate::sycl::Lowered).
-    Lower(#[serde(borrow)] crate::sycl::Lowering<'a>),
-}
-
-/// What the compiler reads from its standard input.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Request<'a> {
-    /// The LLVM to use.
-    pub(crate) llvm: Llvm,
-    /// It applies only to [`Job::Compile`].
-    pub(crate) effort: Effort,
-    /// What to do with it.
-    #[serde(borrow)]
-    pub(crate) job: Job<'a>,
 }
 
 /// What some bitcode is for, and what it defines and imports.

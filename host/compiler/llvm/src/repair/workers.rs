@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use offramp_device_protocol::{MODE_GENERIC, MODE_SPMD};
 
 use super::configuration::{Configuration, Field};
-use crate::compiler::ir::{Builder, Module, Type, Value, kind, linkage, llvm, opcode};
+use crate::ir::{Builder, Module, Type, Value, kind, linkage, llvm, opcode};
 
 const FORK: &str = "__kmpc_parallel_60";
 

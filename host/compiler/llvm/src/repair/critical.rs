@@ -9,8 +9,8 @@
 //! ```
 
 use super::calls_of;
-use crate::compiler::Result;
-use crate::compiler::ir::{Block, Builder, Machine, Module, Type, Value, llvm, opcode};
+use crate::Result;
+use crate::ir::{Block, Builder, Machine, Module, Type, Value, llvm, opcode};
 
 const BEGINNINGS: [&str; 2] = ["__kmpc_critical", "__kmpc_critical_with_hint"];
 const LOCK: usize = 2;

@@ -1,14 +1,13 @@
 //! Making a flattened kernel what a compiler for NVIDIA or AMD would have emitted.
 
 use offramp_core::image::gpu::Vendor;
+use offramp_jit::sycl::Destination;
+use offramp_jit::toolkits::ptx_feature;
 
+use super::reflection::BUILTIN_PREFIX;
 use super::supply;
-use crate::compiler::Result;
-use crate::compiler::ir::{
-    Builder, GLOBAL_MEMORY, Machine, Module, Type, Value, linkage, llvm, opcode,
-};
-use crate::sycl::{BUILTIN_PREFIX, Destination};
-use crate::toolkits::ptx_feature;
+use crate::Result;
+use crate::ir::{Builder, GLOBAL_MEMORY, Machine, Module, Type, Value, linkage, llvm, opcode};
 
 const AMD_PRIVATE_MEMORY: u32 = 5;
 
