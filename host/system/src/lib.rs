@@ -14,6 +14,7 @@ pub mod memory;
 pub mod process;
 pub mod rank;
 pub mod signal;
+pub mod stacks;
 pub mod stderr;
 pub mod stdio;
 pub mod sync;

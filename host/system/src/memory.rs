@@ -1,9 +1,12 @@
 //! Pages, and the C library's heap.
 
 use std::ffi::c_void;
+use std::io;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 
 /// The size of a page, which is what can be protected. A signal handler may ask.
 #[inline]
@@ -48,6 +51,27 @@ pub fn physical_bytes() -> u64 {
     // SAFETY: `sysconf` takes any name.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
     u64::try_from(pages).unwrap_or(0).saturating_mul(page_size() as u64)
+}
+
+/// The address of `len` zeros that last as long as the process, and take memory only once touched.
+pub fn map_zeros(len: usize) -> io::Result<usize> {
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+    // SAFETY: this asks for new memory.
+    Ok(unsafe { mm::mmap_anonymous(ptr::null_mut(), len, access, flags) }?.expose_provenance())
+}
+
+/// Runs `write` while the read-only page that holds `address` is writable.
+///
+/// # Safety
+/// The page must be the caller's and hold no code, and no other thread may change its protection meanwhile.
+pub unsafe fn with_writable_page(address: usize, write: impl FnOnce()) -> io::Result<()> {
+    let page: *mut c_void = ptr::with_exposed_provenance_mut(page_of(address));
+    // SAFETY: the caller's promise, and the page stays readable.
+    let protect = |flags: MprotectFlags| unsafe { mm::mprotect(page, page_size(), flags) };
+    protect(MprotectFlags::READ | MprotectFlags::WRITE)?;
+    write();
+    Ok(protect(MprotectFlags::READ)?)
 }
 
 /// Asks for huge pages behind `len` bytes at `start`, which is the start of a page.

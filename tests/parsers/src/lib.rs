@@ -77,8 +77,22 @@ fn hcf(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
+/// Does with an image all that loading it on a CPU device would, short of the loader.
 fn rewrite(bytes: &[u8]) -> Result<(), String> {
-    assert_eq!(offramp_plugin_cpu::rehearse_load(bytes).map_err(text)?.len(), bytes.len());
+    use offramp_core::image::elf::Elf;
+    use offramp_plugin::table::Binding;
+    use offramp_plugin_cpu::rewrite;
+
+    let elf = Elf::parse(bytes).map_err(text)?;
+    let imports = elf.imports().map_err(text)?;
+    let names: Vec<CString> =
+        imports.iter().filter_map(|import| CString::new(import.name).ok()).collect();
+    elf.definitions().map_err(text)?;
+    names.last().map(|name| rewrite::slots(bytes, name)).transpose().map_err(text)?;
+
+    let bound = |name| Binding { name: CString::as_c_str(name).into(), address: 1 };
+    let bindings: Vec<Binding<'_>> = names.iter().step_by(2).map(bound).collect();
+    assert_eq!(rewrite::rewrite(bytes, 0, &bindings, &[]).map_err(text)?.bytes.len(), bytes.len());
     Ok(())
 }
 

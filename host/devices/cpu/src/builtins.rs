@@ -2,12 +2,11 @@
 //!
 //! They replace an image's imports when it is loaded.
 
-use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use crate::controls::{self, Controls};
-use crate::libomp::{self, Ident};
-use crate::run::Needs;
+use crate::libomp::{self, Location};
+use crate::run::ImageNeeds;
 use crate::{MAX_DEVICES, fortran, indirect, ordered};
 
 /// The least number of teams, and of threads in all teams, that a device offers. Programs that are
@@ -34,7 +33,7 @@ macro_rules! for_device {
 }
 
 /// The address that replaces the import `name` on `device`, if any does.
-pub(crate) fn replacement(name: &[u8], device: usize, needs: &Needs) -> Option<usize> {
+pub(crate) fn replacement(name: &[u8], device: usize, needs: &ImageNeeds) -> Option<usize> {
     let function: *const () = match name {
         b"omp_get_device_num" | b"omp_get_device_num_" => for_device!(device_number, device),
         b"__llvm_omp_indirect_call_lookup" => for_device!(indirect::lookup, device),
@@ -96,7 +95,7 @@ extern "C" fn set_team_threads<const DEVICE: usize>(threads: i32) {
 
 /// # Safety
 /// As for libomp's `__kmpc_push_num_threads`.
-pub(crate) unsafe extern "C" fn push_threads(ident: Ident, thread: i32, threads: i32) {
+pub(crate) unsafe extern "C" fn push_threads(ident: Location, thread: i32, threads: i32) {
     let libomp = libomp::get();
     let share = (thread_limit() / (libomp.team_count)().max(1)).max(1);
     // SAFETY: the caller's promise.
@@ -109,7 +108,7 @@ pub(crate) unsafe extern "C" fn push_threads(ident: Ident, thread: i32, threads:
 /// As for libomp's `__kmpc_push_num_teams`.
 pub(crate) unsafe fn push_teams(
     controls: &Controls,
-    ident: Ident,
+    ident: Location,
     thread: i32,
     teams: i32,
     threads: i32,
@@ -135,7 +134,7 @@ pub(crate) unsafe fn push_teams(
 /// # Safety
 /// As for libomp's `__kmpc_push_num_teams`.
 unsafe extern "C" fn push_team_count<const DEVICE: usize>(
-    ident: Ident,
+    ident: Location,
     thread: i32,
     teams: i32,
     threads: i32,
@@ -147,7 +146,7 @@ unsafe extern "C" fn push_team_count<const DEVICE: usize>(
 /// # Safety
 /// As for libomp's `__kmpc_push_num_teams_51`.
 unsafe extern "C" fn push_team_range<const DEVICE: usize>(
-    ident: Ident,
+    ident: Location,
     thread: i32,
     least: i32,
     most: i32,
@@ -166,13 +165,12 @@ fn raise_libomp_team_limit() {
     if RAISED.load(Ordering::Acquire) {
         return;
     }
-    let setting = CString::new(format!("{VARIABLE}={}", thread_limit())).unwrap_or_default();
+
     let is_users = offramp_system::environment::text(VARIABLE).is_some();
     // libomp's settings parser is not thread-safe. It does not reach the loader.
     let _serial = crate::shared::lock();
     if !is_users && !RAISED.load(Ordering::Relaxed) {
-        // SAFETY: the argument is a C string.
-        unsafe { (libomp::get().set_defaults)(setting.as_ptr()) };
+        libomp::common().set_variable(VARIABLE, thread_limit());
     }
     RAISED.store(true, Ordering::Release);
 }

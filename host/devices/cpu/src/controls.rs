@@ -7,7 +7,7 @@ use offramp_system::device_variables::{self, count, setting};
 use offramp_system::environment::boolean;
 
 use crate::MAX_DEVICES;
-use crate::libomp::Libomp;
+use crate::libomp::RegionFunctions;
 
 const VARIABLES: [&str; 7] = [
     "OMP_NUM_TEAMS",
@@ -21,9 +21,9 @@ const VARIABLES: [&str; 7] = [
 
 /// A count that kernels can set.
 #[derive(Default)]
-pub(crate) struct Count(AtomicI32);
+pub(crate) struct SettableCount(AtomicI32);
 
-impl Count {
+impl SettableCount {
     pub(crate) fn get(&self) -> Option<i32> {
         Some(self.0.load(Ordering::Relaxed)).filter(|&count| count > 0)
     }
@@ -38,9 +38,9 @@ impl Count {
 #[derive(Default)]
 pub(crate) struct Controls {
     /// The teams of a league with no `num_teams` clause.
-    pub(crate) teams: Count,
+    pub(crate) teams: SettableCount,
     /// The threads of a team with no `thread_limit` clause.
-    pub(crate) team_threads: Count,
+    pub(crate) team_threads: SettableCount,
     pub(crate) thread_limit: Option<i32>,
     pub(crate) threads: Option<i32>,
     dynamic: Option<bool>,
@@ -64,7 +64,7 @@ impl Controls {
     fn from_environment(number: u32) -> Self {
         device_variables::warn_of_others(number, "a CPU device", &VARIABLES);
         let [teams, team_threads, thread_limit, threads, dynamic, levels, schedule] = VARIABLES;
-        let settable = |name: &str| Count(count(name, number).unwrap_or(0).into());
+        let settable = |name: &str| SettableCount(count(name, number).unwrap_or(0).into());
         let level = |text: &str| text.parse().ok().filter(|&level: &i32| level >= 0);
         Self {
             teams: settable(teams),
@@ -96,7 +96,7 @@ impl Controls {
     }
 
     /// Gives the calling thread the values that libomp keeps for each task.
-    pub(crate) fn apply(&self, libomp: &Libomp) {
+    pub(crate) fn apply(&self, libomp: &RegionFunctions) {
         if let Some(threads) = self.threads {
             crate::builtins::set_threads(threads);
         }

@@ -4,15 +4,18 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::slice;
 
 use offramp_device_protocol::KernelEnvironment;
 use offramp_plugin::table::Shape;
+use offramp_system::arch::call_with_words;
+use offramp_system::memory;
 
+use crate::builtins;
 use crate::controls::Controls;
-use crate::libomp::{self, Ident, Libomp, call_closure};
-use crate::ordered::{self, Progress};
-use crate::{builtins, call};
+use crate::libomp::{self, Location, RegionFunctions, call_closure};
+use crate::ordered::{self, TeamProgress};
 
 /// The import that marks an image as compiled in this style.
 pub(crate) const MARKER: &[u8] = b"__kmpc_target_init";
@@ -32,19 +35,19 @@ pub(crate) fn replacement(name: &[u8]) -> Option<*const ()> {
         b"distribute_for_static_loop_8" | b"distribute_for_static_loop_8u" => {
             distribute_for_loop::<u64> as _
         }
-        b"alloc_shared" => libc::malloc as _,
-        b"free_shared" => libc::free as _,
+        b"alloc_shared" => allocate_shared as _,
+        b"free_shared" => free_shared as _,
         _ => return None,
     })
 }
 
 /// libomp's `ident_t`.
 #[repr(C)]
-struct Location([i32; 4], *const c_char);
+struct LocationRecord([i32; 4], *const c_char);
 
 /// flang asks for one team even where there is no `teams` construct. In a league, libomp would give
 /// that team no more threads than there are cores, whatever `num_threads` says.
-pub(crate) fn needs_league(libomp: &Libomp, controls: &Controls, shape: &Shape) -> bool {
+pub(crate) fn needs_league(libomp: &RegionFunctions, controls: &Controls, shape: &Shape) -> bool {
     let is_limited = || {
         shape.threads[0] != 0
             || controls.team_threads.get().is_some()
@@ -55,18 +58,19 @@ pub(crate) fn needs_league(libomp: &Libomp, controls: &Controls, shape: &Shape) 
 
 /// Calls `kernel` once on the first thread of each team.
 pub(crate) fn for_each_team(
-    libomp: &Libomp,
+    libomp: &RegionFunctions,
     controls: &Controls,
     shape: &Shape,
     kernel: &dyn Fn(),
 ) {
-    let location = Location([0, 2, 0, 22], c";unknown;unknown;0;0;;".as_ptr());
-    let ident: Ident = (&raw const location).cast();
+    let location = LocationRecord([0, 2, 0, 22], c";unknown;unknown;0;0;;".as_ptr());
+    let ident: Location = (&raw const location).cast();
     let clamp = |count: u32| i32::try_from(count).unwrap_or(0);
     let body: &dyn Fn(usize, usize) = &|_, _| kernel();
+
     // SAFETY: the location and the closure outlive the fork, which returns when all teams have.
     unsafe {
-        let thread = (libomp.global_thread_number)(ident);
+        let thread = (libomp::common().global_thread_number)(ident);
         builtins::push_teams(
             controls,
             ident,
@@ -91,13 +95,24 @@ extern "C" fn target_init(environment: &KernelEnvironment) -> i32 {
 
 extern "C" fn target_deinit() {}
 
+extern "C" fn allocate_shared(size: usize) -> Option<NonNull<c_void>> {
+    memory::allocate(size)
+}
+
+/// # Safety
+/// `block` must come from [`allocate_shared`], and not be used again.
+unsafe extern "C" fn free_shared(block: *mut c_void) {
+    // SAFETY: the caller's promise.
+    unsafe { memory::free(block) };
+}
+
 /// flang ends a `teams` reduction with a barrier outside any parallel region. There libomp would
 /// wait for the team's other threads, which have not been started.
 ///
 /// # Safety
 /// As for libomp's `__kmpc_barrier`.
-pub(crate) unsafe extern "C" fn barrier(ident: Ident, thread: i32) {
-    let libomp: &Libomp = libomp::get();
+pub(crate) unsafe extern "C" fn barrier(ident: Location, thread: i32) {
+    let libomp: &RegionFunctions = libomp::get();
     if (libomp.level)() > 0 {
         // SAFETY: the caller's promise.
         unsafe { (libomp.barrier)(ident, thread) };
@@ -107,7 +122,7 @@ pub(crate) unsafe extern "C" fn barrier(ident: Ident, thread: i32) {
 /// # Safety
 /// `region` must take two thread-number addresses and then the `count` words at `words`.
 unsafe extern "C" fn parallel(
-    ident: Ident,
+    ident: Location,
     _thread: i32,
     condition: i32,
     threads: i32,
@@ -120,6 +135,7 @@ unsafe extern "C" fn parallel(
     let libomp = libomp::get();
     // SAFETY: the caller's promise.
     let words = if count == 0 { &[] } else { unsafe { slice::from_raw_parts(words, count) } };
+
     let threads = match (condition, threads) {
         (0, _) => 1,
         (_, ..=0) => (libomp.max_threads)(),
@@ -127,31 +143,31 @@ unsafe extern "C" fn parallel(
     };
     let threads = threads.min(THREAD_LIMIT.get()).min(builtins::thread_limit());
 
-    let progress = Progress::new(threads as usize);
+    let progress = TeamProgress::new(threads as usize);
     let body: &dyn Fn(usize, usize) = &|global, bound| {
         // SAFETY: the caller's promise.
-        progress.join(|| unsafe { call::with_words(region, [global, bound], words) });
+        progress.join(|| unsafe { call_with_words(region, [global, bound], words) });
     };
     // SAFETY: the closure outlives the fork, which returns when all threads have.
     unsafe {
-        let thread = (libomp.global_thread_number)(ident);
+        let thread = (libomp::common().global_thread_number)(ident);
         builtins::push_threads(ident, thread, threads);
         (libomp.fork_threads)(ident, 1, call_closure, &body);
     }
 }
 
 /// A loop's trip count. Signed counts are never negative, so they share the unsigned functions.
-trait Count: Copy + Into<u64> {
+trait TripCount: Copy + Into<u64> {
     fn truncate(index: u64) -> Self;
 }
 
-impl Count for u32 {
+impl TripCount for u32 {
     fn truncate(index: u64) -> Self {
         index as Self
     }
 }
 
-impl Count for u64 {
+impl TripCount for u64 {
     fn truncate(index: u64) -> Self {
         index
     }
@@ -161,12 +177,12 @@ type LoopBody<C> = extern "C" fn(C, *mut c_void);
 
 /// One worker of several, which are the teams of a league or the threads of a team.
 #[derive(Clone, Copy)]
-struct Share {
+struct LoopShare {
     number: u64,
     count: u64,
 }
 
-impl Share {
+impl LoopShare {
     fn of_league() -> Self {
         let libomp = libomp::get();
         Self { number: (libomp.team_number)() as u64, count: (libomp.team_count)() as u64 }
@@ -196,7 +212,7 @@ impl Share {
     }
 }
 
-fn run_chunks<C: Count>(
+fn run_chunks<C: TripCount>(
     chunks: impl Iterator<Item = Range<u64>>,
     body: LoopBody<C>,
     data: *mut c_void,
@@ -208,34 +224,34 @@ fn run_chunks<C: Count>(
 ///
 /// # Safety
 /// As for libomp's `__kmpc_barrier`.
-unsafe extern "C" fn for_loop<C: Count>(
-    ident: Ident,
+unsafe extern "C" fn for_loop<C: TripCount>(
+    ident: Location,
     body: LoopBody<C>,
     data: *mut c_void,
     trips: C,
     _threads: C,
     chunk: C,
 ) {
-    let chunks = Share::of_team().chunks(0..trips.into(), chunk.into());
+    let chunks = LoopShare::of_team().chunks(0..trips.into(), chunk.into());
     run_chunks(chunks.inspect(|chunk| ordered::reach(chunk.start)), body, data);
     ordered::finish_loop(trips.into());
 
     // SAFETY: the caller's promise.
-    unsafe { barrier(ident, (libomp::get().global_thread_number)(ident)) };
+    unsafe { barrier(ident, (libomp::common().global_thread_number)(ident)) };
 }
 
-extern "C" fn distribute_loop<C: Count>(
-    _ident: Ident,
+extern "C" fn distribute_loop<C: TripCount>(
+    _ident: Location,
     body: LoopBody<C>,
     data: *mut c_void,
     trips: C,
     chunk: C,
 ) {
-    run_chunks(Share::of_league().chunks(0..trips.into(), chunk.into()), body, data);
+    run_chunks(LoopShare::of_league().chunks(0..trips.into(), chunk.into()), body, data);
 }
 
-extern "C" fn distribute_for_loop<C: Count>(
-    _ident: Ident,
+extern "C" fn distribute_for_loop<C: TripCount>(
+    _ident: Location,
     body: LoopBody<C>,
     data: *mut c_void,
     trips: C,
@@ -243,19 +259,19 @@ extern "C" fn distribute_for_loop<C: Count>(
     team_chunk: C,
     thread_chunk: C,
 ) {
-    let thread = Share::of_team();
-    let blocks = Share::of_league().chunks(0..trips.into(), team_chunk.into());
+    let thread = LoopShare::of_team();
+    let blocks = LoopShare::of_league().chunks(0..trips.into(), team_chunk.into());
     run_chunks(blocks.flat_map(|block| thread.chunks(block, thread_chunk.into())), body, data);
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Share;
+    use super::LoopShare;
 
     #[test]
     fn shares_cover_each_iteration_once() {
         for (len, count, chunk) in [(0, 3, 0), (2, 5, 0), (10, 3, 0), (10, 3, 4), (7, 2, 100)] {
-            let shares = (0..count).map(|number| Share { number, count });
+            let shares = (0..count).map(|number| LoopShare { number, count });
             let mut seen: Vec<u64> =
                 shares.flat_map(|share| share.chunks(5..5 + len, chunk)).flatten().collect();
             seen.sort_unstable();

@@ -4,7 +4,7 @@
 //! Threads that race to load an image open the same file: the loader then runs its constructors
 //! once, and no thread waits for another outside the loader lock.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -14,14 +14,12 @@ use offramp_device_protocol::native::{ENTRY_PREFIX, Entry};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Binding, Load, SymbolKind};
 use offramp_system::loader::{MemoryFile, SharedObject};
-use rustix::mm::{MprotectFlags, mprotect};
+use offramp_system::memory;
 
-use crate::indirect::Target;
-use crate::run::{Function, Kernel, Needs};
-use crate::units::{self, Flush};
+use crate::indirect::IndirectTarget;
+use crate::run::{CpuKernel, FunctionKernel, ImageNeeds};
+use crate::units::{self, FortranFlush};
 use crate::{grid, libomp, rewrite, shared};
-
-const PAGE: usize = 4096;
 
 /// The file that holds an image as rewritten for one device.
 pub(crate) struct PrivateCopy {
@@ -60,10 +58,10 @@ pub(crate) struct LoadedImage {
     original: NonNull<[u8]>,
     /// Keyed by names inside `original`.
     offsets: HashMap<&'static [u8], usize>,
-    kernels: HashMap<&'static [u8], Kernel>,
+    kernels: HashMap<&'static [u8], CpuKernel>,
     /// Every function as a kernel, once one that the library does not list has been asked for.
-    unlisted: OnceLock<HashMap<&'static [u8], Kernel>>,
-    indirect_targets: Vec<(usize, Target)>,
+    unlisted: OnceLock<HashMap<&'static [u8], CpuKernel>>,
+    indirect_targets: Vec<(usize, IndirectTarget)>,
     copy: Arc<PrivateCopy>,
 }
 
@@ -76,6 +74,7 @@ impl LoadedImage {
         let bytes: &'static [u8] = unsafe { original.as_ref() };
         let elf = Elf::parse(bytes).map_err(Failure::new)?;
         let definitions = elf.definitions().map_err(Failure::new)?;
+
         let host_units = units::of_host(&definitions, load);
         let shared_units = host_units.iter().flatten();
         let shared_units = shared_units
@@ -83,49 +82,54 @@ impl LoadedImage {
         let rewritten =
             rewrite::rewrite(bytes, device, load.bindings.get(), &shared_units.collect::<Vec<_>>())
                 .map_err(Failure::new)?;
-        let libomp = rewritten.libomp.as_deref().and_then(libomp::open);
-        let needs = Needs { libomp, device, ..rewritten.needs };
+
+        // SAFETY: the image is about to load this library anyway.
+        let libomp = rewritten.libomp.as_deref().and_then(|soname| unsafe { libomp::open(soname) });
+        let copy = PrivateCopy::shared((device, load.library), &rewritten.bytes)?;
+        // SAFETY: the caller vouches for the image's constructors.
+        let object = unsafe { copy.file.load() }.map_err(Failure::new)?;
+
         let mut offsets: HashMap<&'static [u8], usize> = HashMap::new();
         for symbol in definitions {
             offsets.entry(symbol.name).or_insert(symbol.offset);
         }
-        let copy = PrivateCopy::shared((device, load.library), &rewritten.bytes)?;
-        // SAFETY: the caller vouches for the image's constructors.
-        let object = unsafe { copy.file.load() }.map_err(Failure::new)?;
         let find = |name: &[u8]| offsets.get(name).map(|offset| object.base + offset);
-        let needs =
-            Needs { flush: host_units.is_none().then(|| Flush::of(find)).flatten(), ..needs };
-        let (kernels, indirect_targets) = (HashMap::new(), Vec::new());
+        let flush: Option<FortranFlush> =
+            host_units.is_none().then(|| FortranFlush::of(find)).flatten();
+
         let mut image = Self {
             object,
             original,
             offsets,
-            kernels,
+            kernels: HashMap::new(),
             unlisted: OnceLock::new(),
-            indirect_targets,
+            indirect_targets: Vec::new(),
             copy,
         };
-        image.index_entries(load, needs);
+        image.index_entries(load, ImageNeeds { libomp, device, flush, ..rewritten.needs });
         Ok(image)
     }
 
-    fn index_entries(&mut self, load: &Load<'_>, needs: Needs) {
+    fn index_entries(&mut self, load: &Load<'_>, needs: ImageNeeds) {
         for entry in load.entries.get() {
             let found = self.offsets.get_key_value(entry.name.get().to_bytes());
             let Some((&name, &offset)) = found else { continue };
             let address = self.object.base + offset;
             match entry.kind {
                 SymbolKind::Kernel => {
-                    self.kernels.insert(name, Kernel::Function(Function { entry: address, needs }));
+                    self.kernels
+                        .insert(name, CpuKernel::Once(FunctionKernel { entry: address, needs }));
                 }
                 SymbolKind::Indirect => {
                     // SAFETY: an indirect entry's symbol holds a pointer.
                     let device = unsafe { ptr::with_exposed_provenance::<usize>(address).read() };
-                    self.indirect_targets.push((entry.host, Target { size: entry.size, device }));
+                    self.indirect_targets
+                        .push((entry.host, IndirectTarget { size: entry.size, device }));
                 }
                 SymbolKind::Variable => {}
             }
         }
+
         if !self.indirect_targets.is_empty() {
             let device = self.copy.key.0;
             let targets = self.indirect_targets.iter().map(|&(host, to)| ((device, host), to));
@@ -137,24 +141,26 @@ impl LoadedImage {
         self.offsets.get(name.to_bytes()).map(|offset| self.object.base + offset)
     }
 
-    pub(crate) fn kernel(&self, name: &CStr) -> Option<&Kernel> {
+    pub(crate) fn kernel(&self, name: &CStr) -> Option<&CpuKernel> {
         let unlisted = || self.unlisted.get_or_init(|| self.functions()).get(name.to_bytes());
         self.kernels.get(name.to_bytes()).or_else(unlisted)
     }
 
-    fn functions(&self) -> HashMap<&'static [u8], Kernel> {
+    fn functions(&self) -> HashMap<&'static [u8], CpuKernel> {
         // SAFETY: the runtime keeps the bytes alive until the image is unloaded.
         let elf = Elf::parse(unsafe { self.original.as_ref() });
-        let mut kernels: HashMap<&'static [u8], Kernel> = HashMap::new();
+        let mut kernels: HashMap<&'static [u8], CpuKernel> = HashMap::new();
         let definitions = elf.and_then(|elf| elf.definitions()).unwrap_or_default();
         for symbol in definitions.into_iter().filter(|symbol| symbol.is_function) {
             let entry = self.object.base + symbol.offset;
             if let Some(name) = symbol.name.strip_prefix(ENTRY_PREFIX.as_bytes()) {
                 // SAFETY: a function with this prefix has this signature.
                 let entry = unsafe { std::mem::transmute::<usize, Entry>(entry) };
-                kernels.insert(name, Kernel::Blocks(grid::Kernel { entry, unwinds: false }));
+                kernels
+                    .insert(name, CpuKernel::Blocks(grid::BlockKernel { entry, unwinds: false }));
             } else {
-                let function = Kernel::Function(Function { entry, needs: Needs::default() });
+                let function =
+                    CpuKernel::Once(FunctionKernel { entry, needs: ImageNeeds::default() });
                 kernels.entry(symbol.name).or_insert(function);
             }
         }
@@ -168,22 +174,21 @@ impl LoadedImage {
     pub(crate) unsafe fn bind(&self, binding: &Binding<'_>) -> Result<(), Failure> {
         // SAFETY: the runtime keeps the bytes alive until the image is unloaded.
         let original = unsafe { self.original.as_ref() };
-        let slots =
-            rewrite::slots(original, binding.name.get(), PAGE as u64).map_err(Failure::new)?;
+        let slots = rewrite::slots(original, binding.name.get()).map_err(Failure::new)?;
+
         // Threads that race to load the image would undo each other's change of protection.
         let _serial = shared::lock();
         for slot in slots {
             let word = ptr::with_exposed_provenance_mut::<usize>(self.object.base + slot.offset);
-            let page = word.map_addr(|address| address - address % PAGE).cast::<c_void>();
-            let protect = |flags: MprotectFlags| match slot.is_protected {
-                // SAFETY: the page belongs to this image, and stays readable.
-                true => unsafe { mprotect(page, PAGE, flags) }.map_err(Failure::new),
-                false => Ok(()),
-            };
-            protect(MprotectFlags::READ | MprotectFlags::WRITE)?;
-            // SAFETY: the loader wrote this same word, and the page is writable again.
-            unsafe { word.write_unaligned(binding.address.wrapping_add(slot.addend)) };
-            protect(MprotectFlags::READ)?;
+            // SAFETY: the loader wrote this same word, and its page is writable when this is called.
+            let write =
+                || unsafe { word.write_unaligned(binding.address.wrapping_add(slot.addend)) };
+            if slot.is_protected {
+                // SAFETY: the page holds this image's data, and the lock keeps other threads away.
+                unsafe { memory::with_writable_page(word.addr(), write) }.map_err(Failure::new)?;
+            } else {
+                write();
+            }
         }
         Ok(())
     }

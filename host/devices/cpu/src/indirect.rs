@@ -4,7 +4,7 @@ use crate::shared;
 
 /// The device's version of `size` host bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Target {
+pub(crate) struct IndirectTarget {
     pub(crate) size: usize,
     pub(crate) device: usize,
 }

@@ -11,11 +11,11 @@ mod libomp;
 mod memory;
 mod native;
 mod ordered;
-mod rewrite;
+#[doc(hidden)]
+pub mod rewrite;
 mod run;
 mod shared;
 mod units;
-mod workers;
 
 use std::ffi::CStr;
 use std::ptr;
@@ -25,14 +25,10 @@ use offramp_plugin::table::{
     self, Binding, Description, Direction, Image, Launch, Load, MemoryKind, Queue, SymbolKind,
 };
 use offramp_plugin::{Failure, Plugin, export_plugin};
-use offramp_system::environment;
+use offramp_system::{arch, environment};
 
 use crate::image::LoadedImage;
 use crate::native::NativeImage;
-pub use crate::rewrite::rehearse_load;
-
-#[cfg(not(target_arch = "x86_64"))]
-compile_error!("the CPU plugin calls kernels by the x86-64 convention");
 
 /// As many as LLVM's runtime offers, so that programs behave alike.
 const DEFAULT_DEVICES: usize = 4;
@@ -42,7 +38,7 @@ const DEVICE_COUNT_VARIABLE: &str = "OFFRAMP_CPU_DEVICES";
 struct Cpu;
 
 /// What an image's handle points at.
-enum Loaded {
+enum CpuImage {
     Shared(Box<LoadedImage>),
     Native(NativeImage),
 }
@@ -55,19 +51,19 @@ impl Plugin for Cpu {
 
     fn recognizes(image: &Image<'_>) -> bool {
         image.format == table::FORMAT_NATIVE
-            || image.format == table::FORMAT_ELF
-                && image.machine == u32::from(object::elf::EM_X86_64)
+            || image.format == table::FORMAT_ELF && image.machine == u32::from(arch::ELF_MACHINE)
     }
 
     fn start() -> Result<i32, Failure> {
-        shared::guard_forks();
+        // The first use of the lock prepares it for `fork`, which must be before any thread can hold it.
+        drop(shared::lock());
         Ok(device_count() as i32)
     }
 
     fn describe(_device: i32) -> Result<Description, Failure> {
         let flags =
             table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY | table::PLAIN_MEMORY;
-        Ok(Description::new("CPU", "x86_64", memory::physical_bytes(), flags))
+        Ok(Description::new("CPU", arch::NAME, offramp_system::memory::physical_bytes(), flags))
     }
 
     fn rank(_device: i32, image: &Image<'_>) -> Result<i32, Failure> {
@@ -99,8 +95,8 @@ impl Plugin for Cpu {
         // SAFETY: the runtime vouches for the image's code and for the bindings.
         let image = unsafe {
             match load.image.format {
-                table::FORMAT_NATIVE => Loaded::Native(NativeImage::new(load)),
-                _ => Loaded::Shared(LoadedImage::load(device as usize, load)?.into()),
+                table::FORMAT_NATIVE => CpuImage::Native(NativeImage::new(load)),
+                _ => CpuImage::Shared(LoadedImage::load(device as usize, load)?.into()),
             }
         };
         Ok(Box::into_raw(Box::new(image)).expose_provenance())
@@ -108,7 +104,7 @@ impl Plugin for Cpu {
 
     unsafe fn unload_image(_device: i32, handle: usize) {
         // SAFETY: `load_image` made the handle from a box, and the runtime gives it back once.
-        drop(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<Loaded>(handle)) });
+        drop(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<CpuImage>(handle)) });
     }
 
     unsafe fn find_symbol(
@@ -119,12 +115,12 @@ impl Plugin for Cpu {
     ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
         let image = unsafe { loaded(handle) };
-        let handle = |kernel: &run::Kernel| ptr::from_ref(kernel).expose_provenance();
+        let handle = |kernel: &run::CpuKernel| ptr::from_ref(kernel).expose_provenance();
         let found = match (image, kind) {
-            (Loaded::Shared(image), SymbolKind::Kernel) => image.kernel(name).map(handle),
-            (Loaded::Shared(image), _) => image.address_of(name),
-            (Loaded::Native(image), SymbolKind::Kernel) => image.kernel(name).map(handle),
-            (Loaded::Native(_), _) => None,
+            (CpuImage::Shared(image), SymbolKind::Kernel) => image.kernel(name).map(handle),
+            (CpuImage::Shared(image), _) => image.address_of(name),
+            (CpuImage::Native(image), SymbolKind::Kernel) => image.kernel(name).map(handle),
+            (CpuImage::Native(_), _) => None,
         };
         Ok(found)
     }
@@ -133,8 +129,8 @@ impl Plugin for Cpu {
         // SAFETY: the runtime passes a handle that it has not unloaded, and vouches for the address.
         unsafe {
             match loaded(handle) {
-                Loaded::Shared(image) => image.bind(binding),
-                Loaded::Native(_) => Err(Failure::new("the program's own code imports nothing")),
+                CpuImage::Shared(image) => image.bind(binding),
+                CpuImage::Native(_) => Err(Failure::new("the program's own code imports nothing")),
             }
         }
     }
@@ -183,15 +179,15 @@ impl Plugin for Cpu {
     ) -> Result<(), Failure> {
         // SAFETY: `find_symbol` made the handle from a kernel of an image that is still loaded, and
         // the runtime vouches for the parameters.
-        unsafe { (*ptr::with_exposed_provenance::<run::Kernel>(kernel)).run(launch) }
+        unsafe { (*ptr::with_exposed_provenance::<run::CpuKernel>(kernel)).run(launch) }
     }
 }
 
 /// # Safety
 /// `handle` must come from `load_image`, and not have been unloaded.
-unsafe fn loaded<'a>(handle: usize) -> &'a Loaded {
+unsafe fn loaded<'a>(handle: usize) -> &'a CpuImage {
     // SAFETY: the caller's promise.
-    unsafe { &*ptr::with_exposed_provenance::<Loaded>(handle) }
+    unsafe { &*ptr::with_exposed_provenance::<CpuImage>(handle) }
 }
 
 fn device_count() -> usize {

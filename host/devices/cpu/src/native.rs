@@ -7,9 +7,9 @@ use offramp_device_protocol::native::Entry;
 use offramp_plugin::table::Load;
 
 use crate::grid;
-use crate::run::Kernel;
+use crate::run::CpuKernel;
 
-pub(crate) struct NativeImage(HashMap<CString, Kernel>);
+pub(crate) struct NativeImage(HashMap<CString, CpuKernel>);
 
 impl NativeImage {
     /// # Safety
@@ -21,12 +21,15 @@ impl NativeImage {
             // SAFETY: the caller's promise.
             let entry =
                 unsafe { std::mem::transmute::<usize, Entry>(usize::from_ne_bytes(address)) };
-            (listed.name.get().into(), Kernel::Blocks(grid::Kernel { entry, unwinds: true }))
+            (
+                listed.name.get().into(),
+                CpuKernel::Blocks(grid::BlockKernel { entry, unwinds: true }),
+            )
         });
         Self(kernels.collect())
     }
 
-    pub(crate) fn kernel(&self, name: &CStr) -> Option<&Kernel> {
+    pub(crate) fn kernel(&self, name: &CStr) -> Option<&CpuKernel> {
         self.0.get(name)
     }
 }

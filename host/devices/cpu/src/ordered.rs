@@ -10,17 +10,17 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::libomp::{self, Ident};
+use crate::libomp::{self, Location};
 
 /// How often a waiting thread yields before it starts to sleep, and for how long it then sleeps.
 const YIELDS: u32 = 200;
 const NAP: Duration = Duration::from_micros(50);
 
 /// How far each thread of one team has come.
-pub(crate) struct Progress(SmallVec<[AtomicU64; 16]>);
+pub(crate) struct TeamProgress(SmallVec<[AtomicU64; 16]>);
 
-/// One thread's part in a team's [`Progress`].
-struct Member<'a> {
+/// One thread's part in a team's [`TeamProgress`].
+struct TeamMember<'a> {
     team: &'a [AtomicU64],
     number: usize,
     /// A region that clang compiled may be nested in this one, and has libomp's loops.
@@ -30,10 +30,10 @@ struct Member<'a> {
 }
 
 thread_local! {
-    static MEMBER: Cell<*const Member<'static>> = const { Cell::new(ptr::null()) };
+    static MEMBER: Cell<*const TeamMember<'static>> = const { Cell::new(ptr::null()) };
 }
 
-impl Progress {
+impl TeamProgress {
     pub(crate) fn new(most_threads: usize) -> Self {
         Self((0..most_threads).map(|_| AtomicU64::new(0)).collect())
     }
@@ -41,7 +41,7 @@ impl Progress {
     /// Runs this thread's `region` as a member of the team.
     pub(crate) fn join(&self, region: impl FnOnce()) {
         let libomp = libomp::get();
-        let member = Member {
+        let member = TeamMember {
             team: &self.0[..(libomp.thread_count)() as usize],
             number: (libomp.thread_number)() as usize,
             level: (libomp.level)(),
@@ -53,11 +53,11 @@ impl Progress {
     }
 }
 
-/// Calls `work` if this thread's innermost team is one of flang's, and says whether it is.
-fn with_member(work: impl FnOnce(&Member<'_>)) -> bool {
+/// What `work` gives, if this thread's innermost team is one of flang's.
+fn with_member<T>(work: impl FnOnce(&TeamMember<'_>) -> T) -> Option<T> {
     // SAFETY: `join` keeps the member alive for as long as the cell names it.
     let member = unsafe { MEMBER.get().as_ref() };
-    member.filter(|member| member.level == (libomp::get().level)()).map(work).is_some()
+    member.filter(|member| member.level == (libomp::get().level)()).map(work)
 }
 
 /// This thread has finished its iterations before `next`, in the team's current loop.
@@ -77,8 +77,8 @@ pub(crate) fn finish_loop(trips: u64) {
 
 /// # Safety
 /// As for libomp's `__kmpc_ordered`.
-pub(crate) unsafe extern "C" fn begin(ident: Ident, thread: i32) {
-    let has_waited = with_member(|member| {
+pub(crate) unsafe extern "C" fn begin(ident: Location, thread: i32) {
+    let waited = with_member(|member| {
         let own: u64 = member.team[member.number].load(Ordering::Relaxed);
         let mut yields: u32 = 0;
         while member.team.iter().any(|other| other.load(Ordering::Acquire) < own) {
@@ -86,7 +86,7 @@ pub(crate) unsafe extern "C" fn begin(ident: Ident, thread: i32) {
             if yields < YIELDS { std::thread::yield_now() } else { std::thread::sleep(NAP) }
         }
     });
-    if !has_waited && is_in_team() {
+    if waited.is_none() && is_in_team() {
         // SAFETY: the caller's promise.
         unsafe { (libomp::get().begin_ordered)(ident, thread) };
     }
@@ -94,8 +94,8 @@ pub(crate) unsafe extern "C" fn begin(ident: Ident, thread: i32) {
 
 /// # Safety
 /// As for libomp's `__kmpc_end_ordered`.
-pub(crate) unsafe extern "C" fn end(ident: Ident, thread: i32) {
-    if !with_member(|_| ()) && is_in_team() {
+pub(crate) unsafe extern "C" fn end(ident: Location, thread: i32) {
+    if with_member(|_| ()).is_none() && is_in_team() {
         // SAFETY: the caller's promise.
         unsafe { (libomp::get().end_ordered)(ident, thread) };
     }

@@ -8,31 +8,37 @@ use object::{LittleEndian, U32, U64, pod};
 use offramp_core::image::elf::{ENDIAN, Elf, is_system_library};
 use offramp_core::image::{Allowance, ImageError};
 use offramp_plugin::table::Binding;
+use offramp_system::memory::page_of;
 
-use crate::run::{self, Needs};
+use crate::run::{self, ImageNeeds};
 use crate::{builtins, fortran};
 
-pub(crate) struct Rewritten {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) needs: Needs,
+/// An image's private copy, and what was learned in making it.
+pub struct RewrittenImage {
+    /// As long as the original.
+    pub bytes: Vec<u8>,
+    pub(crate) needs: ImageNeeds,
     /// The name by which the image asks for libomp, if it uses it.
     pub(crate) libomp: Option<CString>,
 }
 
 /// The image with its builtins and `bindings` fixed as absolute symbols. So are those of its own functions
 /// that are `replaced`.
-pub(crate) fn rewrite(
+pub fn rewrite(
     original: &[u8],
     device: usize,
     bindings: &[Binding<'_>],
     replaced: &[Binding<'_>],
-) -> Result<Rewritten, ImageError> {
+) -> Result<RewrittenImage, ImageError> {
     let elf = Elf::parse(original)?;
-    let mut rewritten = Rewritten { bytes: original.into(), needs: Needs::default(), libomp: None };
+    let mut rewritten =
+        RewrittenImage { bytes: original.into(), needs: ImageNeeds::default(), libomp: None };
     let symbols = elf.dynamic_symbols()?;
     let bound: hashbrown::HashMap<&[u8], usize> =
         bindings.iter().map(|binding| (binding.name.get().to_bytes(), binding.address)).collect();
-    let (mut uses_openmp, mut uses_user_libraries) = (false, false);
+
+    let mut uses_openmp = false;
+    let mut uses_user_libraries = false;
     let imports = elf.imports()?;
     rewritten.needs.is_gpu_style = imports.iter().any(|import| import.name == fortran::MARKER);
     for import in imports {
@@ -40,6 +46,7 @@ pub(crate) fn rewrite(
         rewritten.needs.changes_settings |= run::changes_settings(import.name);
         rewritten.needs.uses_tasks |=
             matches!(import.name, b"__kmpc_omp_task_alloc" | b"omp_in_final");
+
         let builtin = builtins::replacement(import.name, device, &rewritten.needs);
         let Some(address) = builtin.or_else(|| bound.get(import.name).copied()) else {
             uses_user_libraries |= !import.is_system && !import.is_weak;
@@ -47,6 +54,7 @@ pub(crate) fn rewrite(
         };
         make_absolute(&mut rewritten.bytes, original, &symbols.symbols()[import.index], address);
     }
+
     for symbol in symbols.iter().filter(|_| !replaced.is_empty()) {
         let name: &[u8] = symbols.symbol_name(ENDIAN, symbol)?;
         if let Some(binding) = replaced.iter().find(|binding| binding.name.get().to_bytes() == name)
@@ -70,20 +78,6 @@ fn make_absolute(copy: &mut [u8], original: &[u8], symbol: &Sym64<LittleEndian>,
     overwrite(copy, original, symbol, &fixed);
 }
 
-/// Does with an image all that loading it would, short of the loader, and gives the private copy.
-#[doc(hidden)]
-pub fn rehearse_load(original: &[u8]) -> Result<Vec<u8>, ImageError> {
-    let elf = Elf::parse(original)?;
-    let imports = elf.imports()?;
-    let names: Vec<CString> =
-        imports.iter().filter_map(|import| CString::new(import.name).ok()).collect();
-    let bound = |name| Binding { name: CString::as_c_str(name).into(), address: 1 };
-    let bindings: Vec<Binding<'_>> = names.iter().step_by(2).map(bound).collect();
-    elf.definitions()?;
-    names.last().map(|name| slots(original, name, 4096)).transpose()?;
-    rewrite(original, 0, &bindings, &[]).map(|rewritten| rewritten.bytes)
-}
-
 /// Makes the leading read-only segments one, as `-z noseparate-code` would have. Each mapping costs
 /// microseconds, and a process may have only about 65,000.
 fn join_read_only_segments(elf: &Elf<'_>, original: &[u8], copy: &mut [u8]) {
@@ -95,6 +89,7 @@ fn join_read_only_segments(elf: &Elf<'_>, original: &[u8], copy: &mut [u8]) {
     let loaded = elf.segments().iter().filter(|segment| segment.p_type(ENDIAN) == elf::PT_LOAD);
     let mut joinable = loaded.take_while(is_joinable);
     let Some(first) = joinable.next() else { return };
+
     let mut joined = *first;
     for segment in joinable {
         let size = (segment.p_offset(ENDIAN) + segment.p_filesz(ENDIAN))
@@ -118,17 +113,19 @@ fn edit_dynamic_section(
     original: &[u8],
     uses_openmp: bool,
     uses_user_libraries: bool,
-    rewritten: &mut Rewritten,
+    rewritten: &mut RewrittenImage,
 ) -> Result<(), ImageError> {
     let Some((tags, strings)) = elf.sections().dynamic(ENDIAN, original)? else { return Ok(()) };
     let strings = elf.sections().strings(ENDIAN, original, strings)?;
-    let (mut versioned, mut allowance) =
-        (hashbrown::HashSet::<&[u8]>::new(), Allowance::of(original));
+
+    let mut allowance = Allowance::of(original);
+    let mut versioned: hashbrown::HashSet<&[u8]> = hashbrown::HashSet::new();
     if let Some((mut needs, _)) = elf.sections().gnu_verneed(ENDIAN, original)? {
         while let Some((need, _)) = needs.next()? {
             versioned.insert(allowance.spend(need.file(ENDIAN, strings)?)?);
         }
     }
+
     let symbolic =
         Dyn64 { d_tag: U64::new(ENDIAN, elf::DT_SYMBOLIC.into()), d_val: U64::new(ENDIAN, 0) };
     let mut is_symbolic = false;
@@ -164,7 +161,7 @@ fn overwrite<T: pod::Pod>(copy: &mut [u8], original: &[u8], record: &T, value: &
 }
 
 /// A word of the loaded image that holds the address of an import.
-pub(crate) struct Slot {
+pub struct ImportSlot {
     pub(crate) offset: usize,
     pub(crate) addend: usize,
     /// The loader made its page read-only after relocating it.
@@ -172,23 +169,25 @@ pub(crate) struct Slot {
 }
 
 /// Every word that the loader filled from the import `name`.
-pub(crate) fn slots(original: &[u8], name: &CStr, page: u64) -> Result<Vec<Slot>, ImageError> {
+pub fn slots(original: &[u8], name: &CStr) -> Result<Vec<ImportSlot>, ImageError> {
     let elf = Elf::parse(original)?;
     let imports = elf.imports()?;
     let Some(import) = imports.iter().find(|import| import.name == name.to_bytes()) else {
         return Ok(Vec::new());
     };
+
     let relro = elf.segments().iter().find(|segment| segment.p_type(ENDIAN) == elf::PT_GNU_RELRO);
     let protected = relro.map_or(0..0, |segment| {
-        let (start, len) = (segment.p_vaddr(ENDIAN), segment.p_memsz(ENDIAN));
-        start / page * page..start.saturating_add(len) / page * page
+        let start = segment.p_vaddr(ENDIAN) as usize;
+        page_of(start)..page_of(start.saturating_add(segment.p_memsz(ENDIAN) as usize))
     });
-    let slot = |relocation: &Rela64<LittleEndian>| Slot {
+    let slot = |relocation: &Rela64<LittleEndian>| ImportSlot {
         offset: relocation.r_offset.get(ENDIAN) as usize,
         addend: relocation.r_addend.get(ENDIAN) as usize,
-        is_protected: protected.contains(&relocation.r_offset.get(ENDIAN)),
+        is_protected: protected.contains(&(relocation.r_offset.get(ENDIAN) as usize)),
     };
-    let mut slots: Vec<Slot> = Vec::new();
+
+    let mut slots: Vec<ImportSlot> = Vec::new();
     for section in elf.sections().iter() {
         if let Some((relocations, _)) = section.rela(ENDIAN, original)? {
             let of_import =

@@ -2,18 +2,20 @@
 
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Convention, Launch, Shape};
+use offramp_system::arch::call_with_words;
+use offramp_system::thread;
 use smallvec::SmallVec;
 
 use crate::controls::{self, Controls};
-use crate::libomp::Libomp;
-use crate::units::Flush;
-use crate::{builtins, call, fortran, grid, workers};
+use crate::libomp::{self, RegionFunctions};
+use crate::units::FortranFlush;
+use crate::{builtins, call, fortran, grid};
 
 /// What an image's imports say about how its kernels must be run.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Needs {
+pub(crate) struct ImageNeeds {
     /// The OpenMP library, if the image uses one.
-    pub(crate) libomp: Option<&'static Libomp>,
+    pub(crate) libomp: Option<&'static RegionFunctions>,
     /// It calls a routine that changes a control variable of the calling thread.
     pub(crate) changes_settings: bool,
     /// It makes tasks or asks about them, so it would notice being inside a final one.
@@ -21,18 +23,18 @@ pub(crate) struct Needs {
     /// It is compiled as for a GPU, where the launch and not the kernel makes the teams.
     pub(crate) is_gpu_style: bool,
     /// It has Fortran units of its own, which nothing else would flush.
-    pub(crate) flush: Option<Flush>,
+    pub(crate) flush: Option<FortranFlush>,
     /// The device that it is loaded on.
     pub(crate) device: usize,
 }
 
-pub(crate) enum Kernel {
+pub(crate) enum CpuKernel {
     /// An OpenMP region or a plain C function, which is called once.
-    Function(Function),
-    Blocks(grid::Kernel),
+    Once(FunctionKernel),
+    Blocks(grid::BlockKernel),
 }
 
-impl Kernel {
+impl CpuKernel {
     /// # Safety
     /// The kernel's image must be loaded, and the parameters must be those that it takes.
     #[inline]
@@ -40,8 +42,8 @@ impl Kernel {
         // SAFETY: the caller's promise.
         unsafe {
             match (self, launch.values()) {
-                (Self::Function(function), None) => function.run(launch),
-                (Self::Function(function), Some(values)) => {
+                (Self::Once(function), None) => function.run(launch),
+                (Self::Once(function), Some(values)) => {
                     call::with_values(function.entry, values, &launch.shape)
                 }
                 (Self::Blocks(kernel), Some(values)) => kernel.run(values.addresses, &launch.shape),
@@ -51,14 +53,14 @@ impl Kernel {
     }
 }
 
-pub(crate) struct Function {
+pub(crate) struct FunctionKernel {
     pub(crate) entry: usize,
-    pub(crate) needs: Needs,
+    pub(crate) needs: ImageNeeds,
 }
 
-impl Function {
+impl FunctionKernel {
     /// # Safety
-    /// As for [`Kernel::run`].
+    /// As for [`CpuKernel::run`].
     #[inline]
     unsafe fn run(&self, launch: &Launch<'_>) -> Result<(), Failure> {
         // SAFETY: the caller's promise. A kernel may run on any thread, and does not unwind.
@@ -68,10 +70,13 @@ impl Function {
                 Some(libomp) if self.starts_clean_here(libomp) => self.run_here(libomp, launch),
                 // libomp cannot make a thread leave its team, so the kernel changes threads.
                 Some(libomp) => {
-                    return workers::run(&|| {
-                        inherit_thread_limit(libomp, self.controls(), &launch.shape);
+                    let job = || {
+                        inherit_thread_limit(self.controls(), &launch.shape);
                         self.run_here(libomp, launch);
-                    });
+                    };
+                    thread::run_on_another(&job).map_err(|cause| {
+                        Failure::new(format_args!("cannot start a thread for the kernel: {cause}"))
+                    })?;
                 }
             }
         }
@@ -83,9 +88,10 @@ impl Function {
         controls::of(self.needs.device)
     }
 
-    /// A thread's limit cannot be read back and restored, so only a worker is given the device's.
+    /// A thread's limit cannot be read back and restored, so only a thread of the plugin's own is
+    /// given the device's.
     #[inline]
-    fn starts_clean_here(&self, libomp: &Libomp) -> bool {
+    fn starts_clean_here(&self, libomp: &RegionFunctions) -> bool {
         self.controls().thread_limit.is_none()
             && (libomp.level)() == 0
             && (libomp.team_count)() == 1
@@ -93,12 +99,13 @@ impl Function {
     }
 
     /// # Safety
-    /// As for [`Kernel::run`].
+    /// As for [`CpuKernel::run`].
     #[inline]
-    unsafe fn run_here(&self, libomp: &Libomp, launch: &Launch<'_>) {
-        let (controls, shape) = (self.controls(), &launch.shape);
+    unsafe fn run_here(&self, libomp: &RegionFunctions, launch: &Launch<'_>) {
+        let controls: &Controls = self.controls();
+        let shape: &Shape = &launch.shape;
         let settings = (self.needs.changes_settings || controls.has_task_settings()).then(|| {
-            let settings = Settings::of_this_thread(libomp);
+            let settings = TaskSettings::of_this_thread(libomp);
             controls.apply(libomp);
             settings
         });
@@ -115,7 +122,7 @@ impl Function {
                     builtins::push_teams(
                         controls,
                         ident,
-                        (libomp.global_thread_number)(ident),
+                        (libomp::common().global_thread_number)(ident),
                         0,
                         0,
                     );
@@ -135,19 +142,19 @@ impl Function {
     }
 
     /// # Safety
-    /// As for [`Kernel::run`].
+    /// As for [`CpuKernel::run`].
     #[inline]
     unsafe fn call(&self, launch: &Launch<'_>) {
         let words = launch.parameters.get();
         // SAFETY: the caller's promise. CPU kernels ignore the environment, so it is null.
         unsafe {
             match launch.shape.convention {
-                Convention::Words | Convention::Values => call::with_words(self.entry, [], words),
-                Convention::EnvironmentFirst => call::with_words(self.entry, [0], words),
+                Convention::Words | Convention::Values => call_with_words(self.entry, [], words),
+                Convention::EnvironmentFirst => call_with_words(self.entry, [0], words),
                 Convention::EnvironmentLast => {
                     let pointers: SmallVec<[*const usize; 32]> =
                         words.iter().map(std::ptr::from_ref).collect();
-                    call::with_words(self.entry, [pointers.as_ptr().expose_provenance()], &[]);
+                    call_with_words(self.entry, [pointers.as_ptr().expose_provenance()], &[]);
                 }
             }
         }
@@ -155,23 +162,17 @@ impl Function {
 }
 
 /// clang sets the `thread_limit` of a region with no teams on the launching thread, not in the kernel.
-fn inherit_thread_limit(libomp: &Libomp, controls: &Controls, shape: &Shape) {
+fn inherit_thread_limit(controls: &Controls, shape: &Shape) {
     let limit =
         i32::try_from(shape.threads[0]).ok().filter(|&limit| limit > 0 && shape.has_teams == 0);
     // libomp would count a league's teams against the limit. `push_teams` bounds their threads.
     let is_league = shape.has_teams != 0 && shape.teams[0] != 1;
     let limit = limit.or(controls.thread_limit.filter(|_| !is_league));
-    if let Some(limit_threads) = libomp.limit_threads {
-        let ident = std::ptr::null();
-        // SAFETY: both functions accept a null location.
-        unsafe {
-            limit_threads(ident, (libomp.global_thread_number)(ident), limit.unwrap_or(i32::MAX))
-        };
-    }
+    libomp::common().limit_threads(limit.map_or(0, i32::cast_unsigned));
 }
 
 /// The control variables that libomp keeps for each task, and that a kernel could change.
-struct Settings {
+struct TaskSettings {
     max_threads: i32,
     dynamic: i32,
     max_active_levels: i32,
@@ -179,8 +180,8 @@ struct Settings {
     default_device: i32,
 }
 
-impl Settings {
-    fn of_this_thread(libomp: &Libomp) -> Self {
+impl TaskSettings {
+    fn of_this_thread(libomp: &RegionFunctions) -> Self {
         let (mut kind, mut chunk) = (0, 0);
         (libomp.schedule)(&mut kind, &mut chunk);
         Self {
@@ -188,20 +189,20 @@ impl Settings {
             dynamic: (libomp.dynamic)(),
             max_active_levels: (libomp.max_active_levels)(),
             schedule: (kind, chunk),
-            default_device: (libomp.default_device)(),
+            default_device: (libomp::common().default_device)(),
         }
     }
 
-    fn restore(self, libomp: &Libomp) {
+    fn restore(self, libomp: &RegionFunctions) {
         (libomp.set_max_threads)(self.max_threads);
         (libomp.set_dynamic)(self.dynamic);
         (libomp.set_max_active_levels)(self.max_active_levels);
         (libomp.set_schedule)(self.schedule.0, self.schedule.1);
-        (libomp.set_default_device)(self.default_device);
+        (libomp::common().set_default_device)(self.default_device);
     }
 }
 
-/// Whether importing `name` lets a kernel change what [`Settings`] saves.
+/// Whether importing `name` lets a kernel change what [`TaskSettings`] saves.
 pub(crate) fn changes_settings(name: &[u8]) -> bool {
     const SETTERS: [&[u8]; 6] = [
         b"num_threads",

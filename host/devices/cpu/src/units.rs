@@ -33,12 +33,12 @@ pub(crate) fn of_host(
 /// The functions with which an image that keeps its own library flushes standard output.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(crate) struct Flush {
+pub(crate) struct FortranFlush {
     begin: unsafe extern "C" fn(i32, *const c_char, i32) -> *mut c_void,
     end: unsafe extern "C" fn(*mut c_void) -> i32,
 }
 
-impl Flush {
+impl FortranFlush {
     /// `find` gives the address of a function of the image.
     pub(crate) fn of(find: impl Fn(&[u8]) -> Option<usize>) -> Option<Self> {
         let (begin, end) = (find(b"_FortranAioBeginFlush")?, find(b"_FortranAioEndIoStatement")?);

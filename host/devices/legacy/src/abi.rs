@@ -1,10 +1,10 @@
 //! The records and functions of a `__tgt_rtl_*` library.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CString, c_char, c_void};
 use std::ops::Range;
 
-use libloading::os::unix::Library;
 use offramp_plugin::Failure;
+use offramp_system::loader::Scope;
 
 /// Zero means success.
 pub(crate) type Status = i32;
@@ -24,7 +24,7 @@ impl<T> Bounds<T> {
 }
 
 #[repr(C)]
-pub(crate) struct Entry {
+pub(crate) struct LegacyEntry {
     pub(crate) address: usize,
     pub(crate) name: *const c_char,
     /// Zero for a kernel.
@@ -33,20 +33,20 @@ pub(crate) struct Entry {
 }
 
 #[repr(C)]
-pub(crate) struct Image {
+pub(crate) struct LegacyImage {
     pub(crate) bytes: Bounds<u8>,
-    pub(crate) entries: Bounds<Entry>,
+    pub(crate) entries: Bounds<LegacyEntry>,
 }
 
 #[repr(C)]
-pub(crate) struct Descriptor {
+pub(crate) struct LegacyDescriptor {
     pub(crate) image_count: i32,
-    pub(crate) images: *const Image,
-    pub(crate) entries: Bounds<Entry>,
+    pub(crate) images: *const LegacyImage,
+    pub(crate) entries: Bounds<LegacyEntry>,
 }
 
 #[repr(C)]
-pub(crate) struct KernelArguments {
+pub(crate) struct LegacyKernelArguments {
     pub(crate) version: u32,
     pub(crate) count: u32,
     /// The arrays of the map clauses, which only a runtime reads.
@@ -61,24 +61,26 @@ pub(crate) struct KernelArguments {
 /// The asynchronous record as LLVM 16 has it: null, or a queue with work in it.
 pub(crate) type Pending = *mut c_void;
 
-type Transfer = unsafe extern "C" fn(i32, usize, usize, i64) -> Status;
-type Tell = unsafe extern "C" fn(*const Descriptor) -> Status;
-type Launch = unsafe extern "C" fn(
+type TransferFunction = unsafe extern "C" fn(i32, usize, usize, i64) -> Status;
+type RegisterFunction = unsafe extern "C" fn(*const LegacyDescriptor) -> Status;
+type LaunchFunction = unsafe extern "C" fn(
     i32,
     usize,
     *const usize,
     *const isize,
-    &mut KernelArguments,
+    &mut LegacyKernelArguments,
     Option<&mut Pending>,
 ) -> Status;
 
 /// `load_binary` has one name and two signatures.
-pub(crate) enum Generation {
+pub(crate) enum InterfaceVersion {
     /// Loading gives a table with an address for each entry.
-    Llvm16 { load_binary: unsafe extern "C" fn(i32, *const Image) -> *const Bounds<Entry> },
+    Llvm16 {
+        load_binary: unsafe extern "C" fn(i32, *const LegacyImage) -> *const Bounds<LegacyEntry>,
+    },
     /// Loading gives a handle, in which symbols are looked up by name.
     Early2024 {
-        load_binary: unsafe extern "C" fn(i32, *const Image, &mut usize) -> Status,
+        load_binary: unsafe extern "C" fn(i32, *const LegacyImage, &mut usize) -> Status,
         get_global: unsafe extern "C" fn(usize, u64, *const c_char, &mut usize) -> Status,
         get_function: unsafe extern "C" fn(usize, *const c_char, &mut usize) -> Status,
     },
@@ -90,26 +92,26 @@ macro_rules! functions {
         required { $($required:ident: $required_type:ty,)* }
         optional { $($optional:ident: $optional_type:ty,)* }
     ) => {
-        pub(crate) struct Functions {
-            pub(crate) generation: Generation,
+        pub(crate) struct LegacyFunctions {
+            pub(crate) generation: InterfaceVersion,
             $(pub(crate) $required: $required_type,)*
             $(pub(crate) $optional: Option<$optional_type>,)*
         }
 
-        impl Functions {
+        impl LegacyFunctions {
             /// # Safety
             /// `library` must be a legacy plugin that stays loaded.
-            pub(crate) unsafe fn find(library: &Library) -> Result<Self, Failure> {
+            pub(crate) unsafe fn find(library: Scope) -> Result<Self, Failure> {
                 // SAFETY: a legacy plugin's function of each name has the type of its field.
                 unsafe {
                     Ok(Self {
                         $($required: function(library, stringify!($required))?,)*
                         $($optional: function(library, stringify!($optional)).ok(),)*
                         generation: match function(library, "get_function") {
-                            Err(_) => Generation::Llvm16 {
+                            Err(_) => InterfaceVersion::Llvm16 {
                                 load_binary: function(library, "load_binary")?,
                             },
-                            Ok(get_function) => Generation::Early2024 {
+                            Ok(get_function) => InterfaceVersion::Early2024 {
                                 load_binary: function(library, "load_binary")?,
                                 get_global: function(library, "get_global")?,
                                 get_function,
@@ -125,19 +127,19 @@ macro_rules! functions {
 functions! {
     required {
         number_of_devices: extern "C" fn() -> i32,
-        is_valid_binary: unsafe extern "C" fn(&Image) -> i32,
+        is_valid_binary: unsafe extern "C" fn(&LegacyImage) -> i32,
         init_device: extern "C" fn(i32) -> Status,
         data_alloc: extern "C" fn(i32, i64, usize, i32) -> usize,
         data_delete: unsafe extern "C" fn(i32, usize, i32) -> Status,
-        data_submit: Transfer,
-        data_retrieve: Transfer,
-        launch_kernel: Launch,
+        data_submit: TransferFunction,
+        data_retrieve: TransferFunction,
+        launch_kernel: LaunchFunction,
     }
     optional {
         init_plugin: extern "C" fn() -> Status,
         init_requires: extern "C" fn(i64) -> i64,
-        register_lib: Tell,
-        unregister_lib: Tell,
+        register_lib: RegisterFunction,
+        unregister_lib: RegisterFunction,
         is_data_exchangable: extern "C" fn(i32, i32) -> i32,
         data_exchange: unsafe extern "C" fn(i32, usize, i32, usize, i64) -> Status,
         synchronize: unsafe extern "C" fn(i32, &mut Pending) -> Status,
@@ -148,13 +150,12 @@ functions! {
 
 /// # Safety
 /// If the library has the function, `F` must be its type.
-unsafe fn function<F: Copy>(library: &Library, name: &str) -> Result<F, Failure> {
+unsafe fn function<F: Copy>(library: Scope, name: &str) -> Result<F, Failure> {
     let symbol: String = format!("__tgt_rtl_{name}");
     // SAFETY: the caller's promise.
-    let found = unsafe { library.get::<F>(symbol.as_bytes()) };
-    found
-        .map(|function| *function)
-        .map_err(|_| Failure::new(format_args!("it lacks the function `{symbol}`")))
+    let found =
+        CString::new(symbol.as_str()).ok().and_then(|name| unsafe { library.function(&name) });
+    found.ok_or_else(|| Failure::new(format_args!("it lacks the function `{symbol}`")))
 }
 
 /// A legacy plugin gives no reason for failing, though it may print one.

@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{mem, slice, thread};
 
-use libloading::os::unix::Library;
 use object::elf;
 use offramp_plugin::Failure;
 use offramp_plugin::table::Load;
+use offramp_system::arch;
+use offramp_system::loader::{Resolve, Scope};
+use offramp_system::sync::{Mutex, MutexGuard};
 
-use crate::abi::{Bounds, Entry, Functions, Generation, Image, check};
-use crate::records::Records;
-use crate::{exit, locked};
+use crate::abi::{Bounds, InterfaceVersion, LegacyEntry, LegacyFunctions, LegacyImage, check};
+use crate::exit;
+use crate::records::LegacyRecords;
 
 /// The runtime carries out `requires` itself, so plugins are told that nothing is required.
 const REQUIRES_NOTHING: i64 = 1;
@@ -25,34 +27,36 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_micros(200);
 
 /// The address of each variable, and the handle of each kernel, in a loaded image.
-pub(crate) type Symbols = HashMap<CString, usize>;
+pub(crate) type SymbolAddresses = HashMap<CString, usize>;
 
-pub(crate) struct Adapted {
+pub(crate) struct LegacyLibrary {
     pub(crate) path: PathBuf,
-    pub(crate) functions: Functions,
+    pub(crate) functions: LegacyFunctions,
     pub(crate) device_count: i32,
-    /// Whether it runs x86-64 images, which it is taken to do in this process.
+    /// Whether it runs the host's own images, which it is taken to do in this process.
     pub(crate) is_cpu: bool,
     /// Legacy plugins rely on their runtime to load one image at a time. It holds whether one has
     /// been loaded.
     loading: Mutex<bool>,
 }
 
-impl Adapted {
+impl LegacyLibrary {
     /// Opens and starts the library at `path`, unless it is one of `earlier`.
     pub(crate) fn start(path: &Path, earlier: &[&Self]) -> Result<Self, Failure> {
         if !path.is_absolute() {
             return Err(Failure::new("it is not an absolute path"));
         }
-        let flags: i32 = libc::RTLD_NOW | libc::RTLD_LOCAL | libc::RTLD_NODELETE;
+
         // SAFETY: the user named the file as a legacy plugin, and it is never unloaded.
-        let functions: Functions =
-            unsafe { Functions::find(&Library::open(Some(path), flags).map_err(Failure::new)?) }?;
-        let identity = |functions: &Functions| functions.init_device as usize;
+        let functions: LegacyFunctions = unsafe {
+            LegacyFunctions::find(Scope::open(path, Resolve::Now).map_err(Failure::new)?)
+        }?;
+        let identity = |functions: &LegacyFunctions| functions.init_device as usize;
         if let Some(same) = earlier.iter().find(|e| identity(&e.functions) == identity(&functions))
         {
             return Err(Failure::new(format_args!("it is {} again", same.path.display())));
         }
+
         functions.init_plugin.map_or(Ok(()), |init| check("init_plugin", init()))?;
         let device_count: i32 = (functions.number_of_devices)();
         if device_count <= 0 {
@@ -62,26 +66,32 @@ impl Adapted {
             init_requires(REQUIRES_NOTHING);
         }
         exit::watch();
+
         let loading: Mutex<bool> = Mutex::new(false);
         let adapted = Self { path: path.into(), functions, device_count, is_cpu: false, loading };
         Ok(Self { is_cpu: adapted.accepts(&empty_cpu_image().0), ..adapted })
     }
 
     pub(crate) fn accepts(&self, bytes: &[u8]) -> bool {
-        let image = Image { bytes: Bounds::of(bytes), entries: Bounds::of(&[]) };
+        let image = LegacyImage { bytes: Bounds::of(bytes), entries: Bounds::of(&[]) };
         // SAFETY: the plugin only reads the image.
         !exit::has_begun() && unsafe { (self.functions.is_valid_binary)(&image) } != 0
     }
 
     /// # Safety
     /// The device must be open, and the image's constructors are run.
-    pub(crate) unsafe fn load(&self, device: i32, load: &Load<'_>) -> Result<Symbols, Failure> {
+    pub(crate) unsafe fn load(
+        &self,
+        device: i32,
+        load: &Load<'_>,
+    ) -> Result<SymbolAddresses, Failure> {
         let mut has_loaded: MutexGuard<'_, bool> = self.turn_to_load()?;
-        let records: Arc<Records> = Records::new(load);
+        let records: Arc<LegacyRecords> = LegacyRecords::new(load);
         // The interface cannot unload an image, so the plugin may read the records at any time.
         mem::forget(Arc::clone(&records));
         // SAFETY: the caller's promise.
-        let symbols: Result<Symbols, Failure> = unsafe { self.load_records(device, &records) };
+        let symbols: Result<SymbolAddresses, Failure> =
+            unsafe { self.load_records(device, &records) };
         if !mem::replace(&mut *has_loaded, true) {
             exit::watch();
         }
@@ -90,27 +100,30 @@ impl Adapted {
 
     fn turn_to_load(&self) -> Result<MutexGuard<'_, bool>, Failure> {
         if !self.is_cpu {
-            return Ok(locked(&self.loading));
+            return Ok(self.loading.lock());
         }
         let start: Instant = Instant::now();
         while start.elapsed() < PATIENCE {
             match self.loading.try_lock() {
-                Ok(turn) => return Ok(turn),
-                Err(TryLockError::Poisoned(turn)) => return Ok(turn.into_inner()),
-                Err(TryLockError::WouldBlock) => thread::sleep(POLL),
+                Some(turn) => return Ok(turn),
+                None => thread::sleep(POLL),
             }
         }
         Err(Failure::new("the legacy plugin is still loading another image"))
     }
 
     /// # Safety
-    /// As for [`Adapted::load`], and the records must never be freed.
-    unsafe fn load_records(&self, device: i32, records: &Records) -> Result<Symbols, Failure> {
+    /// As for [`LegacyLibrary::load`], and the records must never be freed.
+    unsafe fn load_records(
+        &self,
+        device: i32,
+        records: &LegacyRecords,
+    ) -> Result<SymbolAddresses, Failure> {
         let symbol = |name: &CStr, address: usize| (address != 0).then(|| (name.into(), address));
         match self.functions.generation {
-            Generation::Llvm16 { load_binary } => {
+            InterfaceVersion::Llvm16 { load_binary } => {
                 // SAFETY: the caller's promise. The plugin's table lasts until its next load.
-                let table: &[Entry] = unsafe {
+                let table: &[LegacyEntry] = unsafe {
                     match load_binary(device, &records.image).as_ref() {
                         None => return Err(Failure::new("`__tgt_rtl_load_binary` gave no table")),
                         Some(Bounds { start, end }) if start >= end => &[],
@@ -119,14 +132,16 @@ impl Adapted {
                         }
                     }
                 };
+
                 // The table is in the order of the entries, and need not repeat their names.
                 let pairs = records.symbols().zip(table);
                 Ok(pairs.filter_map(|((name, _), entry)| symbol(name, entry.address)).collect())
             }
-            Generation::Early2024 { load_binary, get_global, get_function } => {
+            InterfaceVersion::Early2024 { load_binary, get_global, get_function } => {
                 let mut binary: usize = 0;
                 // SAFETY: the caller's promise.
                 check("load_binary", unsafe { load_binary(device, &records.image, &mut binary) })?;
+
                 let look_up = |(name, size): (&CStr, usize)| {
                     let mut address: usize = 0;
                     // SAFETY: the plugin just gave the handle, and the name is never freed.
@@ -147,8 +162,8 @@ impl Adapted {
 #[repr(align(8))]
 struct ElfHeader([u8; 64]);
 
-/// An x86-64 shared object with nothing in it. The interface has no other way to ask a plugin what
-/// its devices are.
+/// A shared object for the host, with nothing in it. The interface has no other way to ask a plugin
+/// what its devices are.
 fn empty_cpu_image() -> ElfHeader {
     type Header = offramp_core::image::elf::Header;
     let mut image = ElfHeader([0; 64]);
@@ -159,7 +174,7 @@ fn empty_cpu_image() -> ElfHeader {
         header.e_ident.data = elf::ELFDATA2LSB;
         header.e_ident.version = elf::EV_CURRENT;
         header.e_type.set(endian, elf::ET_DYN);
-        header.e_machine.set(endian, elf::EM_X86_64);
+        header.e_machine.set(endian, arch::ELF_MACHINE);
         header.e_version.set(endian, elf::EV_CURRENT.into());
         header.e_ehsize.set(endian, size_of::<Header>() as u16);
     }

@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Convention, Description, Direction, Launch, MemoryKind, Shape};
+use offramp_system::arch;
+use offramp_system::sync::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use crate::abi::{Generation, KernelArguments, Pending, check};
-use crate::adapted::Adapted;
-use crate::locked;
+use crate::abi::{InterfaceVersion, LegacyKernelArguments, Pending, check};
+use crate::adapted::LegacyLibrary;
 
 /// What the runtime demands of a block, and a legacy plugin does not promise.
 const ALIGNMENT: usize = 64;
@@ -25,8 +25,8 @@ const ARGUMENTS_AFTER_ENVIRONMENT: u32 = 3;
 
 type Words = SmallVec<[usize; 32]>;
 
-pub(crate) struct Device {
-    pub(crate) library: &'static Adapted,
+pub(crate) struct LegacyDevice {
+    pub(crate) library: &'static LegacyLibrary,
     /// The library's own number for it.
     pub(crate) id: i32,
     is_open: AtomicBool,
@@ -43,14 +43,14 @@ fn kind_number(kind: MemoryKind) -> i32 {
     }
 }
 
-impl Device {
-    pub(crate) fn new(library: &'static Adapted, id: i32) -> Self {
+impl LegacyDevice {
+    pub(crate) fn new(library: &'static LegacyLibrary, id: i32) -> Self {
         Self { library, id, is_open: AtomicBool::new(false), blocks: Mutex::default() }
     }
 
     pub(crate) fn describe(&self) -> Description {
         let (arch, mut flags): (&str, u32) = match self.library.is_cpu {
-            true => ("x86_64", table::SEES_HOST | table::LOADS_EARLY),
+            true => (arch::NAME, table::SEES_HOST | table::LOADS_EARLY),
             false => ("unknown", table::ACCELERATOR),
         };
         // Only an open device may be asked.
@@ -78,14 +78,14 @@ impl Device {
             return Err(Failure::OutOfMemory);
         }
         let aligned: usize = block.next_multiple_of(ALIGNMENT);
-        locked(&self.blocks).insert(aligned, block);
+        self.blocks.lock().insert(aligned, block);
         Ok(aligned)
     }
 
     /// # Safety
     /// The block must have this kind, and not be used again.
     pub(crate) unsafe fn release(&self, address: usize, kind: MemoryKind) -> Result<(), Failure> {
-        let block: Option<usize> = locked(&self.blocks).remove(&address);
+        let block: Option<usize> = self.blocks.lock().remove(&address);
         let block: usize = block.ok_or_else(|| Failure::new("it is not a block of this device"))?;
         // SAFETY: the library allocated the block, which has just left the map.
         check("data_delete", unsafe {
@@ -137,6 +137,7 @@ impl Device {
                 exchange(source.id, from, self.id, to, size as i64)
             });
         }
+
         let mut staging: Vec<u8> = vec![0; size.min(STAGING_SIZE)];
         let host: usize = staging.as_mut_ptr().expose_provenance();
         (0..size).step_by(STAGING_SIZE).try_for_each(|offset| {
@@ -155,7 +156,8 @@ impl Device {
     /// The kernel must be loaded on this device and take the launch's parameters.
     pub(crate) unsafe fn launch(&self, kernel: usize, launch: &Launch<'_>) -> Result<(), Failure> {
         let functions = &self.library.functions;
-        let is_llvm_16: bool = matches!(functions.generation, Generation::Llvm16 { .. });
+        let is_llvm_16: bool = matches!(functions.generation, InterfaceVersion::Llvm16 { .. });
+
         let parameters: &[usize] = launch.parameters.get();
         let pointers: Words;
         let (version, words): (u32, Words) = match launch.shape.convention {
@@ -173,9 +175,10 @@ impl Device {
             }
             Convention::Words | Convention::EnvironmentLast => (PLAIN_ARGUMENTS, parameters.into()),
         };
+
         let offsets: SmallVec<[isize; 32]> = smallvec![0; words.len()];
         let Shape { teams, threads, trip_count, group_memory, .. } = launch.shape;
-        let mut arguments = KernelArguments {
+        let mut arguments = LegacyKernelArguments {
             version,
             count: words.len() as u32,
             clauses: [0; 6],
@@ -185,14 +188,22 @@ impl Device {
             threads,
             group_memory,
         };
+
         // The later record holds C++ objects. Given none, those plugins wait for the kernel.
         let mut pending: Pending = ptr::null_mut();
         let record: Option<&mut Pending> = is_llvm_16.then_some(&mut pending);
         // SAFETY: the caller's promise. The arrays outlive the wait below.
         let launched = check("launch_kernel", unsafe {
-            let (words, offsets) = (words.as_ptr(), offsets.as_ptr());
-            (functions.launch_kernel)(self.id, kernel, words, offsets, &mut arguments, record)
+            (functions.launch_kernel)(
+                self.id,
+                kernel,
+                words.as_ptr(),
+                offsets.as_ptr(),
+                &mut arguments,
+                record,
+            )
         });
+
         match functions.synchronize.filter(|_| !pending.is_null()) {
             Some(wait) => {
                 // SAFETY: the library has just put its queue in the record.

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use offramp_system::process;
+
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 
 /// To be called once a plugin has made static objects. Exit handlers run in reverse, so this one
@@ -10,8 +12,7 @@ pub(crate) fn watch() {
     extern "C" fn note() {
         HAS_BEGUN.store(true, Ordering::Relaxed);
     }
-    // SAFETY: the handler lives as long as the process, since a plugin is never unloaded.
-    unsafe { libc::atexit(note) };
+    process::at_exit(note);
 }
 
 pub(crate) fn has_begun() -> bool {

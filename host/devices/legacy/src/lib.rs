@@ -9,42 +9,39 @@ mod records;
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use offramp_core::image::elf::Elf;
 use offramp_plugin::table::{
     self, Description, Direction, Image, Launch, Load, MemoryKind, Queue, SymbolKind,
 };
 use offramp_plugin::{Failure, Plugin, export_plugin};
+use offramp_system::fork::ForkMutex;
 
-use crate::adapted::{Adapted, Symbols};
-use crate::device::Device;
-use crate::records::Records;
+use crate::adapted::{LegacyLibrary, SymbolAddresses};
+use crate::device::LegacyDevice;
+use crate::records::LegacyRecords;
 
 const LIBRARIES_VARIABLE: &str = "OFFRAMP_LEGACY_PLUGINS";
 
 #[derive(Default)]
-struct Started {
-    libraries: Vec<&'static Adapted>,
+struct StartedLibraries {
+    libraries: Vec<&'static LegacyLibrary>,
     /// A library that cannot be used counts as one device that fails, so that its reason is kept.
-    devices: Vec<Result<Device, Failure>>,
+    devices: Vec<Result<LegacyDevice, Failure>>,
 }
 
-static STARTED: OnceLock<Started> = OnceLock::new();
+static STARTED: OnceLock<StartedLibraries> = OnceLock::new();
 
 /// What `register_lib` was given for each of the program's libraries, until `unregister_lib`.
-static REGISTERED: Mutex<BTreeMap<u64, Arc<Records>>> = Mutex::new(BTreeMap::new());
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static REGISTERED: ForkMutex<BTreeMap<u64, Arc<LegacyRecords>>> = ForkMutex::new();
 
 /// The adapted libraries that can still be called.
-fn libraries() -> &'static [&'static Adapted] {
+fn libraries() -> &'static [&'static LegacyLibrary] {
     STARTED.get().filter(|_| !exit::has_begun()).map_or(&[], |started| &started.libraries)
 }
 
-fn device(index: i32) -> Result<&'static Device, Failure> {
+fn device(index: i32) -> Result<&'static LegacyDevice, Failure> {
     if exit::has_begun() {
         return Err(Failure::new("the legacy plugin has shut down, since the program is exiting"));
     }
@@ -61,18 +58,19 @@ impl Plugin for Legacy {
 
     fn recognizes(image: &Image<'_>) -> bool {
         // A library can only be asked once it has started, and `rank` says why none can be.
-        let libraries: &[&Adapted] = libraries();
+        let libraries: &[&LegacyLibrary] = libraries();
         libraries.is_empty() || libraries.iter().any(|library| library.accepts(image.bytes.get()))
     }
 
     fn start() -> Result<i32, Failure> {
-        let mut started = Started::default();
+        let mut started = StartedLibraries::default();
         for path in offramp_system::environment::paths(LIBRARIES_VARIABLE) {
-            match Adapted::start(&path, &started.libraries) {
+            match LegacyLibrary::start(&path, &started.libraries) {
                 Ok(library) => {
-                    let library: &'static Adapted = Box::leak(Box::new(library));
+                    let library: &'static LegacyLibrary = Box::leak(Box::new(library));
                     started.libraries.push(library);
-                    let devices = (0..library.device_count).map(|id| Ok(Device::new(library, id)));
+                    let devices =
+                        (0..library.device_count).map(|id| Ok(LegacyDevice::new(library, id)));
                     started.devices.extend(devices);
                 }
                 Err(why) => {
@@ -81,6 +79,7 @@ impl Plugin for Legacy {
                 }
             }
         }
+
         if started.devices.is_empty() {
             return Err(Failure::new(format_args!("{LIBRARIES_VARIABLE} names no library")));
         }
@@ -88,11 +87,12 @@ impl Plugin for Legacy {
     }
 
     fn describe(index: i32) -> Result<Description, Failure> {
-        device(index).map(Device::describe)
+        device(index).map(LegacyDevice::describe)
     }
 
     fn rank(index: i32, image: &Image<'_>) -> Result<i32, Failure> {
-        let (library, bytes): (&Adapted, &[u8]) = (device(index)?.library, image.bytes.get());
+        let library: &LegacyLibrary = device(index)?.library;
+        let bytes: &[u8] = image.bytes.get();
         if image.format == table::FORMAT_ELF {
             Elf::parse(bytes).map_err(Failure::new)?;
         }
@@ -115,15 +115,15 @@ impl Plugin for Legacy {
     }
 
     unsafe fn load_image(index: i32, load: &Load<'_>) -> Result<usize, Failure> {
-        let device: &Device = device(index)?;
+        let device: &LegacyDevice = device(index)?;
         // SAFETY: the runtime has opened the device, and vouches for the image's code.
-        let symbols: Symbols = unsafe { device.library.load(device.id, load) }?;
+        let symbols: SymbolAddresses = unsafe { device.library.load(device.id, load) }?;
         Ok(Box::into_raw(Box::new(symbols)).expose_provenance())
     }
 
     unsafe fn unload_image(_index: i32, handle: usize) {
         // SAFETY: `load_image` made the handle from a box, and the runtime gives it back once.
-        drop(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<Symbols>(handle)) });
+        drop(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut::<SymbolAddresses>(handle)) });
     }
 
     unsafe fn find_symbol(
@@ -133,7 +133,7 @@ impl Plugin for Legacy {
         _kind: SymbolKind,
     ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
-        let symbols: &Symbols = unsafe { &*ptr::with_exposed_provenance(handle) };
+        let symbols: &SymbolAddresses = unsafe { &*ptr::with_exposed_provenance(handle) };
         Ok(symbols.get(name).copied())
     }
 
@@ -185,16 +185,16 @@ impl Plugin for Legacy {
         if listeners.peek().is_none() {
             return;
         }
-        let records: Arc<Records> = Records::new(load);
+        let records: Arc<LegacyRecords> = LegacyRecords::new(load);
         for register in listeners {
             // SAFETY: the records live until `unregister_lib`. A refusal shows when the image loads.
             unsafe { register(&records.descriptor) };
         }
-        locked(&REGISTERED).insert(load.library, records);
+        REGISTERED.lock().insert(load.library, records);
     }
 
     fn library_removed(library: u64) {
-        let Some(records) = locked(&REGISTERED).remove(&library) else { return };
+        let Some(records) = REGISTERED.lock().remove(&library) else { return };
         let listeners = libraries().iter().filter(|l| l.functions.register_lib.is_some());
         for listener in listeners {
             match listener.functions.unregister_lib {

@@ -4,42 +4,44 @@ use std::ffi::{CStr, CString};
 use std::mem::offset_of;
 use std::sync::{Arc, Weak};
 
-use object::elf::{DT_NULL, DT_SYMBOLIC, EM_X86_64};
+use object::elf::{DT_NULL, DT_SYMBOLIC};
 use object::read::elf::Dyn;
 use offramp_core::image::elf::{ENDIAN, Elf};
 use offramp_plugin::table::{Load, SymbolKind};
+use offramp_system::arch;
 
-use crate::abi::{Bounds, Descriptor, Entry, Image};
+use crate::abi::{Bounds, LegacyDescriptor, LegacyEntry, LegacyImage};
 
 /// It owns all that its records point to, since a legacy plugin keeps those pointers.
-pub(crate) struct Records {
-    pub(crate) descriptor: Descriptor,
-    pub(crate) image: Image,
-    entries: Vec<Entry>,
+pub(crate) struct LegacyRecords {
+    pub(crate) descriptor: LegacyDescriptor,
+    pub(crate) image: LegacyImage,
+    entries: Vec<LegacyEntry>,
     names: Vec<CString>,
     _bytes: Vec<u8>,
 }
 
 // SAFETY: the pointers aim at the value's own contents, which never change.
-unsafe impl Send for Records {}
-// SAFETY: as above.
-unsafe impl Sync for Records {}
+unsafe impl Send for LegacyRecords {}
+// SAFETY: nothing changes the records once they are made.
+unsafe impl Sync for LegacyRecords {}
 
-impl Records {
+impl LegacyRecords {
     /// The records stay where they are for as long as the result lives.
     pub(crate) fn new(load: &Load<'_>) -> Arc<Self> {
         let mut bytes: Vec<u8> = load.image.bytes.get().into();
         // LLVM's CPU plugins open images globally, and clang 16 does not link its images to prefer
         // their own symbols, so every device would use the first one's variables.
-        if load.image.machine == u32::from(EM_X86_64)
+        if load.image.machine == u32::from(arch::ELF_MACHINE)
             && let Some(offset) = spare_dynamic_tag(&bytes)
         {
             bytes[offset..][..size_of::<u32>()].copy_from_slice(&DT_SYMBOLIC.to_le_bytes());
         }
+
         let given = load.entries.get();
         let names: Vec<CString> = given.iter().map(|entry| entry.name.get().into()).collect();
-        let entries: Vec<Entry> = (given.iter().zip(&names))
-            .map(|(entry, name)| Entry {
+        let entries: Vec<LegacyEntry> = (given.iter().zip(&names))
+            .map(|(entry, name)| LegacyEntry {
                 address: entry.host,
                 name: name.as_ptr(),
                 size: match entry.kind {
@@ -50,13 +52,14 @@ impl Records {
                 flags_and_data: [0; 2],
             })
             .collect();
+
         Arc::new_cyclic(|place: &Weak<Self>| Self {
-            descriptor: Descriptor {
+            descriptor: LegacyDescriptor {
                 image_count: 1,
                 images: place.as_ptr().wrapping_byte_add(offset_of!(Self, image)).cast(),
                 entries: Bounds::of(&entries),
             },
-            image: Image { bytes: Bounds::of(&bytes), entries: Bounds::of(&entries) },
+            image: LegacyImage { bytes: Bounds::of(&bytes), entries: Bounds::of(&entries) },
             entries,
             names,
             _bytes: bytes,

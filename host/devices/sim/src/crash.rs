@@ -1,25 +1,27 @@
 //! Turning a signal in a kernel into a failure of its launch.
 
-use std::ffi::{c_int, c_void};
-use std::mem::{self, MaybeUninit};
+use std::ffi::c_int;
+use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::{fmt, ptr};
 
-use corosensei::stack::{DefaultStack, Stack};
+use offramp_plugin::FaultKind;
+use offramp_system::arch::{self, FrameRegisters};
+use offramp_system::signal::{self, Delivery, Signal, SignalAction, SignalHandler};
+use offramp_system::stacks::{FiberStack, StackLoan, usable_range};
 
-use crate::fiber::{self, Stacks};
+use crate::fiber;
 
-const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+const SIGNALS: [c_int; 4] = [signal::SIGSEGV, signal::SIGBUS, signal::SIGFPE, signal::SIGILL];
 
 /// A fault this near to the end of a stack is in its guard page.
 const GUARD_REACH: usize = 64 << 10;
 
 /// What the program had for each of [`SIGNALS`].
-static EARLIER: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+static EARLIER: OnceLock<[SignalAction; SIGNALS.len()]> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Cause {
+pub(crate) enum CrashCause {
     #[default]
     Trap,
     Overflow,
@@ -31,7 +33,31 @@ pub(crate) enum Cause {
     Division,
 }
 
-impl fmt::Display for Cause {
+impl CrashCause {
+    fn of(signal: &Signal<'_>, stack: &Range<usize>) -> Self {
+        let address: usize = signal.address();
+        let is_near = |other: usize| address.abs_diff(other) < GUARD_REACH;
+        match signal.number {
+            signal::SIGFPE => Self::Division,
+            signal::SIGILL => Self::Trap,
+            _ if signal.lacks_address() => Self::Access,
+            _ if is_near(stack.start) && is_near(signal.thread.stack_pointer()) => Self::Overflow,
+            _ if address == signal.thread.instruction() => Self::Jump(address),
+            _ if signal.thread.is_write() => Self::Write(address),
+            _ => Self::Read(address),
+        }
+    }
+
+    pub(crate) fn kind(self) -> FaultKind {
+        match self {
+            Self::Trap | Self::Division => FaultKind::Other,
+            Self::Overflow => FaultKind::StackOverflow,
+            Self::Read(_) | Self::Write(_) | Self::Jump(_) | Self::Access => FaultKind::Access,
+        }
+    }
+}
+
+impl fmt::Display for CrashCause {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Trap => write!(out, "reached a trap"),
@@ -47,150 +73,78 @@ impl fmt::Display for Cause {
 
 /// How a thread ended, and the addresses of its innermost calls.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Crash {
-    pub(crate) cause: Cause,
+pub(crate) struct CrashReport {
+    pub(crate) cause: CrashCause,
     pub(crate) frames: [usize; 8],
 }
 
-/// The word at `address`, if that is in the usable part of `stack`.
-fn word_on(stack: &Range<usize>, address: usize) -> Option<usize> {
-    let is_inside =
-        (stack.start + GUARD_REACH / 16..stack.end - size_of::<usize>()).contains(&address);
-    // SAFETY: the stack is mapped above its guard page.
-    is_inside.then(|| unsafe { ptr::with_exposed_provenance::<usize>(address).read_unaligned() })
-}
-
-/// The innermost frame pointer that is saved near the top of the stack. Each points to another, further up.
-fn saved_frame(stack: &Range<usize>, top: usize) -> Option<usize> {
-    let above = |at: usize| word_on(stack, at).filter(|next| (at + 1..stack.end).contains(next));
-    let near_top = (top..top.saturating_add(GUARD_REACH / 16)).step_by(size_of::<usize>());
-    near_top.filter_map(above).find(|&frame| above(frame).is_some())
-}
-
-impl Crash {
-    /// `interrupted` has the instruction and the stack pointer of a signal. The JIT keeps frame pointers.
-    pub(crate) fn new(
-        cause: Cause,
-        interrupted: Option<[usize; 2]>,
-        frame: usize,
+impl CrashReport {
+    /// The JIT keeps frame pointers, so the calls are found by those.
+    ///
+    /// # Safety
+    /// All of `stack` must be readable.
+    pub(crate) unsafe fn new(
+        cause: CrashCause,
+        start: FrameRegisters,
         stack: &Range<usize>,
     ) -> Self {
-        // A function of the C library may have no frame, and its caller is then on top of the stack.
-        let innermost =
-            interrupted.map(|[at, top]| [at, word_on(stack, top).unwrap_or(0).wrapping_sub(1)]);
-        // Code outside the image may keep something else in that register.
-        let lost = interrupted.filter(|_| word_on(stack, frame).is_none());
-        let frame = lost.and_then(|[_, top]| saved_frame(stack, top)).unwrap_or(frame);
-        let callers =
-            std::iter::successors(Some(frame), |&frame| word_on(stack, frame)).map_while(|frame| {
-                Some(word_on(stack, frame.checked_add(size_of::<usize>())?)?.wrapping_sub(1))
-            });
-
-        let mut frames = [0; 8];
-        frames
-            .iter_mut()
-            .zip(innermost.into_iter().flatten().chain(callers))
-            .for_each(|(slot, at)| *slot = at);
-        Self { cause, frames }
+        // SAFETY: the caller's promise.
+        Self { cause, frames: unsafe { arch::walk_frames(start, stack) } }
     }
 }
 
-extern "C" fn handle(signal: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
-    const IS_WRITE: usize = 2;
-    let registers = &mut context.uc_mcontext.gregs;
-    let [at, top, frame, error] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP, libc::REG_ERR]
-        .map(|it| registers[it as usize] as usize);
-    // SAFETY: the field is plain data, whichever signal this is.
-    let address = unsafe { info.si_addr() }.addr();
-    let describe = |stack: &Range<usize>| {
-        let cause = match signal {
-            libc::SIGFPE => Cause::Division,
-            libc::SIGILL => Cause::Trap,
-            _ if info.si_code == libc::SI_KERNEL => Cause::Access,
-            _ if address.abs_diff(stack.start) < GUARD_REACH
-                && address.abs_diff(top) < GUARD_REACH =>
-            {
-                Cause::Overflow
+struct CrashHandler;
+
+impl SignalHandler for CrashHandler {
+    fn handle(signal: &mut Signal<'_>) {
+        let describe = |stack: &Range<usize>| {
+            // SAFETY: `record_crash` gives the usable part of the running fiber's stack.
+            unsafe {
+                CrashReport::new(
+                    CrashCause::of(signal, stack),
+                    signal.thread.frame_registers(),
+                    stack,
+                )
             }
-            _ if address == at => Cause::Jump(address),
-            _ if error & IS_WRITE != 0 => Cause::Write(address),
-            _ => Cause::Read(address),
         };
-        Crash::new(cause, Some([at, top]), frame, stack)
-    };
 
-    // A signal that another process sent is not the kernel's doing.
-    let Some(stack) = (info.si_code > 0).then(|| fiber::record_crash(describe)).flatten() else {
-        return pass_on(signal, info, context);
-    };
-    // The thread goes on as if it had called this, in the middle of its stack, which it no longer needs.
-    registers[libc::REG_RIP as usize] = fiber::leave_crashed as *const () as i64;
-    registers[libc::REG_RSP as usize] =
-        ((stack.start.midpoint(stack.end) & !15) - size_of::<usize>()) as i64;
-}
+        // A signal that another process sent is not the kernel's doing.
+        let Some(stack) = signal.is_fault().then(|| fiber::record_crash(describe)).flatten() else {
+            let index = SIGNALS.iter().position(|&caught| caught == signal.number).unwrap_or(0);
+            return EARLIER
+                .get()
+                .map_or_else(SignalAction::default, |all| all[index])
+                .pass_on(signal);
+        };
 
-/// Does what the program would have done with a signal.
-fn pass_on(signal: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
-    let index = SIGNALS.iter().position(|&caught| caught == signal).unwrap_or(0);
-    // SAFETY: all zeros are the default action.
-    let earlier = EARLIER.get().map_or(unsafe { mem::zeroed() }, |all| all[index]);
-    let is_plain = [libc::SIG_DFL, libc::SIG_IGN].contains(&earlier.sa_sigaction);
-    // SAFETY: the program installed the handler, and one that takes less ignores the other arguments.
-    unsafe {
-        if is_plain || earlier.sa_flags & libc::SA_RESETHAND != 0 {
-            // A fault happens again on return, and meets that action.
-            libc::sigaction(signal, &earlier, ptr::null_mut());
-            if info.si_code <= 0 {
-                libc::raise(signal);
-            }
-            return;
-        }
-        type Handler = extern "C" fn(c_int, &mut libc::siginfo_t, &mut libc::ucontext_t);
-        mem::transmute::<usize, Handler>(earlier.sa_sigaction)(signal, info, context);
+        // SAFETY: the fiber is never resumed, so it no longer needs the middle of its stack.
+        unsafe { signal.thread.divert(fiber::leave_crashed, stack.start.midpoint(stack.end)) };
     }
 }
 
 /// Installs the handler, once.
 pub(crate) fn catch_signals() {
-    // SAFETY: the action is zeroed but for a handler of the kind that its flags name, and the plugin is
-    // never unloaded.
-    EARLIER.get_or_init(|| unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = handle as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        SIGNALS.map(|signal| {
-            let mut earlier: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal, &action, &mut earlier);
-            earlier
-        })
-    });
+    // SAFETY: the handler takes no lock and allocates nothing, and the plugin is never unloaded.
+    let install =
+        |number| unsafe { signal::install::<CrashHandler>(number, Delivery::OnSignalStack) };
+    EARLIER.get_or_init(|| SIGNALS.map(install));
 }
 
 /// The stack that a thread of the host handles signals on, since a fiber's may be full.
-pub(crate) struct SignalStack(DefaultStack);
+pub(crate) struct SignalStack(FiberStack);
 
 impl SignalStack {
     /// Gives this thread one, unless it has its own.
-    pub(crate) fn lend(stacks: &mut Stacks) -> Option<Self> {
-        let mut own = MaybeUninit::<libc::stack_t>::zeroed();
-        // SAFETY: this only fills the record.
-        let has_own = unsafe {
-            libc::sigaltstack(ptr::null(), own.as_mut_ptr());
-            own.assume_init().ss_flags & libc::SS_DISABLE == 0
-        };
-        let stack = (!has_own).then(|| stacks.take().ok())??;
-        let start = stack.limit().get() + GUARD_REACH;
-        set_signal_stack(ptr::with_exposed_provenance_mut(start), stack.base().get() - start, 0);
+    pub(crate) fn lend(stacks: &mut StackLoan<'_>) -> Option<Self> {
+        let stack: FiberStack = (!signal::has_stack()).then(|| stacks.take().ok())??;
+        // SAFETY: the result owns the memory until it is taken back.
+        unsafe { signal::set_stack(Some(usable_range(&stack))) };
         Some(Self(stack))
     }
 
-    pub(crate) fn take_back(self, stacks: &mut Stacks) {
-        set_signal_stack(ptr::null_mut(), 0, libc::SS_DISABLE);
+    pub(crate) fn take_back(self, stacks: &mut StackLoan<'_>) {
+        // SAFETY: this gives the thread no memory.
+        unsafe { signal::set_stack(None) };
         stacks.put(self.0);
     }
-}
-
-fn set_signal_stack(ss_sp: *mut c_void, ss_size: usize, ss_flags: c_int) {
-    // SAFETY: a `SignalStack` owns the memory until it is taken back.
-    unsafe { libc::sigaltstack(&libc::stack_t { ss_sp, ss_flags, ss_size }, ptr::null_mut()) };
 }

@@ -11,19 +11,22 @@ use offramp_device_protocol::{
 use offramp_gpu::fortran::HostLibrary;
 use offramp_gpu::{Grid, Limits, Settings, console};
 use offramp_jit::simulated::DYNAMIC_SHARED_BYTES;
-use offramp_plugin::Failure;
 use offramp_plugin::table::{Launch, Shape};
+use offramp_plugin::{Failure, Fault, SourceLine};
+use offramp_system::fork::Generation;
+use offramp_system::memory;
 
-use crate::block::Stop;
-use crate::grid::{self, Run};
-use crate::module::Kernel;
+use crate::block::{CrashedThread, EarlyStop};
+use crate::crash::CrashReport;
+use crate::grid::{self, SimLaunch};
+use crate::module::SimKernel;
 
 const MAX_THREADS: u32 = 1024;
 
 /// Small, since each block costs the host a fiber for every thread.
 const FILLING_BLOCKS: u32 = 16;
 
-pub(crate) struct Device {
+pub(crate) struct SimDevice {
     common_settings: Settings,
     /// Known once the device has its number.
     own_settings: OnceLock<Settings>,
@@ -32,39 +35,31 @@ pub(crate) struct Device {
     free_list_heap: usize,
     console: usize,
     number: AtomicU32,
-    /// The process whose kernel is running, or 0. Kernels take turns, since they share the console.
+    /// The generation of the process whose kernel is running, or 0. Kernels take turns, since they share
+    /// the console.
     running_in: AtomicU32,
 }
 
 fn zeroed(size: usize) -> Result<usize, Failure> {
-    let (access, flags) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
-    );
-    // SAFETY: this asks for new memory, which lives as long as the process.
-    match unsafe { libc::mmap(ptr::null_mut(), size, access, flags, -1, 0) } {
-        libc::MAP_FAILED => Err(Failure::OutOfMemory),
-        memory => Ok(memory.expose_provenance()),
-    }
+    memory::map_zeros(size).map_err(|_| Failure::OutOfMemory)
 }
 
-struct Turn<'a>(&'a AtomicU32);
+struct DeviceTurn<'a>(&'a AtomicU32);
 
-impl Drop for Turn<'_> {
+impl Drop for DeviceTurn<'_> {
     fn drop(&mut self) {
         self.0.store(0, Ordering::Release);
     }
 }
 
-impl Device {
+impl SimDevice {
     pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
-        let (heap, console) = (zeroed(settings.heap_bytes())?, zeroed(size_of::<Console>())?);
         Ok(Self {
             common_settings: *settings,
             own_settings: OnceLock::new(),
-            heap,
+            heap: zeroed(settings.heap_bytes())?,
             free_list_heap: zeroed(settings.heap_bytes())?,
-            console,
+            console: zeroed(size_of::<Console>())?,
             number: AtomicU32::new(0),
             running_in: AtomicU32::new(0),
         })
@@ -102,16 +97,16 @@ impl Device {
     }
 
     /// Not a mutex, because the child of a `fork` must be able to take over its parent's turn.
-    fn take_turn(&self) -> Turn<'_> {
-        let process = std::process::id();
+    fn take_turn(&self) -> DeviceTurn<'_> {
+        let process = Generation::current().number();
         while self.running_in.swap(process, Ordering::Acquire) == process {
             std::thread::sleep(Duration::from_micros(50));
         }
-        Turn(&self.running_in)
+        DeviceTurn(&self.running_in)
     }
 
-    fn choose_grid(&self, kernel: &Kernel, shape: &Shape) -> Result<Grid, Failure> {
-        let Kernel { warp_size, environment, .. } = *kernel;
+    fn choose_grid(&self, kernel: &SimKernel, shape: &Shape) -> Result<Grid, Failure> {
+        let SimKernel { warp_size, environment, .. } = *kernel;
         let limits = Limits {
             warp_size,
             max_threads: MAX_THREADS,
@@ -120,6 +115,7 @@ impl Device {
             filling_blocks: FILLING_BLOCKS,
         };
         let grid = Grid::choose(shape, environment.as_ref(), &limits, self.settings());
+
         if grid.threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count))
             > MAX_THREADS
         {
@@ -140,11 +136,12 @@ impl Device {
     /// The kernel must be loaded on this device, and accept the values of the parameters.
     pub(crate) unsafe fn launch(
         &self,
-        kernel: &Kernel,
+        kernel: &SimKernel,
         launch: &Launch<'_>,
     ) -> Result<(), Failure> {
         let grid = self.choose_grid(kernel, &launch.shape)?;
         offramp_gpu::check_parameters(launch, &kernel.parameter_sizes)?;
+
         let mut records: Vec<u128> = Vec::new();
         let bytes = kernel.environment.as_ref().map_or(0, offramp_gpu::reduction_bytes);
         records
@@ -152,6 +149,7 @@ impl Device {
             .map_err(|_| Failure::OutOfMemory)?;
         let reduction_buffer = records.as_mut_ptr().expose_provenance() as u64;
         let mut shared = LaunchEnvironment { reduction_buffer, ..LaunchEnvironment::default() };
+
         let words: Vec<usize> =
             offramp_gpu::parameters(launch, NonNull::from(&mut shared).expose_provenance().get())
                 .collect();
@@ -161,26 +159,37 @@ impl Device {
             }
             None => words.iter().map(ptr::from_ref).collect(),
         };
-        let run = Run::new(kernel, &parameters, grid);
+        let run = SimLaunch::new(kernel, &parameters, grid);
 
         let _turn = self.take_turn();
-        // SAFETY: the caller's promise. The console is this turn's, and no thread runs the kernel now.
-        let (stopped, message) = unsafe {
-            (
-                grid::run(&run),
-                console::drain(&mut *ptr::with_exposed_provenance_mut::<Console>(self.console)),
-            )
-        };
+        // SAFETY: the caller's promise.
+        let stopped: Result<(), EarlyStop> = unsafe { grid::run(&run) };
+        // SAFETY: the console is this turn's, and no thread runs the kernel now.
+        let console: &mut Console = unsafe { &mut *ptr::with_exposed_provenance_mut(self.console) };
+        let record: Option<String> = console::drain(console);
+
         stopped.map_err(|stop| match stop {
-            Stop::Fault(why) => Failure::new(why),
-            Stop::Crash(thread, crash) => {
-                let line = kernel.code.line_of(&crash.frames);
-                Failure::new(match (message, line) {
-                    (Some(message), _) => format!("{message} ({thread})"),
-                    (None, Some(line)) => format!("{thread} {}, at {line}", crash.cause),
-                    (None, None) => format!("{thread} {}", crash.cause),
-                })
-            }
+            EarlyStop::Failed(failure) => failure,
+            EarlyStop::Crashed(thread) => fault_of(&thread, kernel, record).into(),
         })
+    }
+}
+
+/// `record` is what the kernel left in the console before it trapped, such as a failed assertion.
+fn fault_of(crashed: &CrashedThread, kernel: &SimKernel, record: Option<String>) -> Fault {
+    let CrashedThread { name, crash: CrashReport { cause, frames }, .. } = crashed;
+    let line: Option<SourceLine> = kernel.code.line_of(frames);
+    let fault: Fault = match (record, &line) {
+        (Some(record), _) => Fault::from_console(&record, format!("{record} ({name})")),
+        (None, Some(SourceLine { file, line })) => {
+            Fault::new(cause.kind(), format!("{name} {cause}, at {file}:{line}"))
+        }
+        (None, None) => Fault::new(cause.kind(), format!("{name} {cause}")),
+    };
+    Fault {
+        place: fault.place.or(line),
+        team: Some(crashed.team),
+        thread: Some(crashed.thread),
+        ..fault
     }
 }

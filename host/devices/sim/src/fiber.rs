@@ -3,24 +3,25 @@
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::ops::Range;
-use std::sync::{LazyLock, Mutex};
-use std::time::Instant;
+use std::sync::LazyLock;
 use std::{io, mem, ptr};
 
-use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use offramp_device_protocol::TEAM_PAUSE;
-use offramp_jit::simulated::{Operation, STACK_BYTES};
+use offramp_jit::simulated::Operation;
+use offramp_system::arch::FrameRegisters;
+use offramp_system::clock;
+use offramp_system::stacks::{FiberStack, StackLoan, usable_range};
 
-use crate::crash::{Cause, Crash};
-use crate::grid::{Run, coordinates};
+use crate::crash::{CrashCause, CrashReport};
+use crate::grid::{SimLaunch, coordinates};
 
 /// How many atomic or volatile accesses a thread makes before the others get a turn.
 const POLLS_PER_TURN: u32 = 64;
 
 /// A call at which the lanes of a warp meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Meeting {
+pub(crate) struct WarpCall {
     pub(crate) site: u32,
     /// The lanes that it names, if it does.
     pub(crate) lanes: u64,
@@ -30,7 +31,7 @@ pub(crate) struct Meeting {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Barrier {
+pub(crate) struct BarrierCall {
     pub(crate) site: u32,
     pub(crate) id: u64,
     /// 0 means every thread of the block.
@@ -50,12 +51,12 @@ pub(crate) enum Spin {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum FiberState {
     /// It can go on, with this answer to its last call.
     Ready(u64),
     Spinning(Spin),
-    InWarp(Meeting),
-    AtBarrier(Barrier),
+    InWarp(WarpCall),
+    AtBarrier(BarrierCall),
     /// It trapped, or raised a signal.
     Crashed,
     /// It called the intrinsic whose name is at this address.
@@ -63,7 +64,7 @@ pub(crate) enum State {
     Ended,
 }
 
-impl State {
+impl FiberState {
     pub(crate) fn lacking_name(address: usize) -> String {
         // SAFETY: the JIT passes a string of the image, which is still loaded.
         unsafe { CStr::from_ptr(ptr::with_exposed_provenance(address)) }
@@ -73,114 +74,99 @@ impl State {
 }
 
 /// What the intrinsics of the running thread need.
-struct Context {
-    run: *const Run<'static>,
+struct FiberContext {
+    run: *const SimLaunch<'static>,
     block: [u32; 3],
     thread: [u32; 3],
     lane: u32,
     stack: Range<usize>,
-    yielder: Cell<*const Yielder<u64, State>>,
+    yielder: Cell<*const Yielder<u64, FiberState>>,
     polls: Cell<u32>,
     has_changed_memory: Cell<bool>,
-    crash: Cell<Crash>,
+    crash: Cell<CrashReport>,
 }
 
 thread_local! {
-    static RUNNING: Cell<*const Context> = const { Cell::new(ptr::null()) };
+    static RUNNING: Cell<*const FiberContext> = const { Cell::new(ptr::null()) };
 }
 
-/// Stacks that one worker reuses from block to block, and leaves for the next launch.
-pub(crate) struct Stacks(Vec<DefaultStack>);
-
-/// Only ever tried, so that a `fork` at the wrong moment costs nothing but reuse.
-static IDLE_STACKS: Mutex<Vec<Vec<DefaultStack>>> = Mutex::new(Vec::new());
-
-impl Stacks {
-    pub(crate) fn borrow() -> Self {
-        Self(IDLE_STACKS.try_lock().ok().and_then(|mut idle| idle.pop()).unwrap_or_default())
-    }
-
-    pub(crate) fn take(&mut self) -> io::Result<DefaultStack> {
-        self.0.pop().map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)
-    }
-
-    pub(crate) fn put(&mut self, stack: DefaultStack) {
-        self.0.push(stack);
-    }
-}
-
-impl Drop for Stacks {
-    fn drop(&mut self) {
-        if let Ok(mut idle) = IDLE_STACKS.try_lock() {
-            idle.push(mem::take(&mut self.0));
-        }
-    }
+/// Whether a thread's turn did anything that could let another go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Made,
+    Stalled,
 }
 
 pub(crate) struct Fiber {
-    pub(crate) state: State,
-    context: Context,
-    coroutine: mem::ManuallyDrop<Coroutine<u64, State, (), DefaultStack>>,
+    pub(crate) state: FiberState,
+    context: FiberContext,
+    coroutine: mem::ManuallyDrop<Coroutine<u64, FiberState, (), FiberStack>>,
 }
 
 impl Fiber {
     /// # Safety
     /// The kernel must accept the run's parameters, and the run must outlive the fiber.
     pub(crate) unsafe fn new(
-        run: &Run<'_>,
+        run: &SimLaunch<'_>,
         block: [u32; 3],
         number: u32,
-        stacks: &mut Stacks,
+        stacks: &mut StackLoan<'_>,
     ) -> io::Result<Self> {
         let stack = stacks.take()?;
-        let (entry, parameters) = (run.entry, run.parameters.as_ptr());
+        let entry = run.entry;
+        let parameters: *const *const usize = run.parameters.as_ptr();
         // SAFETY: the caller's promise. `resume` has made this fiber's context the running one.
-        let body = move |yielder: &Yielder<u64, State>, _| unsafe {
+        let body = move |yielder: &Yielder<u64, FiberState>, _| unsafe {
             (*RUNNING.get()).yielder.set(yielder);
             entry(parameters);
         };
-        let context = Context {
+
+        let context = FiberContext {
             run: ptr::from_ref(run).cast(),
             block,
             thread: coordinates(number.into(), run.grid.threads),
             lane: number % run.warp_size,
-            stack: stack.limit().get()..stack.base().get(),
+            stack: usable_range(&stack),
             yielder: Cell::new(ptr::null()),
             polls: Cell::new(0),
             has_changed_memory: Cell::new(false),
             crash: Cell::default(),
         };
         Ok(Self {
-            state: State::Ready(0),
+            state: FiberState::Ready(0),
             context,
             coroutine: mem::ManuallyDrop::new(Coroutine::with_stack(stack, body)),
         })
     }
 
-    /// Runs the thread until it waits. Says whether it did anything that could let another go on.
-    pub(crate) fn resume(&mut self) -> bool {
+    /// Runs the thread until it waits.
+    pub(crate) fn resume(&mut self) -> Progress {
         let before = self.state;
         self.context.polls.set(0);
         RUNNING.set(&self.context);
-        self.state =
-            match self.coroutine.resume(if let State::Ready(answer) = before { answer } else { 0 })
-            {
-                CoroutineResult::Yield(state) => state,
-                CoroutineResult::Return(()) => State::Ended,
-            };
+        self.state = match self.coroutine.resume(if let FiberState::Ready(answer) = before {
+            answer
+        } else {
+            0
+        }) {
+            CoroutineResult::Yield(state) => state,
+            CoroutineResult::Return(()) => FiberState::Ended,
+        };
         RUNNING.set(ptr::null());
-        self.context.has_changed_memory.take()
-            || !matches!(before, State::Spinning(_))
-            || self.state != before
+
+        let has_moved: bool = self.context.has_changed_memory.take()
+            || !matches!(before, FiberState::Spinning(_))
+            || self.state != before;
+        if has_moved { Progress::Made } else { Progress::Stalled }
     }
 
     /// What ended a thread that has crashed.
-    pub(crate) fn crash(&self) -> Crash {
+    pub(crate) fn crash(&self) -> CrashReport {
         self.context.crash.get()
     }
 
     /// Gives the stack back, wherever the thread has got to.
-    pub(crate) fn retire(self, stacks: &mut Stacks) {
+    pub(crate) fn retire(self, stacks: &mut StackLoan<'_>) {
         let mut coroutine = mem::ManuallyDrop::into_inner(self.coroutine);
         // SAFETY: only GPU code and `hook` are on the stack, and neither has anything to drop.
         unsafe { coroutine.force_reset() };
@@ -190,7 +176,9 @@ impl Fiber {
 
 /// If this thread of the host is running a fiber, records the crash that `describe` gives for its stack,
 /// and gives that stack.
-pub(crate) fn record_crash(describe: impl FnOnce(&Range<usize>) -> Crash) -> Option<Range<usize>> {
+pub(crate) fn record_crash(
+    describe: impl FnOnce(&Range<usize>) -> CrashReport,
+) -> Option<Range<usize>> {
     // SAFETY: `resume` keeps the context alive for as long as it is the running one.
     let context = unsafe { RUNNING.get().as_ref() }?;
     context.crash.set(describe(&context.stack));
@@ -200,20 +188,21 @@ pub(crate) fn record_crash(describe: impl FnOnce(&Range<usize>) -> Crash) -> Opt
 /// Where a fiber goes on after a signal. It is never resumed.
 pub(crate) extern "C" fn leave_crashed() -> ! {
     loop {
-        // SAFETY: as in `hook`.
-        unsafe { (*(*RUNNING.get()).yielder.get()).suspend(State::Crashed) };
+        // SAFETY: this runs on a fiber, whose context and yielder `resume` keeps alive.
+        unsafe { (*(*RUNNING.get()).yielder.get()).suspend(FiberState::Crashed) };
     }
 }
 
 /// What every intrinsic calls.
 pub(crate) extern "C" fn hook(operation: Operation, site: u32, a: u64, b: u64, c: u64) -> u64 {
-    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    static EPOCH: LazyLock<u64> = LazyLock::new(clock::now);
     // SAFETY: an image's code runs only inside `resume`, which keeps the context, its run and its
     // yielder alive. A fiber does not move once it has started.
     let (context, run, yielder) = unsafe {
         let context = &*RUNNING.get();
         (context, &*context.run, &*context.yielder.get())
     };
+
     let on_axis = |values: [u32; 3]| values.get(a as usize).copied().unwrap_or(0).into();
     yielder.suspend(match operation {
         Operation::Thread => return on_axis(context.thread),
@@ -225,24 +214,35 @@ pub(crate) extern "C" fn hook(operation: Operation, site: u32, a: u64, b: u64, c
             return run.hidden_arguments.as_ptr().expose_provenance() as u64;
         }
         Operation::IsPrivate => return context.stack.contains(&(a as usize)).into(),
-        Operation::Clock => return EPOCH.elapsed().as_nanos() as u64,
+        Operation::Clock => {
+            let epoch: u64 = *EPOCH;
+            return clock::now() - epoch;
+        }
         Operation::Poll if context.polls.replace(context.polls.get() + 1) < POLLS_PER_TURN => {
             context.has_changed_memory.update(|has| has || a != 0);
             return 0;
         }
-        Operation::Poll => State::Spinning(Spin::Busy),
-        Operation::Pause => {
-            State::Spinning(if a == TEAM_PAUSE.into() { Spin::ForTeam } else { Spin::ForAnyone })
-        }
+        Operation::Poll => FiberState::Spinning(Spin::Busy),
+        Operation::Pause => FiberState::Spinning(if a == TEAM_PAUSE.into() {
+            Spin::ForTeam
+        } else {
+            Spin::ForAnyone
+        }),
         Operation::Barrier => {
-            State::AtBarrier(Barrier { site, id: a, count: b, is_aligned: c != 0 })
+            FiberState::AtBarrier(BarrierCall { site, id: a, count: b, is_aligned: c != 0 })
         }
-        Operation::Ballot => State::InWarp(Meeting { site, lanes: a, value: b, source: None }),
-        Operation::Shuffle => State::InWarp(Meeting { site, lanes: a, value: b, source: Some(c) }),
+        Operation::Ballot => {
+            FiberState::InWarp(WarpCall { site, lanes: a, value: b, source: None })
+        }
+        Operation::Shuffle => {
+            FiberState::InWarp(WarpCall { site, lanes: a, value: b, source: Some(c) })
+        }
         Operation::Trap => {
-            context.crash.set(Crash::new(Cause::Trap, None, a as usize, &context.stack));
-            State::Crashed
+            let start = FrameRegisters::at_frame(a as usize);
+            // SAFETY: the range is the usable part of this fiber's stack.
+            context.crash.set(unsafe { CrashReport::new(CrashCause::Trap, start, &context.stack) });
+            FiberState::Crashed
         }
-        Operation::Unsupported => State::Lacking(a as usize),
+        Operation::Unsupported => FiberState::Lacking(a as usize),
     })
 }

@@ -12,16 +12,19 @@ use std::ffi::CStr;
 use std::ptr;
 use std::sync::OnceLock;
 
+use offramp_core::image::gpu::Vendor;
 use offramp_gpu::Settings;
 use offramp_gpu::modules::{self, Modules};
-use offramp_jit::{Jit, Vendor};
+use offramp_jit::Jit;
 use offramp_plugin::table::{
     self, Description, Direction, Image, Launch, Load, MemoryKind, Queue, Role, SymbolKind,
 };
 use offramp_plugin::{Failure, Plugin, export_plugin};
+use offramp_system::loader::Scope;
+use offramp_system::memory;
 
-use crate::device::Device;
-use crate::module::{Kernel, Module};
+use crate::device::SimDevice;
+use crate::module::{SimKernel, SimModule};
 
 /// As many as the CPU plugin offers, so that programs for several devices can be tried.
 const DEVICE_COUNT: usize = 4;
@@ -33,8 +36,8 @@ struct Simulator {
     settings: Settings,
     /// Whose code it runs, if not both vendors'.
     vendor: Option<Vendor>,
-    devices: [OnceLock<Device>; DEVICE_COUNT],
-    modules: Modules<Module>,
+    devices: [OnceLock<SimDevice>; DEVICE_COUNT],
+    modules: Modules<SimModule>,
 }
 
 static SIMULATOR: OnceLock<Simulator> = OnceLock::new();
@@ -52,7 +55,7 @@ fn chosen_vendor() -> Result<Option<Vendor>, Failure> {
     }
 }
 
-fn device(index: i32) -> Result<&'static Device, Failure> {
+fn device(index: i32) -> Result<&'static SimDevice, Failure> {
     let device = simulator()?.devices.get(index as usize).and_then(OnceLock::get);
     device.ok_or_else(|| Failure::new("the device is not open"))
 }
@@ -70,8 +73,9 @@ impl Plugin for Simulator {
         let jit = Jit::for_plugin().map_err(Failure::new)?;
         // Compiled kernels call these for math, and name no library of their own.
         for library in [c"libm.so.6", c"libgcc_s.so.1"] {
+            // If one is missing, an image that needs it says so when it loads.
             // SAFETY: both are the system's own.
-            unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
+            let _ = unsafe { Scope::add_to_global(library) };
         }
         let made = Self {
             jit,
@@ -109,7 +113,7 @@ impl Plugin for Simulator {
         let simulator = simulator()?;
         let slot = &simulator.devices[index as usize];
         if slot.get().is_none() {
-            let opened = Device::new(&simulator.settings)?;
+            let opened = SimDevice::new(&simulator.settings)?;
             slot.get_or_init(|| opened);
         }
         Ok(())
@@ -127,15 +131,15 @@ impl Plugin for Simulator {
 
     unsafe fn load_image(index: i32, load: &Load<'_>) -> Result<usize, Failure> {
         let Self { jit, modules, .. } = simulator()?;
-        Ok(modules.add(load.library, Module::load(jit, device(index)?, load)?))
+        Ok(modules.add(load.library, SimModule::load(jit, device(index)?, load)?))
     }
 
     unsafe fn link(_device: i32, handle: usize, providers: &[usize]) -> Result<(), Failure> {
         // SAFETY: the runtime passes handles that it has not unloaded, and vouches for their code.
         unsafe {
-            let providers: Vec<&Module> =
+            let providers: Vec<&SimModule> =
                 providers.iter().map(|&handle| Modules::get(handle)).collect();
-            Modules::<Module>::get(handle).link(&providers)
+            Modules::<SimModule>::get(handle).link(&providers)
         }
     }
 
@@ -160,7 +164,7 @@ impl Plugin for Simulator {
         kind: SymbolKind,
     ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
-        let module: &Module = unsafe { Modules::get(handle) };
+        let module: &SimModule = unsafe { Modules::get(handle) };
         let found = match kind {
             SymbolKind::Kernel => {
                 module.kernel(name).map(|kernel| ptr::from_ref(kernel).expose_provenance())
@@ -173,14 +177,13 @@ impl Plugin for Simulator {
     fn allocate(_device: i32, size: usize, _kind: MemoryKind) -> Result<usize, Failure> {
         /// What the vendors' drivers align to.
         const ALIGNMENT: usize = 256;
-        // SAFETY: `memalign` takes any size.
-        let block = unsafe { libc::memalign(ALIGNMENT, size) };
-        if block.is_null() { Err(Failure::OutOfMemory) } else { Ok(block.expose_provenance()) }
+        let block = memory::allocate_aligned(size, ALIGNMENT).ok_or(Failure::OutOfMemory)?;
+        Ok(block.as_ptr().expose_provenance())
     }
 
     unsafe fn release(_device: i32, address: usize, _kind: MemoryKind) -> Result<(), Failure> {
         // SAFETY: the runtime gives back an address from `allocate`, once.
-        unsafe { libc::free(ptr::with_exposed_provenance_mut(address)) };
+        unsafe { memory::free(ptr::with_exposed_provenance_mut(address)) };
         Ok(())
     }
 
@@ -208,6 +211,8 @@ impl Plugin for Simulator {
     ) -> Result<(), Failure> {
         // SAFETY: `find_symbol` made the handle from a kernel of an image that is still loaded, and
         // the runtime vouches for the parameters.
-        unsafe { device(index)?.launch(&*ptr::with_exposed_provenance::<Kernel>(kernel), launch) }
+        unsafe {
+            device(index)?.launch(&*ptr::with_exposed_provenance::<SimKernel>(kernel), launch)
+        }
     }
 }

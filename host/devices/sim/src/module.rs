@@ -17,43 +17,43 @@ use offramp_jit::simulated::{ENTRY_PREFIX, HOOK, Hook};
 use offramp_jit::{
     CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit, Target,
 };
-use offramp_plugin::Failure;
 use offramp_plugin::table::{Convention, Launch, Load, Shape};
+use offramp_plugin::{Failure, SourceLine};
 use offramp_system::loader::{MemoryFile, SharedObject};
 
-use crate::device::Device;
+use crate::device::SimDevice;
 use crate::fiber;
 
 /// Runs one thread of a kernel, given the address of each parameter.
-pub(crate) type Entry = unsafe extern "C" fn(*const *const usize);
+pub(crate) type ThreadEntry = unsafe extern "C" fn(*const *const usize);
 
-pub(crate) struct Kernel {
-    pub(crate) entry: Entry,
+pub(crate) struct SimKernel {
+    pub(crate) entry: ThreadEntry,
     pub(crate) parameter_sizes: Vec<usize>,
     pub(crate) warp_size: u32,
     /// Only an OpenMP region has one.
     pub(crate) environment: Option<KernelEnvironment>,
-    pub(crate) code: Arc<Code>,
+    pub(crate) code: Arc<LoadedCode>,
 }
 
 /// A loaded image's file, which is kept for its source lines.
-pub(crate) struct Code {
+pub(crate) struct LoadedCode {
     base: usize,
     bytes: Vec<u8>,
 }
 
-impl Code {
+impl LoadedCode {
     /// The line of the first of these addresses that has one.
-    pub(crate) fn line_of(&self, frames: &[usize]) -> Option<String> {
+    pub(crate) fn line_of(&self, frames: &[usize]) -> Option<SourceLine> {
         let offsets = frames.iter().filter_map(|address| address.checked_sub(self.base));
-        offramp_lines::choose(offsets.map(|offset| (&self.bytes, offset)))
+        offramp_lines::locate(offsets.map(|offset| (&self.bytes, offset)))
     }
 }
 
-pub(crate) struct Module {
-    device: &'static Device,
+pub(crate) struct SimModule {
+    device: &'static SimDevice,
     addresses: HashMap<Box<[u8]>, usize>,
-    kernels: HashMap<Box<[u8]>, Kernel>,
+    kernels: HashMap<Box<[u8]>, SimKernel>,
     imports: Vec<ImportedVariable>,
     /// The image's device environment points into this.
     indirect_calls: Vec<[usize; 2]>,
@@ -62,10 +62,10 @@ pub(crate) struct Module {
     _loaded: (SharedObject, MemoryFile),
 }
 
-impl Module {
+impl SimModule {
     pub(crate) fn load(
         jit: &Jit,
-        device: &'static Device,
+        device: &'static SimDevice,
         load: &Load<'_>,
     ) -> Result<Self, Failure> {
         let providers = load.providers.get().iter().map(|provider| provider.bytes.get());
@@ -74,13 +74,15 @@ impl Module {
             .map_err(Failure::new)?;
         let definitions =
             Elf::parse(&compiled.code).and_then(|elf| elf.definitions()).map_err(Failure::new)?;
+
         let file = MemoryFile::new("offramp-image-on-sim", &compiled.code).map_err(Failure::new)?;
         // SAFETY: the JIT has turned the image's constructors into a kernel, so nothing runs yet.
         let object = unsafe { file.load() }.map_err(Failure::new)?;
+
         let exported = definitions.iter().filter(|symbol| !symbol.is_static);
         let addresses =
             exported.map(|symbol| (symbol.name.into(), object.base + symbol.offset)).collect();
-        let code = Arc::new(Code { base: object.base, bytes: compiled.code });
+        let code = Arc::new(LoadedCode { base: object.base, bytes: compiled.code });
         let mut module = Self {
             device,
             addresses,
@@ -91,20 +93,20 @@ impl Module {
             lifetime: Lifetime::default(),
             _loaded: (object, file),
         };
+
         for offramp_jit::Kernel { name, parameter_sizes } in compiled.kernels {
             let Some(entry) = module.address_of(format!("{ENTRY_PREFIX}{name}").as_bytes()) else {
                 continue;
             };
             let environment =
                 module.address_of(format!("{name}{KERNEL_ENVIRONMENT_SUFFIX}").as_bytes());
-            // SAFETY: the JIT makes each entry point with this signature, and the compiler each
-            // environment with at least this size.
-            let (entry, environment) = unsafe {
-                let environment = environment
-                    .map(|at| offramp_gpu::kernel_environment(&*ptr::with_exposed_provenance(at)));
-                (std::mem::transmute::<usize, Entry>(entry), environment)
-            };
-            let kernel = Kernel {
+            // SAFETY: the compiler makes each environment with at least this size.
+            let environment = environment.map(|at| unsafe {
+                offramp_gpu::kernel_environment(&*ptr::with_exposed_provenance(at))
+            });
+            // SAFETY: the JIT makes each entry point with this signature.
+            let entry = unsafe { std::mem::transmute::<usize, ThreadEntry>(entry) };
+            let kernel = SimKernel {
                 entry,
                 parameter_sizes,
                 warp_size: compiled.warp_size,
@@ -113,6 +115,7 @@ impl Module {
             };
             module.kernels.insert(name.into_bytes().into(), kernel);
         }
+
         module.fill_environments(load);
         Ok(module)
     }
@@ -124,6 +127,7 @@ impl Module {
             Ok(self.address_of(name.to_bytes()).map(read))
         });
         self.indirect_calls = calls;
+
         let environment = DeviceEnvironment {
             indirect_table: self.indirect_calls.as_ptr().expose_provenance() as u64,
             indirect_count: self.indirect_calls.len() as u64,
@@ -151,7 +155,7 @@ impl Module {
         self.addresses.get(name).copied()
     }
 
-    pub(crate) fn kernel(&self, name: &CStr) -> Option<&Kernel> {
+    pub(crate) fn kernel(&self, name: &CStr) -> Option<&SimKernel> {
         self.kernels.get(name.to_bytes())
     }
 

@@ -56,6 +56,15 @@ impl Scope {
         Ok(Self(handle.as_ptr()))
     }
 
+    /// Loads the library `name` for good, into the global scope.
+    ///
+    /// # Safety
+    /// Its constructors run.
+    pub unsafe fn add_to_global(name: &CStr) -> Result<(), String> {
+        // SAFETY: the caller's promise.
+        unsafe { open(Some(name), libc::RTLD_LAZY | libc::RTLD_GLOBAL) }.map(drop)
+    }
+
     /// The library `name` if it is loaded. It then stays so.
     pub fn of_loaded(name: &CStr) -> Option<Self> {
         Some(Self(reopen(Some(name), 0)?.as_ptr()))

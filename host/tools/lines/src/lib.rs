@@ -10,6 +10,7 @@ use addr2line::gimli::{
     self, DebugLineOffset, Dwarf, EndianSlice, LineRow, LittleEndian, SectionId,
 };
 use offramp_core::image::elf::Elf;
+use offramp_plugin::SourceLine;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -39,7 +40,9 @@ fn from_bare_tables(dwarf: &Dwarf<Bytes<'_>>, address: u64) -> Option<(PathBuf, 
             dwarf.debug_line.program(offset, size_of::<usize>() as u8, None, None).ok()?;
         offset.0 += program.header().unit_length()
             + usize::from(program.header().format().initial_length_size());
-        let (mut rows, mut previous) = (program.rows(), None::<LineRow>);
+
+        let mut rows = program.rows();
+        let mut previous: Option<LineRow> = None;
         while let Some((header, row)) = rows.next_row().ok()? {
             if let Some(found) =
                 previous.filter(|it| (it.address()..row.address()).contains(&address))
@@ -56,7 +59,7 @@ fn from_bare_tables(dwarf: &Dwarf<Bytes<'_>>, address: u64) -> Option<(PathBuf, 
     }
 }
 
-fn lines_at(bytes: &[u8], address: usize) -> Option<Vec<String>> {
+fn lines_at(bytes: &[u8], address: usize) -> Option<Vec<SourceLine>> {
     let elf = Elf::parse(bytes).ok()?;
     let section = |id: SectionId| -> Result<Bytes<'_>, gimli::Error> {
         Ok(EndianSlice::new(elf.section(id.name()).unwrap_or_default(), LittleEndian))
@@ -65,21 +68,32 @@ fn lines_at(bytes: &[u8], address: usize) -> Option<Vec<String>> {
     if lines.is_empty() {
         lines.extend(from_bare_tables(&Dwarf::load(section).ok()?, address as u64));
     }
-    let known = lines.iter().filter(|(_, line)| *line > 0);
-    Some(known.map(|(file, line)| format!("{}:{line}", shorten(file).display())).collect())
+
+    let known = lines.into_iter().filter_map(|(file, line)| {
+        let line: u32 = line.try_into().ok().filter(|&line| line > 0)?;
+        Some(SourceLine { file: shorten(&file).display().to_string(), line })
+    });
+    Some(known.collect())
 }
 
-/// The first line that is the program's own, or else the first in a system header.
-pub fn choose<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -> Option<String> {
-    let mut fallback: Option<String> = None;
+/// The first line that is the program's own, or else the first in a system header. Each frame is an ELF
+/// file's bytes and an address in it.
+pub fn locate<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -> Option<SourceLine> {
+    const SYSTEM_FOLDERS: [&str; 4] =
+        ["/usr/include/", "/usr/lib/", "/include/c++/", "/lib/clang/"];
+    let mut fallback: Option<SourceLine> = None;
     for line in frames.filter_map(|(bytes, address)| lines_at(bytes.as_ref(), address)).flatten() {
-        let is_system = ["/usr/include/", "/usr/lib/", "/include/c++/", "/lib/clang/"];
-        if !is_system.iter().any(|folder| line.contains(folder)) {
+        if !SYSTEM_FOLDERS.iter().any(|folder| line.file.contains(folder)) {
             return Some(line);
         }
         fallback.get_or_insert(line);
     }
     fallback
+}
+
+/// What [`locate`] finds, as `file:line`.
+pub fn choose<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -> Option<String> {
+    locate(frames).map(|SourceLine { file, line }| format!("{file}:{line}"))
 }
 
 /// The line for arguments that are a file and an address in it, in turns.

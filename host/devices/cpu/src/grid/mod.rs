@@ -2,7 +2,6 @@
 
 mod block;
 mod panics;
-mod pool;
 #[cfg(test)]
 mod tests;
 
@@ -12,10 +11,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use offramp_device_protocol::native::Entry;
 use offramp_plugin::Failure;
 use offramp_plugin::table::Shape;
+use offramp_system::thread;
 
 pub(crate) use panics::install_hook;
 
-use self::block::Runner;
+use self::block::BlockRunner;
 
 const MAX_THREADS: u32 = 1024;
 
@@ -23,15 +23,15 @@ const MAX_THREADS: u32 = 1024;
 const RUNS_FOR_EACH_CORE: u64 = 32;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Kernel {
+pub(crate) struct BlockKernel {
     pub(crate) entry: Entry,
     /// Whether it is Rust, which may panic and has destructors to run.
     pub(crate) unwinds: bool,
 }
 
 /// One launch, as all its blocks see it.
-struct Run<'a> {
-    kernel: Kernel,
+struct BlockLaunch<'a> {
+    kernel: BlockKernel,
     values: &'a [usize],
     blocks: [u32; 3],
     threads: [u32; 3],
@@ -39,39 +39,46 @@ struct Run<'a> {
     shared_bytes: usize,
 }
 
-impl Kernel {
+impl BlockKernel {
     /// # Safety
     /// `values` must have the addresses of the values that the kernel takes.
     pub(crate) unsafe fn run(self, values: &[usize], shape: &Shape) -> Result<(), Failure> {
-        let (blocks, threads) =
-            (shape.teams.map(|it| it.max(1)), shape.threads.map(|it| it.max(1)));
+        let blocks: [u32; 3] = shape.teams.map(|it| it.max(1));
+        let threads: [u32; 3] = shape.threads.map(|it| it.max(1));
         let thread_count = threads.into_iter().fold(1, u32::saturating_mul);
         if thread_count > MAX_THREADS {
             return Err(Failure::new(format_args!(
                 "a block of {threads:?} threads has more than {MAX_THREADS}"
             )));
         }
+
         let shared_bytes = shape.group_memory as usize;
-        let run = Run { kernel: self, values, blocks, threads, thread_count, shared_bytes };
+        let run = BlockLaunch { kernel: self, values, blocks, threads, thread_count, shared_bytes };
         // SAFETY: the caller's promise.
         unsafe {
-            if blocks == [1; 3] { Runner::new(&run)?.run_blocks([0; 3], 1) } else { run.spread() }
+            if blocks == [1; 3] {
+                BlockRunner::new(&run)?.run_blocks([0; 3], 1)
+            } else {
+                run.spread()
+            }
         }
     }
 }
 
-impl Run<'_> {
+impl BlockLaunch<'_> {
     /// # Safety
-    /// As for [`Kernel::run`].
+    /// As for [`BlockKernel::run`].
     unsafe fn spread(&self) -> Result<(), Failure> {
         let [width, height, depth] = self.blocks.map(u64::from);
-        let (count, pool) = ((width * height).saturating_mul(depth), pool::get()?);
-        let step = (count / (pool.cores() as u64 * RUNS_FOR_EACH_CORE)).max(1);
-        let (next, failure) = (AtomicU64::new(0), OnceLock::<Failure>::new());
+        let count: u64 = (width * height).saturating_mul(depth);
+        let step: u64 = (count / (thread::cores() as u64 * RUNS_FOR_EACH_CORE)).max(1);
+
+        let next = AtomicU64::new(0);
+        let failure: OnceLock<Failure> = OnceLock::new();
         let take_blocks = || {
             // The runtime repeats a launch that is out of memory, so that must mean that no block ran.
             // A core that has none leaves its blocks to the others.
-            let Ok(mut runner) = Runner::new(self) else { return Ok(()) };
+            let Ok(mut runner) = BlockRunner::new(self) else { return Ok(()) };
             loop {
                 let first = next.fetch_add(step, Ordering::Relaxed);
                 if first >= count || failure.get().is_some() {
@@ -82,11 +89,13 @@ impl Run<'_> {
                 unsafe { runner.run_blocks(index.map(|it| it as u32), step.min(count - first)) }?;
             }
         };
-        pool.run_on(count, &|| {
+
+        thread::spread(count as usize, &|| {
             if let Err(why) = take_blocks() {
                 failure.get_or_init(|| why);
             }
         });
+
         match failure.into_inner() {
             Some(why) => Err(why),
             None if next.into_inner() == 0 => Err(Failure::OutOfMemory),

@@ -1,14 +1,18 @@
-//! Turning a kernel's panic into a message with its line, which only a panic hook is told.
+//! Turning a kernel's panic into a fault with its line, which only a panic hook is told.
 
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, PanicHookInfo};
 use std::sync::Once;
 
+use offramp_plugin::{Fault, FaultKind, SourceLine};
+
 thread_local! {
     static IS_IN_KERNEL: Cell<bool> = const { Cell::new(false) };
-    static REPORT: Cell<Option<String>> = const { Cell::new(None) };
+    static CAUGHT: Cell<Option<Fault>> = const { Cell::new(None) };
 }
+
+const UNKNOWN_PLACE: &str = "an unknown place";
 
 /// How the checks of a debug build begin. They abort, so their message must be printed.
 const FATAL: [&str; 4] =
@@ -26,8 +30,13 @@ pub(crate) fn install_hook() {
             let text = panic.payload_as_str().unwrap_or_default();
             let is_caught =
                 IS_IN_KERNEL.get() && !FATAL.iter().any(|start| text.starts_with(start));
-            if !is_caught || REPORT.try_with(|report| report.set(Some(panic.to_string()))).is_err()
-            {
+            let keep = |caught: &Cell<Option<Fault>>| {
+                let place = panic
+                    .location()
+                    .map(|it| SourceLine { file: it.file().into(), line: it.line() });
+                caught.set(Some(fault(panic.to_string(), text, place)));
+            };
+            if !is_caught || CAUGHT.try_with(keep).is_err() {
                 earlier(panic);
             }
         }));
@@ -43,12 +52,17 @@ pub(super) fn quietly<T>(kernels: impl FnOnce() -> T) -> T {
     result
 }
 
+fn fault(report: String, message: &str, place: Option<SourceLine>) -> Fault {
+    let place = place.unwrap_or_else(|| SourceLine { file: UNKNOWN_PLACE.into(), line: 0 });
+    Fault { message: message.into(), place: Some(place), ..Fault::new(FaultKind::Panic, report) }
+}
+
 /// What a GPU would say of this panic. It has no line if the program has since replaced the hook.
 #[cold]
-pub(super) fn describe(payload: &(dyn Any + Send)) -> String {
-    REPORT.try_with(Cell::take).ok().flatten().unwrap_or_else(|| {
+pub(super) fn describe(payload: &(dyn Any + Send)) -> Fault {
+    CAUGHT.try_with(Cell::take).ok().flatten().unwrap_or_else(|| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
-        format!("panicked at an unknown place:0:0:\n{text}")
+        fault(format!("panicked at {UNKNOWN_PLACE}:0:0:\n{text}"), text, None)
     })
 }

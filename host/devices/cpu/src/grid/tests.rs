@@ -5,7 +5,7 @@ use std::time::Duration;
 use offramp_device_protocol::native::Block;
 use offramp_plugin::table::{Convention, Shape};
 
-use super::Kernel;
+use super::BlockKernel;
 
 /// A size that nothing else allocates.
 const SHARED_BYTES: u32 = 64 * 1237;
@@ -43,7 +43,7 @@ extern "C-unwind" fn count_block(_: *const *const u8, _: *const Block, _: u32, _
 
 #[test]
 fn a_launch_that_is_out_of_memory_has_run_no_block() {
-    let kernel = Kernel { entry: count_block, unwinds: false };
+    let kernel = BlockKernel { entry: count_block, unwinds: false };
     let single = Shape::single(Convention::Values);
     let shape = Shape { teams: [BLOCKS, 1, 1], group_memory: SHARED_BYTES, ..single };
     // SAFETY: the kernel takes no values.

@@ -2,12 +2,17 @@
 //!
 //! A thread of `std::thread` takes that lock as it starts, to register its thread-local destructors.
 
+mod pool;
+mod standby;
+
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, ptr};
 
+pub use self::pool::spread;
+pub use self::standby::run_on_another;
 use crate::sync::RaceCell;
 
 /// The kernel's number for this thread, as `top` and debuggers show it. This is a system call.
