@@ -2,8 +2,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use offramp_device_protocol::native::Block;
+use offramp_device_protocol::native::{Block, Entry, WHOLE_BLOCK};
 use offramp_plugin::table::{Convention, Shape};
+use offramp_plugin::{Fault, FaultKind, SourceLine};
 
 use super::BlockKernel;
 
@@ -51,4 +52,47 @@ fn a_launch_that_is_out_of_memory_has_run_no_block() {
     assert_eq!((launch(), BLOCKS_RUN.load(Ordering::Relaxed)), (Ok(()), BLOCKS.into()));
     assert!(launch().is_err_and(|why| why.is_out_of_memory()));
     assert_eq!(BLOCKS_RUN.load(Ordering::Relaxed), BLOCKS.into());
+}
+
+/// The fault of a launch of three blocks of two by two threads.
+fn fault_of(entry: Entry) -> Fault {
+    super::install_hook();
+    let shape = Shape { teams: [3, 1, 1], threads: [2, 2, 1], ..Shape::single(Convention::Values) };
+    // SAFETY: the kernel takes no values.
+    let failure = unsafe { BlockKernel { entry, unwinds: true }.run(&[], &shape) }.unwrap_err();
+    failure.fault().unwrap().clone()
+}
+
+#[test]
+fn a_panic_gives_its_line_team_and_thread() {
+    const LINE: u32 = line!() + 7;
+    unsafe extern "C-unwind" fn body(_: *const *const u8, at: *const Block, first: u32, end: u32) {
+        // SAFETY: the block is the one that the kernel was given, and each thread is one of its own.
+        let wait = |thread: u32| unsafe { ((*at).meet)(at, thread, WHOLE_BLOCK, 0) };
+        // SAFETY: the block lasts as long as this call.
+        let team: u32 = unsafe { (*at).index[0] };
+        wait(first);
+        assert!((team, end) != (1, 3), "thread {first}");
+    }
+
+    let fault: Fault = fault_of(body);
+    assert_eq!((fault.kind, &*fault.message), (FaultKind::Panic, "thread 2"));
+    assert_eq!(fault.place, Some(SourceLine { file: file!().into(), line: LINE }));
+    assert_eq!((fault.team, fault.thread), (Some([1, 0, 0]), Some([0, 1, 0])));
+}
+
+#[test]
+fn a_missed_barrier_is_a_deadlock_of_its_team() {
+    unsafe extern "C-unwind" fn kernel(_: *const *const u8, at: *const Block, first: u32, _: u32) {
+        // SAFETY: the block is the one that the kernel was given, and the thread is one of its own.
+        unsafe {
+            if (*at).index[0] == 2 && first == 0 {
+                ((*at).meet)(at, first, WHOLE_BLOCK, 0);
+            }
+        }
+    }
+
+    let fault: Fault = fault_of(kernel);
+    assert_eq!((fault.kind, fault.team), (FaultKind::Deadlock, Some([2, 0, 0])));
+    assert!(fault.report.ends_with("1 wait at it, 0 wait at a shuffle, and 3 have ended"));
 }
