@@ -6,7 +6,7 @@ use offramp_core::HostAddr;
 use offramp_system::arch::{self, Caller, PlainCall};
 use offramp_system::loader::{LoadedObject, Resolve, Scope, is_in_program};
 use offramp_system::memory::{self, page_of, page_size, pages_of};
-use offramp_system::process::{ChildProcess, Ending, exit_at_once};
+use offramp_system::process::{ChildEnding, ChildProcess, exit_at_once};
 use offramp_system::signal::{self, Delivery, Signal, SignalHandler};
 
 #[test]
@@ -105,5 +105,5 @@ fn a_child_gets_its_environment_and_descriptors() {
         ChildProcess::spawn("/bin/sh".as_ref(), &arguments, environment, &[(writer.as_fd(), 5)]);
     drop(writer);
     assert_eq!(std::io::read_to_string(reader).unwrap(), "hello\n");
-    assert_eq!(child.unwrap().reap(), Ending::Exited(3));
+    assert_eq!(child.unwrap().reap(), ChildEnding::Exited(3));
 }

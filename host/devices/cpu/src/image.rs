@@ -22,12 +22,12 @@ use crate::units::{self, FortranFlush};
 use crate::{grid, libomp, rewrite, shared};
 
 /// The file that holds an image as rewritten for one device.
-pub(crate) struct PrivateCopy {
+pub(crate) struct ImageCopy {
     key: (usize, u64),
     file: MemoryFile,
 }
 
-impl PrivateCopy {
+impl ImageCopy {
     /// The copy for `key`, made from `bytes` unless another thread has made one.
     fn shared(key: (usize, u64), bytes: &[u8]) -> Result<Arc<Self>, Failure> {
         let file = MemoryFile::new(&format!("offramp-image-on-cpu{}", key.0), bytes)
@@ -42,7 +42,7 @@ impl PrivateCopy {
     }
 }
 
-impl Drop for PrivateCopy {
+impl Drop for ImageCopy {
     fn drop(&mut self) {
         let mut shared = shared::lock();
         if shared.copies.get(&self.key).map(Weak::strong_count) == Some(0) {
@@ -62,7 +62,7 @@ pub(crate) struct LoadedImage {
     /// Every function as a kernel, once one that the library does not list has been asked for.
     unlisted: OnceLock<HashMap<&'static [u8], CpuKernel>>,
     indirect_targets: Vec<(usize, IndirectTarget)>,
-    copy: Arc<PrivateCopy>,
+    copy: Arc<ImageCopy>,
 }
 
 impl LoadedImage {
@@ -85,7 +85,7 @@ impl LoadedImage {
 
         // SAFETY: the image is about to load this library anyway.
         let libomp = rewritten.libomp.as_deref().and_then(|soname| unsafe { libomp::open(soname) });
-        let copy = PrivateCopy::shared((device, load.library), &rewritten.bytes)?;
+        let copy = ImageCopy::shared((device, load.library), &rewritten.bytes)?;
         // SAFETY: the caller vouches for the image's constructors.
         let object = unsafe { copy.file.load() }.map_err(Failure::new)?;
 

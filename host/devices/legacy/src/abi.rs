@@ -7,16 +7,16 @@ use offramp_plugin::Failure;
 use offramp_system::loader::Scope;
 
 /// Zero means success.
-pub(crate) type Status = i32;
+pub(crate) type LegacyStatus = i32;
 
 /// A half-open range of records.
 #[repr(C)]
-pub(crate) struct Bounds<T> {
+pub(crate) struct LegacyRange<T> {
     pub(crate) start: *const T,
     pub(crate) end: *const T,
 }
 
-impl<T> Bounds<T> {
+impl<T> LegacyRange<T> {
     pub(crate) fn of(items: &[T]) -> Self {
         let Range { start, end } = items.as_ptr_range();
         Self { start, end }
@@ -34,15 +34,15 @@ pub(crate) struct LegacyEntry {
 
 #[repr(C)]
 pub(crate) struct LegacyImage {
-    pub(crate) bytes: Bounds<u8>,
-    pub(crate) entries: Bounds<LegacyEntry>,
+    pub(crate) bytes: LegacyRange<u8>,
+    pub(crate) entries: LegacyRange<LegacyEntry>,
 }
 
 #[repr(C)]
 pub(crate) struct LegacyDescriptor {
     pub(crate) image_count: i32,
     pub(crate) images: *const LegacyImage,
-    pub(crate) entries: Bounds<LegacyEntry>,
+    pub(crate) entries: LegacyRange<LegacyEntry>,
 }
 
 #[repr(C)]
@@ -59,30 +59,31 @@ pub(crate) struct LegacyKernelArguments {
 }
 
 /// The asynchronous record as LLVM 16 has it: null, or a queue with work in it.
-pub(crate) type Pending = *mut c_void;
+pub(crate) type LegacyQueue = *mut c_void;
 
-type TransferFunction = unsafe extern "C" fn(i32, usize, usize, i64) -> Status;
-type RegisterFunction = unsafe extern "C" fn(*const LegacyDescriptor) -> Status;
+type TransferFunction = unsafe extern "C" fn(i32, usize, usize, i64) -> LegacyStatus;
+type RegisterFunction = unsafe extern "C" fn(*const LegacyDescriptor) -> LegacyStatus;
 type LaunchFunction = unsafe extern "C" fn(
     i32,
     usize,
     *const usize,
     *const isize,
     &mut LegacyKernelArguments,
-    Option<&mut Pending>,
-) -> Status;
+    Option<&mut LegacyQueue>,
+) -> LegacyStatus;
 
 /// `load_binary` has one name and two signatures.
 pub(crate) enum InterfaceVersion {
     /// Loading gives a table with an address for each entry.
     Llvm16 {
-        load_binary: unsafe extern "C" fn(i32, *const LegacyImage) -> *const Bounds<LegacyEntry>,
+        load_binary:
+            unsafe extern "C" fn(i32, *const LegacyImage) -> *const LegacyRange<LegacyEntry>,
     },
     /// Loading gives a handle, in which symbols are looked up by name.
     Early2024 {
-        load_binary: unsafe extern "C" fn(i32, *const LegacyImage, &mut usize) -> Status,
-        get_global: unsafe extern "C" fn(usize, u64, *const c_char, &mut usize) -> Status,
-        get_function: unsafe extern "C" fn(usize, *const c_char, &mut usize) -> Status,
+        load_binary: unsafe extern "C" fn(i32, *const LegacyImage, &mut usize) -> LegacyStatus,
+        get_global: unsafe extern "C" fn(usize, u64, *const c_char, &mut usize) -> LegacyStatus,
+        get_function: unsafe extern "C" fn(usize, *const c_char, &mut usize) -> LegacyStatus,
     },
 }
 
@@ -128,22 +129,22 @@ functions! {
     required {
         number_of_devices: extern "C" fn() -> i32,
         is_valid_binary: unsafe extern "C" fn(&LegacyImage) -> i32,
-        init_device: extern "C" fn(i32) -> Status,
+        init_device: extern "C" fn(i32) -> LegacyStatus,
         data_alloc: extern "C" fn(i32, i64, usize, i32) -> usize,
-        data_delete: unsafe extern "C" fn(i32, usize, i32) -> Status,
+        data_delete: unsafe extern "C" fn(i32, usize, i32) -> LegacyStatus,
         data_submit: TransferFunction,
         data_retrieve: TransferFunction,
         launch_kernel: LaunchFunction,
     }
     optional {
-        init_plugin: extern "C" fn() -> Status,
+        init_plugin: extern "C" fn() -> LegacyStatus,
         init_requires: extern "C" fn(i64) -> i64,
         register_lib: RegisterFunction,
         unregister_lib: RegisterFunction,
         is_data_exchangable: extern "C" fn(i32, i32) -> i32,
-        data_exchange: unsafe extern "C" fn(i32, usize, i32, usize, i64) -> Status,
-        synchronize: unsafe extern "C" fn(i32, &mut Pending) -> Status,
-        set_device_offset: extern "C" fn(i32) -> Status,
+        data_exchange: unsafe extern "C" fn(i32, usize, i32, usize, i64) -> LegacyStatus,
+        synchronize: unsafe extern "C" fn(i32, &mut LegacyQueue) -> LegacyStatus,
+        set_device_offset: extern "C" fn(i32) -> LegacyStatus,
         use_auto_zero_copy: extern "C" fn(i32) -> i32,
     }
 }
@@ -159,7 +160,7 @@ unsafe fn function<F: Copy>(library: Scope, name: &str) -> Result<F, Failure> {
 }
 
 /// A legacy plugin gives no reason for failing, though it may print one.
-pub(crate) fn check(function: &str, status: Status) -> Result<(), Failure> {
+pub(crate) fn check(function: &str, status: LegacyStatus) -> Result<(), Failure> {
     match status {
         0 => Ok(()),
         _ => Err(Failure::new(format_args!("`__tgt_rtl_{function}` returned {status}"))),

@@ -14,7 +14,7 @@ use offramp_system::arch;
 use offramp_system::loader::{Resolve, Scope};
 use offramp_system::sync::{Mutex, MutexGuard};
 
-use crate::abi::{Bounds, InterfaceVersion, LegacyEntry, LegacyFunctions, LegacyImage, check};
+use crate::abi::{InterfaceVersion, LegacyEntry, LegacyFunctions, LegacyImage, LegacyRange, check};
 use crate::exit;
 use crate::records::LegacyRecords;
 
@@ -73,7 +73,7 @@ impl LegacyLibrary {
     }
 
     pub(crate) fn accepts(&self, bytes: &[u8]) -> bool {
-        let image = LegacyImage { bytes: Bounds::of(bytes), entries: Bounds::of(&[]) };
+        let image = LegacyImage { bytes: LegacyRange::of(bytes), entries: LegacyRange::of(&[]) };
         // SAFETY: the plugin only reads the image.
         !exit::has_begun() && unsafe { (self.functions.is_valid_binary)(&image) } != 0
     }
@@ -126,8 +126,8 @@ impl LegacyLibrary {
                 let table: &[LegacyEntry] = unsafe {
                     match load_binary(device, &records.image).as_ref() {
                         None => return Err(Failure::new("`__tgt_rtl_load_binary` gave no table")),
-                        Some(Bounds { start, end }) if start >= end => &[],
-                        Some(&Bounds { start, end }) => {
+                        Some(LegacyRange { start, end }) if start >= end => &[],
+                        Some(&LegacyRange { start, end }) => {
                             slice::from_raw_parts(start, end.offset_from_unsigned(start))
                         }
                     }

@@ -10,7 +10,7 @@ use offramp_system::arch;
 use offramp_system::sync::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use crate::abi::{InterfaceVersion, LegacyKernelArguments, Pending, check};
+use crate::abi::{InterfaceVersion, LegacyKernelArguments, LegacyQueue, check};
 use crate::adapted::LegacyLibrary;
 
 /// What the runtime demands of a block, and a legacy plugin does not promise.
@@ -190,8 +190,8 @@ impl LegacyDevice {
         };
 
         // The later record holds C++ objects. Given none, those plugins wait for the kernel.
-        let mut pending: Pending = ptr::null_mut();
-        let record: Option<&mut Pending> = is_llvm_16.then_some(&mut pending);
+        let mut pending: LegacyQueue = ptr::null_mut();
+        let record: Option<&mut LegacyQueue> = is_llvm_16.then_some(&mut pending);
         // SAFETY: the caller's promise. The arrays outlive the wait below.
         let launched = check("launch_kernel", unsafe {
             (functions.launch_kernel)(

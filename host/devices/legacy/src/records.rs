@@ -10,7 +10,7 @@ use offramp_core::image::elf::{ENDIAN, Elf};
 use offramp_plugin::table::{Load, SymbolKind};
 use offramp_system::arch;
 
-use crate::abi::{Bounds, LegacyDescriptor, LegacyEntry, LegacyImage};
+use crate::abi::{LegacyDescriptor, LegacyEntry, LegacyImage, LegacyRange};
 
 /// It owns all that its records point to, since a legacy plugin keeps those pointers.
 pub(crate) struct LegacyRecords {
@@ -57,9 +57,12 @@ impl LegacyRecords {
             descriptor: LegacyDescriptor {
                 image_count: 1,
                 images: place.as_ptr().wrapping_byte_add(offset_of!(Self, image)).cast(),
-                entries: Bounds::of(&entries),
+                entries: LegacyRange::of(&entries),
             },
-            image: LegacyImage { bytes: Bounds::of(&bytes), entries: Bounds::of(&entries) },
+            image: LegacyImage {
+                bytes: LegacyRange::of(&bytes),
+                entries: LegacyRange::of(&entries),
+            },
             entries,
             names,
             _bytes: bytes,

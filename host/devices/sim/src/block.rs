@@ -4,7 +4,7 @@ use offramp_plugin::{Failure, Fault, FaultKind};
 use offramp_system::stacks::StackLoan;
 
 use crate::crash::CrashReport;
-use crate::fiber::{BarrierCall, Fiber, FiberState, Progress, Spin};
+use crate::fiber::{BarrierCall, Fiber, FiberState, Headway, Spin};
 use crate::grid::{SimLaunch, coordinates};
 use crate::warp::{self, Patience};
 
@@ -61,7 +61,7 @@ impl BlockScheduler<'_> {
     fn finish(&mut self) -> Result<(), EarlyStop> {
         let mut idle_rounds: u32 = 0;
         while self.count(|state| *state != FiberState::Ended) > 0 && self.run.stop.get().is_none() {
-            if [self.take_turns()?, self.release_barrier()?].contains(&Progress::Made) {
+            if [self.take_turns()?, self.release_barrier()?].contains(&Headway::Made) {
                 idle_rounds = 0;
                 continue;
             }
@@ -77,7 +77,7 @@ impl BlockScheduler<'_> {
 
             let mut warps = self.fibers.chunks_mut(self.run.warp_size as usize);
             let is_released: bool =
-                warps.any(|warp| warp::release(warp, Patience::Exhausted) == Progress::Made);
+                warps.any(|warp| warp::release(warp, Patience::Exhausted) == Headway::Made);
             if !is_released && !may_be_freed {
                 return Err(self.deadlock());
             }
@@ -98,17 +98,17 @@ impl BlockScheduler<'_> {
     }
 
     /// Gives every thread that can run a turn.
-    fn take_turns(&mut self) -> Result<Progress, EarlyStop> {
+    fn take_turns(&mut self) -> Result<Headway, EarlyStop> {
         let size = self.run.warp_size as usize;
-        let mut progress = Progress::Stalled;
+        let mut headway = Headway::Stalled;
         for first in (0..self.fibers.len()).step_by(size) {
             let lanes = first..self.fibers.len().min(first + size);
             for number in lanes.clone() {
                 let fiber = &mut self.fibers[number];
                 let can_run: bool =
                     matches!(fiber.state, FiberState::Ready(_) | FiberState::Spinning(_));
-                if can_run && fiber.resume() == Progress::Made {
-                    progress = Progress::Made;
+                if can_run && fiber.resume() == Headway::Made {
+                    headway = Headway::Made;
                 }
                 match fiber.state {
                     FiberState::Crashed => return Err(self.crashed(number)),
@@ -119,11 +119,11 @@ impl BlockScheduler<'_> {
                 }
             }
 
-            while warp::release(&mut self.fibers[lanes.clone()], Patience::Wait) == Progress::Made {
-                progress = Progress::Made;
+            while warp::release(&mut self.fibers[lanes.clone()], Patience::Wait) == Headway::Made {
+                headway = Headway::Made;
             }
         }
-        Ok(progress)
+        Ok(headway)
     }
 
     #[cold]
@@ -143,7 +143,7 @@ impl BlockScheduler<'_> {
         EarlyStop::Failed(fault.into())
     }
 
-    fn release_barrier(&mut self) -> Result<Progress, EarlyStop> {
+    fn release_barrier(&mut self) -> Result<Headway, EarlyStop> {
         let barrier_of = |fiber: &Fiber| {
             if let FiberState::AtBarrier(barrier) = fiber.state { Some(barrier) } else { None }
         };
@@ -167,10 +167,10 @@ impl BlockScheduler<'_> {
                     .iter_mut()
                     .filter(|fiber| is_there(&fiber.state))
                     .for_each(|fiber| fiber.state = FiberState::Ready(0));
-                return Ok(Progress::Made);
+                return Ok(Headway::Made);
             }
         }
-        Ok(Progress::Stalled)
+        Ok(Headway::Stalled)
     }
 
     /// Hardware would let these threads through, and leave the program to compute nonsense.

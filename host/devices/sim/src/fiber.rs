@@ -92,7 +92,7 @@ thread_local! {
 
 /// Whether a thread's turn did anything that could let another go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum Headway {
     Made,
     Stalled,
 }
@@ -140,7 +140,7 @@ impl Fiber {
     }
 
     /// Runs the thread until it waits.
-    pub(crate) fn resume(&mut self) -> Progress {
+    pub(crate) fn resume(&mut self) -> Headway {
         let before = self.state;
         self.context.polls.set(0);
         RUNNING.set(&self.context);
@@ -157,7 +157,7 @@ impl Fiber {
         let has_moved: bool = self.context.has_changed_memory.take()
             || !matches!(before, FiberState::Spinning(_))
             || self.state != before;
-        if has_moved { Progress::Made } else { Progress::Stalled }
+        if has_moved { Headway::Made } else { Headway::Stalled }
     }
 
     /// What ended a thread that has crashed.

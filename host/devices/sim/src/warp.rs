@@ -5,7 +5,7 @@
 
 use offramp_jit::simulated::CONVERGED_LANES;
 
-use crate::fiber::{Fiber, FiberState, Progress, Spin, WarpCall};
+use crate::fiber::{Fiber, FiberState, Headway, Spin, WarpCall};
 
 /// Whether to go on waiting for lanes that are spinning.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,9 +25,9 @@ fn call_of(fiber: &Fiber) -> Option<WarpCall> {
 }
 
 /// Lets one group of waiting lanes go on, if any may.
-pub(crate) fn release(warp: &mut [Fiber], patience: Patience) -> Progress {
+pub(crate) fn release(warp: &mut [Fiber], patience: Patience) -> Headway {
     let Some(group) = named_group(warp).or_else(|| converged_group(warp, patience)) else {
-        return Progress::Stalled;
+        return Headway::Stalled;
     };
 
     let mut values: [u64; 64] = [0; 64];
@@ -45,7 +45,7 @@ pub(crate) fn release(warp: &mut [Fiber], patience: Patience) -> Progress {
             source.map_or(votes, |source| values.get(source as usize).copied().unwrap_or(0)),
         );
     }
-    Progress::Made
+    Headway::Made
 }
 
 fn named_group(warp: &[Fiber]) -> Option<u64> {

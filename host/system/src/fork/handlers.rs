@@ -9,21 +9,21 @@ use crate::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use crate::thread;
 
 /// Something that takes part in every `fork`.
-pub(super) enum Member {
+pub(super) enum ForkParticipant {
     Static(&'static dyn Guarded),
     Shared(Weak<dyn Guarded>),
     InChild(fn()),
 }
 
-static MEMBERS: Mutex<Vec<Member>> = Mutex::new(Vec::new());
+static PARTICIPANTS: Mutex<Vec<ForkParticipant>> = Mutex::new(Vec::new());
 
 /// Read by [`postpone`], and written across a `fork`.
 static POSTPONED: RwLock<()> = RwLock::new(());
 
 /// All that the forking thread holds.
-struct Held {
+struct HeldAcrossFork {
     postponed: RwLockWriteGuard<'static, ()>,
-    members: MutexGuard<'static, Vec<Member>>,
+    participants: MutexGuard<'static, Vec<ForkParticipant>>,
     releases: Vec<Release<'static>>,
     /// What some of `releases` borrow from.
     kept_alive: Vec<Arc<dyn Guarded>>,
@@ -33,10 +33,10 @@ struct Held {
 struct Forking {
     /// The [`thread::token`] of the thread that has `held`, or 0.
     thread: AtomicU64,
-    held: UnsafeCell<Option<Held>>,
+    held: UnsafeCell<Option<HeldAcrossFork>>,
 }
 
-// SAFETY: only the thread that holds `MEMBERS` touches the cell.
+// SAFETY: only the thread that holds `PARTICIPANTS` touches the cell.
 unsafe impl Sync for Forking {}
 
 static FORKING: Forking = Forking { thread: AtomicU64::new(0), held: UnsafeCell::new(None) };
@@ -52,11 +52,11 @@ pub(super) fn register() {
     }
 }
 
-pub(super) fn add(member: Member) {
+pub(super) fn add(participant: ForkParticipant) {
     register();
-    let mut members = MEMBERS.lock();
-    members.retain(|member| !matches!(member, Member::Shared(weak) if weak.strong_count() == 0));
-    members.push(member);
+    let mut participants = PARTICIPANTS.lock();
+    participants.retain(|participant| !matches!(participant, ForkParticipant::Shared(weak) if weak.strong_count() == 0));
+    participants.push(participant);
 }
 
 /// Makes any `fork` wait, while this thread holds a lock of the C library that a child would inherit.
@@ -70,25 +70,27 @@ extern "C" fn prepare() {
         return;
     }
     let postponed = POSTPONED.write();
-    let members = MEMBERS.lock();
+    let participants = PARTICIPANTS.lock();
 
     let mut releases: Vec<Release<'static>> = Vec::new();
     let mut kept_alive: Vec<Arc<dyn Guarded>> = Vec::new();
-    for member in members.iter() {
-        match member {
-            Member::Static(value) => releases.push(value.hold()),
-            Member::Shared(weak) => {
+    for participant in participants.iter() {
+        match participant {
+            ForkParticipant::Static(value) => releases.push(value.hold()),
+            ForkParticipant::Shared(weak) => {
                 let Some(value) = weak.upgrade() else { continue };
                 // SAFETY: `finish` keeps the value alive until it has run the release.
                 releases.push(unsafe { &*Arc::as_ptr(&value) }.hold());
                 kept_alive.push(value);
             }
-            Member::InChild(_) => {}
+            ForkParticipant::InChild(_) => {}
         }
     }
 
-    // SAFETY: this thread holds `MEMBERS`.
-    unsafe { *FORKING.held.get() = Some(Held { postponed, members, releases, kept_alive }) };
+    // SAFETY: this thread holds `PARTICIPANTS`.
+    unsafe {
+        *FORKING.held.get() = Some(HeldAcrossFork { postponed, participants, releases, kept_alive })
+    };
     FORKING.thread.store(thread::token(), Ordering::Relaxed);
 }
 
@@ -105,20 +107,22 @@ fn finish(side: Side) {
         return;
     }
     FORKING.thread.store(0, Ordering::Relaxed);
-    // SAFETY: this thread has held `MEMBERS` since `prepare`.
+    // SAFETY: this thread has held `PARTICIPANTS` since `prepare`.
     let Some(held) = (unsafe { (*FORKING.held.get()).take() }) else { return };
 
     let mut child_handlers: Vec<fn()> = Vec::new();
     if side == Side::Child {
         generation::end();
-        child_handlers.extend(held.members.iter().filter_map(|member| match member {
-            Member::InChild(handler) => Some(handler),
-            _ => None,
-        }));
+        child_handlers.extend(held.participants.iter().filter_map(
+            |participant| match participant {
+                ForkParticipant::InChild(handler) => Some(handler),
+                _ => None,
+            },
+        ));
     }
 
     // A release may use anything else in this module, so the module's own locks go first.
-    drop((held.members, held.postponed));
+    drop((held.participants, held.postponed));
     held.releases.into_iter().rev().for_each(|release| release(side));
     drop(held.kept_alive);
     child_handlers.into_iter().for_each(|handler| handler());

@@ -17,7 +17,7 @@ mod per_process;
 use std::sync::{Arc, Weak};
 
 pub use self::generation::Generation;
-use self::handlers::Member;
+use self::handlers::ForkParticipant;
 pub(crate) use self::handlers::postpone;
 pub use self::per_process::PerProcess;
 use crate::sync::{Mutex, MutexGuard, RaceCell};
@@ -49,18 +49,18 @@ impl<T: Send> Guarded for Mutex<T> {
 
 /// Holds `value` across every later `fork`. It must be given only once.
 pub fn guard(value: &'static dyn Guarded) {
-    handlers::add(Member::Static(value));
+    handlers::add(ForkParticipant::Static(value));
 }
 
 /// As [`guard`], for as long as `value` lives.
 pub fn guard_shared<T: Guarded + 'static>(value: &Arc<T>) {
     let weak: Weak<T> = Arc::downgrade(value);
-    handlers::add(Member::Shared(weak));
+    handlers::add(ForkParticipant::Shared(weak));
 }
 
 /// Runs `handler` in the child of every later `fork`, once all locks are free again.
 pub fn in_child(handler: fn()) {
-    handlers::add(Member::InChild(handler));
+    handlers::add(ForkParticipant::InChild(handler));
 }
 
 /// A mutex that a `fork` waits for, so that the child keeps the value. It must be a leaf.

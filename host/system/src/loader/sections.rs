@@ -12,7 +12,7 @@ use offramp_core::{HostAddr, HostRange};
 
 use super::{LoadedObject, read_constant};
 
-type Header = object::elf::FileHeader64<NativeEndian>;
+type NativeHeader = object::elf::FileHeader64<NativeEndian>;
 
 const ENDIAN: NativeEndian = NativeEndian {};
 
@@ -31,7 +31,8 @@ impl LoadedObject {
     /// Whether `file` is the object's, and was built with `-g`.
     pub fn has_line_table(&self, file: &Path) -> bool {
         self.open_if_same(file).is_some_and(|file| {
-            let table = Header::parse(&file).and_then(|header| header.sections(ENDIAN, &file));
+            let table =
+                NativeHeader::parse(&file).and_then(|header| header.sections(ENDIAN, &file));
             table.is_ok_and(|table| table.section_by_name(ENDIAN, b".debug_line").is_some())
         })
     }
@@ -47,7 +48,7 @@ impl LoadedObject {
 
     fn try_sections(&self, file: &Path, names: &[&str]) -> Option<Vec<(usize, HostRange)>> {
         let file = self.open_if_same(file)?;
-        let table = Header::parse(&file).ok()?.sections(ENDIAN, &file).ok()?;
+        let table = NativeHeader::parse(&file).ok()?.sections(ENDIAN, &file).ok()?;
         let found = table.iter().filter_map(|section| {
             let name: &[u8] = table.section_name(ENDIAN, section).ok()?;
             let index: usize = names.iter().position(|wanted| wanted.as_bytes() == name)?;

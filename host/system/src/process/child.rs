@@ -16,7 +16,7 @@ pub struct ChildProcess(Pid);
 
 /// How a [`ChildProcess`] ended. It prints as the end of a sentence about the child.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum ChildEnding {
     /// It exited, with this status.
     Exited(i32),
     /// This signal killed it.
@@ -25,7 +25,7 @@ pub enum Ending {
     Unknown,
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for ChildEnding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exited(status) => write!(out, "exited with status {status}"),
@@ -93,15 +93,15 @@ impl ChildProcess {
     }
 
     /// Waits for it to end.
-    pub fn reap(self) -> Ending {
+    pub fn reap(self) -> ChildEnding {
         loop {
             return match waitpid(Some(self.0), WaitOptions::empty()) {
                 Err(Errno::INTR) => continue,
                 Ok(Some((_, status))) => match status.terminating_signal() {
-                    Some(signal) => Ending::Killed(signal),
-                    None => Ending::Exited(status.exit_status().unwrap_or_default()),
+                    Some(signal) => ChildEnding::Killed(signal),
+                    None => ChildEnding::Exited(status.exit_status().unwrap_or_default()),
                 },
-                _ => Ending::Unknown,
+                _ => ChildEnding::Unknown,
             };
         }
     }

@@ -45,7 +45,7 @@ struct PoolState {
 }
 
 #[derive(Default)]
-struct Pool {
+struct HelperPool {
     state: Mutex<PoolState>,
     /// Lets a helper look for work without the lock.
     has_offers: AtomicBool,
@@ -58,13 +58,13 @@ struct Pool {
 ///
 /// No helper need come, so each call should take parts of the whole until none is left.
 pub fn spread(most: usize, work: &(dyn Fn() + Sync)) {
-    static POOL: PerProcess<Pool> = PerProcess::new();
+    static POOL: PerProcess<HelperPool> = PerProcess::new();
     let places: usize = most.min(cores()).saturating_sub(1);
     if places == 0 {
         return work();
     }
 
-    let pool: &'static Pool = POOL.get();
+    let pool: &'static HelperPool = POOL.get();
     let shared = SharedWork { work, running: AtomicUsize::new(0), panic: Mutex::new(None) };
     pool.offer(Offer { work: ptr::from_ref(&shared).cast(), places });
     shared.run();
@@ -87,7 +87,7 @@ fn yield_until(is_ready: impl Fn() -> bool) {
     (0..YIELDS).take_while(|_| !is_ready()).for_each(|_| std::thread::yield_now());
 }
 
-impl Pool {
+impl HelperPool {
     fn offer(&'static self, offer: Offer) {
         let mut state = self.state.lock();
         let to_wake: usize = offer.places.min(state.sleeping);

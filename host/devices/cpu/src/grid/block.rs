@@ -36,14 +36,14 @@ struct ThreadWait {
 }
 
 /// A fiber resumes with what it waited for, or with nothing if it is to unwind.
-type Answer = Option<u64>;
-type ThreadFiber = Coroutine<Answer, ThreadWait, std::thread::Result<()>, FiberStack>;
+type Resumption = Option<u64>;
+type ThreadFiber = Coroutine<Resumption, ThreadWait, std::thread::Result<()>, FiberStack>;
 
 /// What a fiber passes its kernel as the block.
 #[repr(C)]
 struct FiberBlock {
     block: Block,
-    yielder: *const Yielder<Answer, ThreadWait>,
+    yielder: *const Yielder<Resumption, ThreadWait>,
     has_waited: Cell<bool>,
 }
 
@@ -151,7 +151,7 @@ impl<'a> BlockRunner<'a> {
         let shared = self.shared.as_mut_ptr().cast();
         let cursor: *const BlockCursor = cursor;
 
-        Coroutine::with_stack(stack, move |yielder: &Yielder<Answer, ThreadWait>, _| {
+        Coroutine::with_stack(stack, move |yielder: &Yielder<Resumption, ThreadWait>, _| {
             // SAFETY: the caller's promise.
             let blocks = || unsafe {
                 while let (index, 1..) = (*cursor).get() {

@@ -20,6 +20,7 @@ pub fn width(byte: impl Fn(usize) -> u8) -> Option<u8> {
         (false, false) => 4,
     };
     let float: Option<u8> = has(0xF3..=0xF3).then_some(4).or(has(0xF2..=0xF2).then_some(8));
+
     let opcode = byte(at);
     let byte_or_word = Some(if opcode & 1 == 0 { 1 } else { word });
     match opcode {
