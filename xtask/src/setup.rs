@@ -1,12 +1,12 @@
 //! Installing what a new machine lacks.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command};
 
 use anyhow::{Result, bail};
-use offramp_jit::toolkits;
+use offramp_jit::{toolkits};
 
 use crate::compilers::{Clang, LLVM};
 use crate::shell::{self, on_path, target};
@@ -26,6 +26,7 @@ const FOR_PROGRAMS: &Packages = &[
 const FOR_TESTS: &Packages = &[
     ("flang-22", "/usr/lib/llvm-22/bin/flang"),
     ("libflang-22-dev", "/usr/share/doc/libflang-22-dev"),
+    ("llvm-22-dev", "/usr/lib/llvm-22/include/llvm-c/Core.h"),
     ("openmpi-bin", "/usr/bin/mpirun.openmpi"),
     ("libopenmpi-dev", "/usr/lib/x86_64-linux-gnu/openmpi/include/mpi.h"),
     ("cmake", "/usr/bin/cmake"),

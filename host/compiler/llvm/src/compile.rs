@@ -9,23 +9,26 @@ use offramp_jit::protocol::{Effort, MathLibrary};
 use offramp_jit::toolkits::{is_vendor_math, ptx_feature};
 use offramp_jit::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target};
 
-use super::ir::{self, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm};
+use super::ir::{
+    self, FileType, IrModule, Linkage, OptLevel, SHARED_MEMORY, TargetMachine, Type, Value,
+    ValueKind,
+};
 use super::link::{self, link_shared};
 use super::{Result, repair, simulate};
 
-pub fn vendor(module: Module) -> Result<Vendor> {
+pub fn vendor(module: IrModule) -> Result<Vendor> {
     let triple: String = module.triple();
     let other = || format!("the bitcode is for `{triple}`, which is not nvptx64 or amdgcn").into();
     Vendor::of_triple(&triple).ok_or_else(other)
 }
 
 /// The GPU that the module was built for.
-pub fn processor(module: Module) -> Option<String> {
+pub fn processor(module: IrModule) -> Option<String> {
     module.functions().into_iter().find_map(|function| function.setting("target-cpu"))
 }
 
 /// What the module uses and another image would have to define.
-pub fn imports(module: Module) -> Vec<Value> {
+pub fn imports(module: IrModule) -> Vec<Value> {
     let is_import = |symbol: &Value| {
         symbol.is_declaration()
             && !symbol.users().is_empty()
@@ -36,7 +39,7 @@ pub fn imports(module: Module) -> Vec<Value> {
 }
 
 pub fn symbols(image: &[u8]) -> Result<Symbols> {
-    let module = Module::parse(image)?;
+    let module = IrModule::parse(image)?;
     let defined = module.symbols().into_iter().filter(|symbol| symbol.is_offered());
     let imported = imports(module).into_iter().filter(|symbol| !is_vendor_math(&symbol.name()));
     Ok(Symbols {
@@ -44,7 +47,7 @@ pub fn symbols(image: &[u8]) -> Result<Symbols> {
         built_for: processor(module),
         defined: defined.map(Value::name).collect(),
         imported: imported
-            .map(|symbol| (symbol.name(), symbol.linkage() == linkage::EXTERNAL_WEAK))
+            .map(|symbol| (symbol.name(), symbol.linkage() == Linkage::EXTERNAL_WEAK))
             .collect(),
     })
 }
@@ -55,7 +58,7 @@ pub fn compile(
     effort: Effort,
     linker: &Path,
 ) -> Result<Compiled> {
-    let module = Module::parse(job.image)?;
+    let module = IrModule::parse(job.image)?;
     let vendor = vendor(module)?;
     let built_for: Option<String> = processor(module);
     let mut options: Vec<&CStr> = Vec::new();
@@ -83,7 +86,7 @@ pub fn compile(
         link_math(module, math)?;
     }
     let is_unoptimised = effort == Effort::Least
-        || kernels(module).iter().any(|kernel| kernel.attribute(None, "optnone").is_some());
+        || kernels(module).iter().any(|kernel| kernel.has_attribute("optnone"));
     link::internalize(module, &exports);
     if !homes.is_empty() {
         machine.run("globaldce", module)?;
@@ -116,22 +119,22 @@ pub fn compile(
         (Target::Simulator, _) => {
             link_shared(linker, &simulate::emit(module, &machine, warp_size)?, &[])?
         }
-        (Target::Gpu(_), Vendor::Nvidia) => machine.emit(module, Output::Assembly)?,
+        (Target::Gpu(_), Vendor::Nvidia) => machine.emit(module, FileType::ASSEMBLY)?,
         (Target::Gpu(_), Vendor::Amd) => {
-            link_shared(linker, &machine.emit(module, Output::Object)?, &["--no-undefined"])?
+            link_shared(linker, &machine.emit(module, FileType::OBJECT)?, &["--no-undefined"])?
         }
     };
     Ok(Compiled { code, warp_size, kernels, imports: imported_variables })
 }
 
 fn link_providers(
-    module: Module,
+    module: IrModule,
     job: &Compilation<'_>,
     built_for: Option<&str>,
 ) -> Result<link::Homes> {
     let mut homes = link::Homes::new();
     for (index, provider) in job.providers.iter().enumerate() {
-        let provider = Module::parse(provider)?;
+        let provider = IrModule::parse(provider)?;
         if vendor(provider)? != vendor(module)? {
             return Err(
                 "it imports from a library that is built for the other vendor's GPUs".into()
@@ -150,7 +153,7 @@ fn link_providers(
     Ok(homes)
 }
 
-fn kernels(module: Module) -> Vec<Value> {
+fn kernels(module: IrModule) -> Vec<Value> {
     module
         .functions()
         .into_iter()
@@ -159,11 +162,11 @@ fn kernels(module: Module) -> Vec<Value> {
 }
 
 pub fn gpu_machine(
-    module: Module,
+    module: IrModule,
     vendor: Vendor,
     built_for: Option<&str>,
     arch: &str,
-) -> Result<Machine> {
+) -> Result<TargetMachine> {
     if Vendor::of_arch(arch) != Some(vendor) {
         return Err(format!(
             "the bitcode is for {}, so it cannot be compiled for {arch}",
@@ -190,20 +193,20 @@ pub fn gpu_machine(
             .collect::<Vec<String>>()
             .join(","),
     };
-    Machine::new(&module.triple(), processor, &features, 2)
+    TargetMachine::new(&module.triple(), processor, &features, OptLevel::DEFAULT)
 }
 
 /// Replaces LLVM's list of constructors or destructors with a kernel that calls them.
-fn add_list_kernel(module: Module, vendor: Vendor, list: &str, name: &CStr) {
+fn add_list_kernel(module: IrModule, vendor: Vendor, list: &str, name: &CStr) {
     let Some(list) = module.variable(list) else { return };
     let record = |record: Value| match record.operands()[..] {
-        [priority, function, ..] if function.kind() == ir::kind::FUNCTION => {
-            Some((llvm!(ConstIntGetZExtValue(priority.0)), function))
+        [priority, function, ..] if function.kind() == ValueKind::FUNCTION => {
+            Some((priority.integer()?, function))
         }
         _ => None,
     };
     let mut calls: Vec<(u64, Value)> =
-        Value(llvm!(GetInitializer(list.0))).operands().into_iter().filter_map(record).collect();
+        list.initializer().into_iter().flat_map(Value::operands).filter_map(record).collect();
     calls.sort_by_key(|&(priority, _)| priority);
     if name == DESTRUCTOR {
         calls.reverse();
@@ -217,7 +220,7 @@ fn add_list_kernel(module: Module, vendor: Vendor, list: &str, name: &CStr) {
     builder.finish();
 }
 
-fn link_math(module: Module, library: &MathLibrary) -> Result<()> {
+fn link_math(module: IrModule, library: &MathLibrary) -> Result<()> {
     let Some(wanted) =
         imports(module).into_iter().map(Value::name).find(|name| is_vendor_math(name))
     else {
@@ -226,10 +229,10 @@ fn link_math(module: Module, library: &MathLibrary) -> Result<()> {
     let files = library
         .as_ref()
         .map_err(|why| format!("`{wanted}` needs the vendor's math library, but {why}"))?;
-    files.iter().try_for_each(|file| link::link_weakly(module, Module::parse(&fs::read(file)?)?))
+    files.iter().try_for_each(|file| link::link_weakly(module, IrModule::parse(&fs::read(file)?)?))
 }
 
-fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
+fn reject_unresolved(module: IrModule, target: &Target) -> Result<()> {
     /// NVIDIA's driver supplies these, and LLVM's own device runtime counts on it.
     const OF_THE_DRIVER: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
     let has_driver =
@@ -239,7 +242,7 @@ fn reject_unresolved(module: Module, target: &Target) -> Result<()> {
             || *target == Target::Simulator && is_vendor_math(name)
     };
     let required =
-        imports(module).into_iter().filter(|symbol| symbol.linkage() != linkage::EXTERNAL_WEAK);
+        imports(module).into_iter().filter(|symbol| symbol.linkage() != Linkage::EXTERNAL_WEAK);
     let missing: Vec<String> =
         required.map(Value::name).filter(|name| !is_supplied(name)).collect();
     if missing.is_empty() {

@@ -2,11 +2,11 @@
 
 use offramp_jit::outline::{Measured, Outline};
 
-use super::ir::{Module, Type, Value};
+use super::ir::{IrModule, Type, Value};
 use super::{Result, compile};
 
 pub fn outline(image: &[u8]) -> Result<Outline> {
-    let module = Module::parse(image)?;
+    let module = IrModule::parse(image)?;
     let sized = |name: String, of: Type| Measured {
         name,
         size: if of.is_sized() { module.size_of(of) } else { 0 },

@@ -28,7 +28,7 @@ fn answer() -> Result<()> {
     io::stdin().read_to_end(&mut input)?;
     let Request { llvm, effort, job } =
         postcard::from_bytes(&input).map_err(|why| format!("the request cannot be read: {why}"))?;
-    ir::api::load(&llvm.library)?;
+    ir::load(&llvm.library)?;
     let answer = match job {
         Job::Symbols(image) => postcard::to_stdvec(&compile::symbols(image)?),
         Job::Compile(compilation, math) => {

@@ -8,17 +8,16 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::ptr::null_mut;
 
 use offramp_jit::{IMPORT_TABLE, ImportedVariable};
 
 use super::Result;
 use super::ir::{
-    Builder, GLOBAL_MEMORY, Module, SHARED_MEMORY, Type, Value, kind, linkage, llvm, opcode,
+    Builder, GLOBAL_MEMORY, IrModule, Linkage, Opcode, SHARED_MEMORY, Type, Value, ValueKind,
 };
 
 /// The variables of which there must be one copy, each with the name that it is exported by.
-fn single_copies(module: Module) -> Vec<(Value, String)> {
+fn single_copies(module: IrModule) -> Vec<(Value, String)> {
     let is_single = |variable: &Value| {
         let is_visible = !variable.is_local() && !variable.is_hidden();
         !variable.is_declaration()
@@ -35,7 +34,7 @@ fn single_copies(module: Module) -> Vec<(Value, String)> {
 }
 
 /// Exports the image's kernels and variables, and returns their names.
-pub fn export_own(module: Module) -> HashSet<String> {
+pub fn export_own(module: IrModule) -> HashSet<String> {
     let kernels = module.functions().into_iter().filter(|function| function.is_kernel());
     let exports =
         single_copies(module).into_iter().chain(kernels.map(|kernel| (kernel, kernel.name())));
@@ -48,19 +47,19 @@ pub fn export_own(module: Module) -> HashSet<String> {
 }
 
 /// Lets the optimiser drop or change all but `exports`.
-pub fn internalize(module: Module, exports: &HashSet<String>) {
+pub fn internalize(module: IrModule, exports: &HashSet<String>) {
     for symbol in module.symbols() {
         if symbol.is_offered() && !exports.contains(&symbol.name()) {
-            symbol.set_linkage(linkage::INTERNAL);
+            symbol.set_linkage(Linkage::INTERNAL);
         }
     }
 }
 
 /// Links `library` in, except what `module` defines already.
-pub fn link_weakly(module: Module, library: Module) -> Result<()> {
+pub fn link_weakly(module: IrModule, library: IrModule) -> Result<()> {
     for symbol in library.symbols() {
-        if symbol.is_offered() && symbol.linkage() != linkage::AVAILABLE_EXTERNALLY {
-            symbol.set_linkage(linkage::WEAK);
+        if symbol.is_offered() && symbol.linkage() != Linkage::AVAILABLE_EXTERNALLY {
+            symbol.set_linkage(Linkage::WEAK);
         }
     }
     module.link(library)
@@ -70,22 +69,22 @@ pub fn link_weakly(module: Module, library: Module) -> Result<()> {
 pub type Homes = HashMap<String, ImportedVariable>;
 
 pub fn link_provider(
-    module: Module,
-    provider: Module,
+    module: IrModule,
+    provider: IrModule,
     index: usize,
     homes: &mut Homes,
 ) -> Result<()> {
     // The provider's own image runs its constructors.
     provider.drop_lists();
     for (variable, symbol) in single_copies(provider) {
-        let is_mergeable = variable.linkage() != linkage::EXTERNAL && !variable.is_local();
+        let is_mergeable = variable.linkage() != Linkage::EXTERNAL && !variable.is_local();
         if is_mergeable && module.variable(&symbol).is_some_and(|own| !own.is_declaration()) {
             continue;
         }
         let home = ImportedVariable { provider: index, symbol: symbol.clone() };
         homes.entry(symbol.clone()).or_insert_with(|| home.clone());
-        llvm!(SetInitializer(variable.0, null_mut()));
-        variable.set_linkage(linkage::EXTERNAL);
+        variable.set_initializer(None);
+        variable.set_linkage(Linkage::EXTERNAL);
         variable.rename(&format!("{symbol}.of.{index}"));
         homes.insert(variable.name(), home);
     }
@@ -93,7 +92,7 @@ pub fn link_provider(
 }
 
 /// Makes each use of a provider's variable read its address from the table.
-pub fn route_imports(module: Module, homes: &Homes) -> Result<Vec<ImportedVariable>> {
+pub fn route_imports(module: IrModule, homes: &Homes) -> Result<Vec<ImportedVariable>> {
     let declared = module.variables().into_iter().filter(|variable| variable.is_declaration());
     let imports: Vec<(Value, ImportedVariable)> = declared
         .filter_map(|variable| Some((variable, homes.get(&variable.name())?.clone())))
@@ -103,11 +102,11 @@ pub fn route_imports(module: Module, homes: &Homes) -> Result<Vec<ImportedVariab
     }
     let table = module.add_words(&IMPORT_TABLE.to_string_lossy(), imports.len(), GLOBAL_MEMORY);
     table.export();
-    llvm!(SetExternallyInitialized(table.0, 1));
+    table.make_externally_initialized();
     for (index, (variable, home)) in imports.iter().enumerate() {
         let address = |builder: Builder| {
             let word = builder.load_element(Type::integer(64), table, index);
-            builder.cast(opcode::INT_TO_POINTER, word, variable.type_of())
+            builder.cast(Opcode::INT_TO_POINTER, word, variable.type_of())
         };
         if !compute_at_run_time(*variable, &address) {
             let symbol = &home.symbol;
@@ -126,26 +125,24 @@ fn compute_at_run_time(constant: Value, compute: &dyn Fn(Builder) -> Value) -> b
         let operands = user.operands();
         let is_it = |operand: Value| operand == constant;
         match user.kind() {
-            kind::INSTRUCTION => {
+            ValueKind::INSTRUCTION => {
                 let value = compute(Builder::at_entry_of(user));
                 for (index, _) in
                     operands.iter().enumerate().filter(|&(_, &operand)| is_it(operand))
                 {
-                    llvm!(SetOperand(user.0, index as u32, value.0));
+                    user.set_operand(index, value);
                 }
                 true
             }
-            kind::CONSTANT_EXPRESSION => compute_at_run_time(user, &|builder| {
+            ValueKind::CONSTANT_EXPRESSION => compute_at_run_time(user, &|builder| {
                 let computed = compute(builder);
                 let operands: Vec<Value> =
                     operands.iter().map(|&it| if is_it(it) { computed } else { it }).collect();
-                match llvm!(GetConstOpcode(user.0)) {
-                    opcode::GET_ELEMENT_POINTER => builder.offset(
-                        Type(llvm!(GetGEPSourceElementType(user.0))),
-                        operands[0],
-                        &operands[1..],
-                    ),
-                    binary @ opcode::ADD..=opcode::XOR => {
+                match user.expression_opcode() {
+                    Opcode::GET_ELEMENT_POINTER => {
+                        builder.offset(user.indexed_type(), operands[0], &operands[1..])
+                    }
+                    binary if binary.is_binary() => {
                         builder.binary(binary, operands[0], operands[1])
                     }
                     cast => builder.cast(cast, operands[0], user.type_of()),

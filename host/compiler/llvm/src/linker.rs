@@ -14,7 +14,7 @@ use offramp_core::image::gpu::warp_size_of;
 use offramp_jit::toolkits::{LINKERS, Llvm};
 use tempfile::TempDir;
 
-use super::ir::{self, Module};
+use super::ir::{self, IrModule};
 use super::{Result, compile, repair};
 
 /// The real linker: the one beside the compiler that started this, or else the JIT's.
@@ -27,8 +27,8 @@ fn find_real(name: &OsStr) -> Result<PathBuf> {
 
 /// The repaired bitcode, unless it needs no repair or is from a later LLVM than the JIT's.
 fn repaired(bitcode: &[u8]) -> Result<Option<Vec<u8>>> {
-    ir::api::load(&Llvm::find()?.library)?;
-    let Ok(module) = Module::parse(bitcode) else { return Ok(None) };
+    ir::load(&Llvm::find()?.library)?;
+    let Ok(module) = IrModule::parse(bitcode) else { return Ok(None) };
     let (vendor, Some(arch)) = (compile::vendor(module)?, compile::processor(module)) else {
         return Ok(None);
     };

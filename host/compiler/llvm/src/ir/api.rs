@@ -1,230 +1,262 @@
 //! The functions of LLVM's C interface that the compiler uses, from a library opened at run time.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use libloading::Library;
 
+use super::enums::*;
+use super::handles::*;
 use crate::Result;
 
-/// Any of LLVM's objects.
-pub type Ref = *mut c_void;
-type Text = *const c_char;
-type Message = *mut *mut c_char;
+type LlvmBool = i32;
+type Chars = *const c_char;
+
+/// Where a function puts its complaint.
+type MessageSlot = *mut *mut c_char;
 
 macro_rules! functions {
     ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
         #[expect(non_snake_case, reason = "these are LLVM's names, less their prefix")]
-        pub struct Api {
-            $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
+        pub(super) struct LlvmApi {
+            $(pub(super) $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
         }
 
-        impl Api {
+        impl LlvmApi {
             fn find(library: &Library) -> Result<Self> {
-                // SAFETY: each function has this signature in LLVM's headers.
+                // SAFETY: each function has this signature in LLVM's headers, as a test checks.
                 unsafe { Ok(Self { $($name: *library.get(concat!("LLVM", stringify!($name)).as_bytes())?,)* }) }
             }
+        }
+
+        /// Each function's symbol, and its type as C spells it.
+        #[cfg(test)]
+        pub(super) fn prototypes() -> Vec<(&'static str, String)> {
+            use super::headers::prototype;
+            vec![$((concat!("LLVM", stringify!($name)), prototype!(($($parameter),*) $(-> $result)?)),)*]
         }
     };
 }
 
 functions! {
-    GetGlobalContext() -> Ref;
-    ParseCommandLineOptions(i32, *const Text, Text);
-    CreateMemoryBufferWithMemoryRangeCopy(*const u8, usize, Text) -> Ref;
-    GetBufferStart(Ref) -> *const u8;
-    GetBufferSize(Ref) -> usize;
-    ParseIRInContext(Ref, Ref, *mut Ref, Message) -> i32;
-    VerifyModule(Ref, u32, Message) -> i32;
-    StripModuleDebugInfo(Ref) -> i32;
-    LinkModules2(Ref, Ref) -> i32;
-    GetTarget(Ref) -> Text;
-    SetTarget(Ref, Text);
-    GetDataLayoutStr(Ref) -> Text;
-    SetModuleDataLayout(Ref, Ref);
-    GetModuleDataLayout(Ref) -> Ref;
-    ABISizeOfType(Ref, Ref) -> u64;
+    // Modules.
+    GetGlobalContext() -> ContextRef;
+    CreateMemoryBufferWithMemoryRangeCopy(*const u8, usize, Chars) -> BufferRef;
+    GetBufferStart(BufferRef) -> *const u8;
+    GetBufferSize(BufferRef) -> usize;
+    ParseIRInContext(ContextRef, BufferRef, *mut IrModule, MessageSlot) -> LlvmBool;
+    WriteBitcodeToMemoryBuffer(IrModule) -> BufferRef;
+    VerifyModule(IrModule, VerifierAction, MessageSlot) -> LlvmBool;
+    StripModuleDebugInfo(IrModule) -> LlvmBool;
+    SetModuleInlineAsm2(IrModule, Chars, usize);
+    LinkModules2(IrModule, IrModule) -> LlvmBool;
+    GetTarget(IrModule) -> Chars;
+    SetTarget(IrModule, Chars);
+    GetDataLayoutStr(IrModule) -> Chars;
+    SetModuleDataLayout(IrModule, LayoutRef);
+    GetModuleDataLayout(IrModule) -> LayoutRef;
+    ABISizeOfType(LayoutRef, Type) -> u64;
+    OffsetOfElement(LayoutRef, Type, u32) -> u64;
 
-    GetFirstFunction(Ref) -> Ref;
-    GetNextFunction(Ref) -> Ref;
-    GetFirstGlobal(Ref) -> Ref;
-    GetNextGlobal(Ref) -> Ref;
-    GetFirstGlobalAlias(Ref) -> Ref;
-    GetNextGlobalAlias(Ref) -> Ref;
-    GetFirstBasicBlock(Ref) -> Ref;
-    GetNextBasicBlock(Ref) -> Ref;
-    GetFirstInstruction(Ref) -> Ref;
-    GetNextInstruction(Ref) -> Ref;
-    GetFirstUse(Ref) -> Ref;
-    GetNextUse(Ref) -> Ref;
-    GetUser(Ref) -> Ref;
-    GetNamedFunction(Ref, Text) -> Ref;
-    GetNamedGlobal(Ref, Text) -> Ref;
-    AddFunction(Ref, Text, Ref) -> Ref;
-    AddGlobalInAddressSpace(Ref, Ref, Text, u32) -> Ref;
-    DeleteFunction(Ref);
-    DeleteGlobal(Ref);
+    // Metadata.
+    GetNamedMetadataNumOperands(IrModule, Chars) -> u32;
+    GetNamedMetadataOperands(IrModule, Chars, *mut Value);
+    GetMDString(Value, *mut u32) -> *const u8;
+    ValueAsMetadata(Value) -> MetadataRef;
+    ReplaceMDNodeOperandWith(Value, u32, MetadataRef);
+    GlobalClearMetadata(Value);
 
-    GetInlineAsm(Ref, Text, usize, Text, usize, i32, i32, u32, i32) -> Ref;
-    GetInlineAsmAsmString(Ref, *mut usize) -> *const u8;
-    GetInlineAsmConstraintString(Ref, *mut usize) -> *const u8;
-    GetValueName2(Ref, *mut usize) -> *const u8;
-    SetValueName2(Ref, *const u8, usize);
-    GetValueKind(Ref) -> u32;
-    TypeOf(Ref) -> Ref;
-    GlobalGetValueType(Ref) -> Ref;
-    ReplaceAllUsesWith(Ref, Ref);
-    GetNumOperands(Ref) -> i32;
-    GetOperand(Ref, u32) -> Ref;
-    SetOperand(Ref, u32, Ref);
-    IsDeclaration(Ref) -> i32;
-    GetLinkage(Ref) -> u32;
-    SetLinkage(Ref, u32);
-    GetVisibility(Ref) -> u32;
-    SetVisibility(Ref, u32);
-    SetComdat(Ref, Ref);
-    SetAlignment(Ref, u32);
-    GlobalClearMetadata(Ref);
-    GetInitializer(Ref) -> Ref;
-    SetInitializer(Ref, Ref);
-    IsGlobalConstant(Ref) -> i32;
-    SetGlobalConstant(Ref, i32);
-    SetThreadLocal(Ref, i32);
-    SetExternallyInitialized(Ref, i32);
-    GetFunctionCallConv(Ref) -> u32;
-    SetFunctionCallConv(Ref, u32);
-    SetInstructionCallConv(Ref, u32);
-    CountParams(Ref) -> u32;
-    GetParam(Ref, u32) -> Ref;
+    // Any value.
+    GetValueName2(Value, *mut usize) -> *const u8;
+    SetValueName2(Value, *const u8, usize);
+    GetValueKind(Value) -> ValueKind;
+    TypeOf(Value) -> Type;
+    GetNumOperands(Value) -> i32;
+    GetOperand(Value, u32) -> Value;
+    SetOperand(Value, u32, Value);
+    GetFirstUse(Value) -> UseRef;
+    GetNextUse(UseRef) -> UseRef;
+    GetUser(UseRef) -> Value;
+    ReplaceAllUsesWith(Value, Value);
+    GetAlignment(Value) -> u32;
+    SetAlignment(Value, u32);
+
+    // Constants.
+    ConstInt(Type, u64, LlvmBool) -> Value;
+    ConstNull(Type) -> Value;
+    ConstNamedStruct(Type, *mut Value, u32) -> Value;
+    ConstAddrSpaceCast(Value, Type) -> Value;
+    ConstIntGetZExtValue(Value) -> u64;
+    GetConstOpcode(Value) -> Opcode;
+    GetInlineAsm(Type, Chars, usize, Chars, usize, LlvmBool, LlvmBool, AssemblyDialect, LlvmBool) -> Value;
+    GetInlineAsmAsmString(Value, *mut usize) -> *const u8;
+    GetInlineAsmConstraintString(Value, *mut usize) -> *const u8;
+
+    // Symbols.
+    GetFirstFunction(IrModule) -> Value;
+    GetNextFunction(Value) -> Value;
+    GetFirstGlobal(IrModule) -> Value;
+    GetNextGlobal(Value) -> Value;
+    GetFirstGlobalAlias(IrModule) -> Value;
+    GetNextGlobalAlias(Value) -> Value;
+    GetNamedFunction(IrModule, Chars) -> Value;
+    GetNamedGlobal(IrModule, Chars) -> Value;
+    AddFunction(IrModule, Chars, Type) -> Value;
+    AddGlobalInAddressSpace(IrModule, Type, Chars, u32) -> Value;
+    DeleteFunction(Value);
+    DeleteGlobal(Value);
+    GlobalGetValueType(Value) -> Type;
+    IsDeclaration(Value) -> LlvmBool;
+    GetLinkage(Value) -> Linkage;
+    SetLinkage(Value, Linkage);
+    GetVisibility(Value) -> Visibility;
+    SetVisibility(Value, Visibility);
+    SetComdat(Value, ComdatRef);
+    GetInitializer(Value) -> Value;
+    SetInitializer(Value, Value);
+    IsGlobalConstant(Value) -> LlvmBool;
+    SetGlobalConstant(Value, LlvmBool);
+    SetThreadLocal(Value, LlvmBool);
+    SetExternallyInitialized(Value, LlvmBool);
+
+    // Functions and their attributes.
+    GetFunctionCallConv(Value) -> CallingConvention;
+    SetFunctionCallConv(Value, CallingConvention);
+    SetPersonalityFn(Value, Value);
+    CountParams(Value) -> u32;
+    GetParam(Value, u32) -> Value;
     GetEnumAttributeKindForName(*const u8, usize) -> u32;
-    GetEnumAttributeAtIndex(Ref, u32, u32) -> Ref;
-    GetTypeAttributeValue(Ref) -> Ref;
-    AddCallSiteAttribute(Ref, u32, Ref);
-    GetStringAttributeAtIndex(Ref, u32, *const u8, u32) -> Ref;
-    GetStringAttributeValue(Ref, *mut u32) -> *const u8;
-    AddTargetDependentFunctionAttr(Ref, Text, Text);
-    RemoveEnumAttributeAtIndex(Ref, u32, u32);
-    RemoveStringAttributeAtIndex(Ref, u32, *const u8, u32);
-    GetInstructionOpcode(Ref) -> u32;
-    GetInstructionParent(Ref) -> Ref;
-    GetBasicBlockParent(Ref) -> Ref;
-    GetCalledValue(Ref) -> Ref;
-    GetOrdering(Ref) -> u32;
-    GetVolatile(Ref) -> i32;
-    GetConstOpcode(Ref) -> u32;
-    GetGEPSourceElementType(Ref) -> Ref;
+    CreateEnumAttribute(ContextRef, u32, u64) -> AttributeRef;
+    GetEnumAttributeAtIndex(Value, AttributeIndex, u32) -> AttributeRef;
+    GetTypeAttributeValue(AttributeRef) -> Type;
+    GetStringAttributeAtIndex(Value, AttributeIndex, *const u8, u32) -> AttributeRef;
+    GetStringAttributeValue(AttributeRef, *mut u32) -> *const u8;
+    AddAttributeAtIndex(Value, AttributeIndex, AttributeRef);
+    AddCallSiteAttribute(Value, AttributeIndex, AttributeRef);
+    AddTargetDependentFunctionAttr(Value, Chars, Chars);
+    RemoveEnumAttributeAtIndex(Value, AttributeIndex, u32);
+    RemoveStringAttributeAtIndex(Value, AttributeIndex, *const u8, u32);
 
-    VoidType() -> Ref;
-    IntType(u32) -> Ref;
-    PointerTypeInContext(Ref, u32) -> Ref;
-    ArrayType2(Ref, u64) -> Ref;
-    FunctionType(Ref, *const Ref, u32, i32) -> Ref;
-    GetTypeKind(Ref) -> u32;
-    GetPointerAddressSpace(Ref) -> u32;
-    ConstInt(Ref, u64, i32) -> Ref;
-    ConstNull(Ref) -> Ref;
-    ConstIntGetZExtValue(Ref) -> u64;
+    // Basic blocks.
+    GetFirstBasicBlock(Value) -> BasicBlock;
+    GetNextBasicBlock(BasicBlock) -> BasicBlock;
+    AppendBasicBlock(Value, Chars) -> BasicBlock;
+    MoveBasicBlockAfter(BasicBlock, BasicBlock);
+    GetBasicBlockParent(BasicBlock) -> Value;
+    GetBasicBlockTerminator(BasicBlock) -> Value;
+    GetNumSuccessors(Value) -> u32;
+    GetSuccessor(Value, u32) -> BasicBlock;
+    SetSuccessor(Value, u32, BasicBlock);
 
-    CreateBuilder() -> Ref;
-    AppendBasicBlock(Ref, Text) -> Ref;
-    PositionBuilderAtEnd(Ref, Ref);
-    PositionBuilderBefore(Ref, Ref);
-    BuildCall2(Ref, Ref, Ref, *const Ref, u32, Text) -> Ref;
-    BuildLoad2(Ref, Ref, Ref, Text) -> Ref;
-    BuildStore(Ref, Ref, Ref) -> Ref;
-    BuildGEP2(Ref, Ref, Ref, *const Ref, u32, Text) -> Ref;
-    BuildCast(Ref, u32, Ref, Ref, Text) -> Ref;
-    BuildBinOp(Ref, u32, Ref, Ref, Text) -> Ref;
-    BuildGlobalStringPtr(Ref, Text, Text) -> Ref;
-    BuildRetVoid(Ref) -> Ref;
-    BuildUnreachable(Ref) -> Ref;
+    // Instructions.
+    GetFirstInstruction(BasicBlock) -> Value;
+    GetNextInstruction(Value) -> Value;
+    GetInstructionOpcode(Value) -> Opcode;
+    GetInstructionParent(Value) -> BasicBlock;
+    InstructionRemoveFromParent(Value);
+    InstructionEraseFromParent(Value);
+    GetCalledValue(Value) -> Value;
+    GetCalledFunctionType(Value) -> Type;
+    SetInstructionCallConv(Value, CallingConvention);
+    GetOrdering(Value) -> AtomicOrdering;
+    GetVolatile(Value) -> LlvmBool;
+    GetAllocatedType(Value) -> Type;
+    GetGEPSourceElementType(Value) -> Type;
 
-    GetBasicBlockTerminator(Ref) -> Ref;
-    GetNumSuccessors(Ref) -> u32;
-    GetSuccessor(Ref, u32) -> Ref;
-    SetSuccessor(Ref, u32, Ref);
-    MoveBasicBlockAfter(Ref, Ref);
-    InstructionRemoveFromParent(Ref);
-    InsertIntoBuilder(Ref, Ref);
-    BuildBr(Ref, Ref) -> Ref;
-    BuildCondBr(Ref, Ref, Ref, Ref) -> Ref;
-    BuildICmp(Ref, u32, Ref, Ref, Text) -> Ref;
-    BuildSelect(Ref, Ref, Ref, Ref, Text) -> Ref;
-    BuildIntCast2(Ref, Ref, Ref, i32, Text) -> Ref;
-    ConstNamedStruct(Ref, *const Ref, u32) -> Ref;
-    GetNumContainedTypes(Ref) -> u32;
-    GetSubtypes(Ref, *mut Ref);
-    OffsetOfElement(Ref, Ref, u32) -> u64;
-    RunPassesOnFunction(Ref, Text, Ref, Ref) -> Ref;
+    // Types.
+    VoidType() -> Type;
+    IntType(u32) -> Type;
+    PointerTypeInContext(ContextRef, u32) -> Type;
+    ArrayType2(Type, u64) -> Type;
+    FunctionType(Type, *mut Type, u32, LlvmBool) -> Type;
+    GetTypeKind(Type) -> TypeKind;
+    GetPointerAddressSpace(Type) -> u32;
+    GetReturnType(Type) -> Type;
+    GetNumContainedTypes(Type) -> u32;
+    GetSubtypes(Type, *mut Type);
+    TypeIsSized(Type) -> LlvmBool;
+    PrintTypeToString(Type) -> *mut c_char;
 
-    WriteBitcodeToMemoryBuffer(Ref) -> Ref;
-    SetModuleInlineAsm2(Ref, Text, usize);
-    GetNamedMetadataNumOperands(Ref, Text) -> u32;
-    GetNamedMetadataOperands(Ref, Text, *mut Ref);
-    GetMDString(Ref, *mut u32) -> *const u8;
-    ValueAsMetadata(Ref) -> Ref;
-    ReplaceMDNodeOperandWith(Ref, u32, Ref);
-    CreateEnumAttribute(Ref, u32, u64) -> Ref;
-    AddAttributeAtIndex(Ref, u32, Ref);
-    SetPersonalityFn(Ref, Ref);
-    GetAlignment(Ref) -> u32;
-    GetAllocatedType(Ref) -> Ref;
-    GetCalledFunctionType(Ref) -> Ref;
-    GetReturnType(Ref) -> Ref;
-    TypeIsSized(Ref) -> i32;
-    PrintTypeToString(Ref) -> Text;
-    ConstAddrSpaceCast(Ref, Ref) -> Ref;
-    InstructionEraseFromParent(Ref);
-    BuildArrayAlloca(Ref, Ref, Ref, Text) -> Ref;
-    BuildPointerCast(Ref, Ref, Ref, Text) -> Ref;
-    BuildRet(Ref, Ref) -> Ref;
+    // The builder.
+    CreateBuilder() -> Builder;
+    PositionBuilderAtEnd(Builder, BasicBlock);
+    PositionBuilderBefore(Builder, Value);
+    InsertIntoBuilder(Builder, Value);
+    BuildCall2(Builder, Type, Value, *mut Value, u32, Chars) -> Value;
+    BuildLoad2(Builder, Type, Value, Chars) -> Value;
+    BuildStore(Builder, Value, Value) -> Value;
+    BuildArrayAlloca(Builder, Type, Value, Chars) -> Value;
+    BuildGEP2(Builder, Type, Value, *mut Value, u32, Chars) -> Value;
+    BuildCast(Builder, Opcode, Value, Type, Chars) -> Value;
+    BuildIntCast2(Builder, Value, Type, LlvmBool, Chars) -> Value;
+    BuildPointerCast(Builder, Value, Type, Chars) -> Value;
+    BuildBinOp(Builder, Opcode, Value, Value, Chars) -> Value;
+    BuildICmp(Builder, IntPredicate, Value, Value, Chars) -> Value;
+    BuildSelect(Builder, Value, Value, Value, Chars) -> Value;
+    BuildGlobalStringPtr(Builder, Chars, Chars) -> Value;
+    BuildBr(Builder, BasicBlock) -> Value;
+    BuildCondBr(Builder, Value, BasicBlock, BasicBlock) -> Value;
+    BuildRet(Builder, Value) -> Value;
+    BuildRetVoid(Builder) -> Value;
+    BuildUnreachable(Builder) -> Value;
 
-    GetTargetFromTriple(Text, *mut Ref, Message) -> i32;
-    CreateTargetMachine(Ref, Text, Text, Text, u32, u32, u32) -> Ref;
-    CreateTargetDataLayout(Ref) -> Ref;
-    TargetMachineEmitToMemoryBuffer(Ref, Ref, u32, Message, *mut Ref) -> i32;
-    CreatePassBuilderOptions() -> Ref;
-    RunPasses(Ref, Text, Ref, Ref) -> Ref;
-    GetErrorMessage(Ref) -> *mut c_char;
+    // The optimiser and the code generator.
+    ParseCommandLineOptions(i32, *const Chars, Chars);
+    GetTargetFromTriple(Chars, *mut TargetRef, MessageSlot) -> LlvmBool;
+    CreateTargetMachine(TargetRef, Chars, Chars, Chars, OptLevel, RelocationModel, CodeModel) -> MachineRef;
+    CreateTargetDataLayout(MachineRef) -> LayoutRef;
+    TargetMachineEmitToMemoryBuffer(MachineRef, IrModule, FileType, MessageSlot, *mut BufferRef) -> LlvmBool;
+    CreatePassBuilderOptions() -> PassOptionsRef;
+    RunPasses(IrModule, Chars, MachineRef, PassOptionsRef) -> ErrorRef;
+    RunPassesOnFunction(Value, Chars, MachineRef, PassOptionsRef) -> ErrorRef;
+    GetErrorMessage(ErrorRef) -> *mut c_char;
 }
 
-static API: OnceLock<Api> = OnceLock::new();
+static API: OnceLock<LlvmApi> = OnceLock::new();
 
+/// The functions that make the back ends available. Each takes and gives nothing.
+pub(super) fn initializers() -> impl Iterator<Item = String> {
+    const PARTS: [&str; 5] = ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"];
+    let targets = ["NVPTX", "AMDGPU", "X86"].into_iter();
+    let all = targets.flat_map(|target| PARTS.map(|part| format!("LLVMInitialize{target}{part}")));
+    // LLVM writes PTX, but does not read it.
+    all.filter(|name| name != "LLVMInitializeNVPTXAsmParser")
+}
+
+/// Opens LLVM's library, unless one is open. Nothing else here works until then.
 pub fn load(path: &Path) -> Result<()> {
     if API.get().is_some() {
         return Ok(());
     }
-    // SAFETY: the user installed this LLVM. It is never unloaded, and its initialisers take nothing.
-    let library = unsafe {
-        let library: &Library = Box::leak(Box::new(Library::new(path)?));
-        for target in ["NVPTX", "AMDGPU", "X86"] {
-            for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
-                // A target that is left out is reported when it is asked for.
-                if let Ok(initialize) = library
-                    .get::<extern "C" fn()>(format!("LLVMInitialize{target}{part}").as_bytes())
-                {
-                    initialize();
-                }
-            }
+
+    // SAFETY: the user installed this LLVM, and it is never unloaded.
+    let library: &Library = Box::leak(Box::new(unsafe { Library::new(path) }?));
+    for symbol in initializers() {
+        // A target that is left out is reported when it is asked for.
+        // SAFETY: each has this signature in LLVM's headers, as a test checks.
+        if let Ok(initialize) = unsafe { library.get::<extern "C" fn()>(symbol.as_bytes()) } {
+            initialize();
         }
-        library
-    };
-    let api = Api::find(library)?;
+    }
+
+    let api = LlvmApi::find(library)?;
     API.get_or_init(|| api);
     Ok(())
 }
 
-pub fn get() -> &'static Api {
+pub(super) fn get() -> &'static LlvmApi {
     API.get().expect("`serve` loads LLVM first")
 }
 
-/// Calls a function of LLVM's.
+/// Calls a function of LLVM's. Only this folder can.
 macro_rules! llvm {
     ($name:ident($($argument:expr),*)) => {
-        // SAFETY: the wrappers pass live objects of the kinds that the function takes. Input that
-        // breaks LLVM's own assumptions can crash only this process, which its parent reports.
+        // SAFETY: each handle came from LLVM, and its type is the one that the function takes. The
+        // wrappers pass live text and arrays. Which sort of value a function wants is not in its
+        // type, and input can break LLVM's assumptions too: either ends only this process, whose
+        // parent reports it.
         unsafe { ($crate::ir::api::get().$name)($($argument),*) }
     };
 }
-pub(crate) use llvm;
+pub(super) use llvm;

@@ -1,16 +1,14 @@
 //! Adding instructions to a function.
 
-use super::api::{Ref, llvm};
-use super::{Block, Type, UNNAMED, Value, c};
-
-#[derive(Clone, Copy)]
-pub struct Builder(pub Ref);
+use super::api::llvm;
+use super::enums::{AssemblyDialect, IntPredicate};
+use super::{BasicBlock, Builder, Opcode, Type, UNNAMED, Value, c, list};
 
 impl Builder {
     pub fn before(instruction: Value) -> Self {
         let builder = llvm!(CreateBuilder());
-        llvm!(PositionBuilderBefore(builder, instruction.0));
-        Self(builder)
+        llvm!(PositionBuilderBefore(builder, instruction));
+        builder
     }
 
     /// At the start of the function that `instruction` is in.
@@ -19,53 +17,41 @@ impl Builder {
     }
 
     pub fn at_start_of(function: Value) -> Self {
-        let entry = llvm!(GetFirstBasicBlock(function.0));
-        Self::before(Value(llvm!(GetFirstInstruction(entry))))
+        let entry = llvm!(GetFirstBasicBlock(function));
+        Self::before(llvm!(GetFirstInstruction(entry)))
     }
 
-    pub fn at_end_of(block: Block) -> Self {
+    pub fn at_end_of(block: BasicBlock) -> Self {
         let builder = llvm!(CreateBuilder());
-        llvm!(PositionBuilderAtEnd(builder, block.0));
-        Self(builder)
+        llvm!(PositionBuilderAtEnd(builder, block));
+        builder
     }
 
     pub fn call(self, function: Value, arguments: &[Value]) -> Value {
-        let (signature, arguments) =
-            (function.content_type(), arguments.iter().map(|it| it.0).collect::<Vec<Ref>>());
-        let call = llvm!(BuildCall2(
-            self.0,
-            signature.0,
-            function.0,
-            arguments.as_ptr(),
-            arguments.len() as u32,
-            UNNAMED
-        ));
-        let convention = llvm!(GetFunctionCallConv(function.0));
+        let (start, count) = list(arguments);
+        let call =
+            llvm!(BuildCall2(self, function.content_type(), function, start, count, UNNAMED));
+        let convention = llvm!(GetFunctionCallConv(function));
         llvm!(SetInstructionCallConv(call, convention));
-        Value(call)
+        call
     }
 
     /// Empty inline assembly, which costs nothing, and which the optimiser takes for an unknown call.
     pub fn call_unknown(self) {
-        let (signature, empty) = (Type::procedure(&[]), c"".as_ptr());
-        let assembly = llvm!(GetInlineAsm(signature.0, empty, 0, empty, 0, 1, 0, 0, 0));
-        llvm!(BuildCall2(self.0, signature.0, assembly, [].as_ptr(), 0, UNNAMED));
+        let signature = Type::procedure(&[]);
+        let empty = c"".as_ptr();
+        let dialect = AssemblyDialect::ATT;
+        let assembly = llvm!(GetInlineAsm(signature, empty, 0, empty, 0, 1, 0, dialect, 0));
+        llvm!(BuildCall2(self, signature, assembly, [].as_mut_ptr(), 0, UNNAMED));
     }
 
     pub fn load(self, of: Type, address: Value) -> Value {
-        Value(llvm!(BuildLoad2(self.0, of.0, address.0, UNNAMED)))
+        llvm!(BuildLoad2(self, of, address, UNNAMED))
     }
 
     pub fn offset(self, of: Type, address: Value, indices: &[Value]) -> Value {
-        let indices: Vec<Ref> = indices.iter().map(|it| it.0).collect();
-        Value(llvm!(BuildGEP2(
-            self.0,
-            of.0,
-            address.0,
-            indices.as_ptr(),
-            indices.len() as u32,
-            UNNAMED
-        )))
+        let (start, count) = list(indices);
+        llvm!(BuildGEP2(self, of, address, start, count, UNNAMED))
     }
 
     /// The element `index` of an array of `of`.
@@ -73,58 +59,68 @@ impl Builder {
         self.load(of, self.offset(of, array, &[Type::integer(64).constant(index as u64)]))
     }
 
-    pub fn cast(self, opcode: u32, value: Value, to: Type) -> Value {
-        Value(llvm!(BuildCast(self.0, opcode, value.0, to.0, UNNAMED)))
+    pub fn cast(self, opcode: Opcode, value: Value, to: Type) -> Value {
+        llvm!(BuildCast(self, opcode, value, to, UNNAMED))
     }
 
-    pub fn binary(self, opcode: u32, left: Value, right: Value) -> Value {
-        Value(llvm!(BuildBinOp(self.0, opcode, left.0, right.0, UNNAMED)))
+    pub fn binary(self, opcode: Opcode, left: Value, right: Value) -> Value {
+        llvm!(BuildBinOp(self, opcode, left, right, UNNAMED))
     }
 
     pub fn string(self, text: &str) -> Value {
-        Value(llvm!(BuildGlobalStringPtr(self.0, c(text).as_ptr(), UNNAMED)))
+        llvm!(BuildGlobalStringPtr(self, c(text).as_ptr(), UNNAMED))
     }
 
     pub fn finish(self) {
-        llvm!(BuildRetVoid(self.0));
+        llvm!(BuildRetVoid(self));
+    }
+
+    pub fn finish_with(self, result: Value) {
+        llvm!(BuildRet(self, result));
+    }
+
+    pub fn unreachable(self) {
+        llvm!(BuildUnreachable(self));
     }
 
     pub fn cast_pointer(self, pointer: Value, to: Type) -> Value {
-        Value(llvm!(BuildPointerCast(self.0, pointer.0, to.0, UNNAMED)))
+        llvm!(BuildPointerCast(self, pointer, to, UNNAMED))
     }
 
     /// An integer cut or sign-extended to another width.
     pub fn resize(self, integer: Value, to: Type) -> Value {
-        Value(llvm!(BuildIntCast2(self.0, integer.0, to.0, 1, UNNAMED)))
+        llvm!(BuildIntCast2(self, integer, to, 1, UNNAMED))
     }
 
     pub fn is_equal(self, left: Value, right: Value) -> Value {
-        const EQUAL: u32 = 32;
-        Value(llvm!(BuildICmp(self.0, EQUAL, left.0, right.0, UNNAMED)))
+        llvm!(BuildICmp(self, IntPredicate::EQUAL, left, right, UNNAMED))
     }
 
     pub fn select(self, condition: Value, if_so: Value, if_not: Value) -> Value {
-        Value(llvm!(BuildSelect(self.0, condition.0, if_so.0, if_not.0, UNNAMED)))
+        llvm!(BuildSelect(self, condition, if_so, if_not, UNNAMED))
     }
 
-    pub fn branch_if(self, condition: Value, if_so: Block, if_not: Block) {
-        llvm!(BuildCondBr(self.0, condition.0, if_so.0, if_not.0));
+    pub fn branch_if(self, condition: Value, if_so: BasicBlock, if_not: BasicBlock) {
+        llvm!(BuildCondBr(self, condition, if_so, if_not));
     }
 
     /// Moves an instruction here.
     pub fn adopt(self, instruction: Value) {
-        llvm!(InstructionRemoveFromParent(instruction.0));
-        llvm!(InsertIntoBuilder(self.0, instruction.0));
+        llvm!(InstructionRemoveFromParent(instruction));
+        llvm!(InsertIntoBuilder(self, instruction));
     }
 
     pub fn store(self, value: Value, address: Value) {
-        llvm!(BuildStore(self.0, value.0, address.0));
+        llvm!(BuildStore(self, value, address));
     }
 
     /// The address of room for an `of` on the stack.
     pub fn reserve(self, of: Type) -> Value {
-        let one = Type::integer(32).constant(1);
-        Value(llvm!(BuildArrayAlloca(self.0, of.0, one.0, UNNAMED)))
+        self.reserve_array(of, Type::integer(32).constant(1))
+    }
+
+    pub fn reserve_array(self, of: Type, count: Value) -> Value {
+        llvm!(BuildArrayAlloca(self, of, count, UNNAMED))
     }
 
     /// The address of a copy of `value` on the stack.

@@ -3,69 +3,67 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
-use super::api::{Ref, llvm};
-use super::{Module, Value, c, contents, text};
+use super::api::llvm;
+use super::enums::{CodeModel, RelocationModel};
+use super::handles::{BufferRef, ErrorRef, Handle, MachineRef, TargetRef};
+use super::{FileType, IrModule, OptLevel, Value, c, contents, text};
 use crate::Result;
 
 pub const HOST_TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
-#[derive(Clone, Copy)]
-pub enum Output {
-    Assembly = 0,
-    Object = 1,
-}
-
-pub struct Machine {
-    pub(super) raw: Ref,
+pub struct TargetMachine {
+    pub(super) handle: MachineRef,
     pub(super) triple: String,
 }
 
-impl Machine {
-    /// `effort` is from 0 to 3.
-    pub fn new(triple: &str, processor: &str, features: &str, effort: u32) -> Result<Self> {
-        const POSITION_INDEPENDENT: u32 = 2;
-        let (name, mut target, mut message) = (c(triple), null_mut(), null_mut());
-        if llvm!(GetTargetFromTriple(name.as_ptr(), &mut target, &mut message)) != 0 {
+fn outcome(error: ErrorRef) -> Result<()> {
+    error.present().map_or(Ok(()), |error| Err(text(llvm!(GetErrorMessage(error))).into()))
+}
+
+impl TargetMachine {
+    pub fn new(triple: &str, processor: &str, features: &str, level: OptLevel) -> Result<Self> {
+        let mut target = TargetRef::NULL;
+        let mut message = null_mut();
+        if llvm!(GetTargetFromTriple(c(triple).as_ptr(), &mut target, &mut message)) != 0 {
             return Err(text(message).into());
         }
-        let (processor, features) = (c(processor), c(features));
-        let raw = llvm!(CreateTargetMachine(
+
+        let handle = llvm!(CreateTargetMachine(
             target,
-            name.as_ptr(),
-            processor.as_ptr(),
-            features.as_ptr(),
-            effort,
-            POSITION_INDEPENDENT,
-            0
+            c(triple).as_ptr(),
+            c(processor).as_ptr(),
+            c(features).as_ptr(),
+            level,
+            RelocationModel::POSITION_INDEPENDENT,
+            CodeModel::DEFAULT
         ));
-        Ok(Self { raw, triple: triple.into() })
+        Ok(Self { handle, triple: triple.into() })
     }
 
-    pub fn run(&self, passes: &str, module: Module) -> Result<()> {
+    pub fn run(&self, passes: &str, module: IrModule) -> Result<()> {
         let options = llvm!(CreatePassBuilderOptions());
-        let error = llvm!(RunPasses(module.0, c(passes).as_ptr(), self.raw, options));
-        if error.is_null() { Ok(()) } else { Err(text(llvm!(GetErrorMessage(error))).into()) }
+        outcome(llvm!(RunPasses(module, c(passes).as_ptr(), self.handle, options)))
     }
 
     pub fn run_on(&self, passes: &str, function: Value) -> Result<()> {
         let options = llvm!(CreatePassBuilderOptions());
-        let error = llvm!(RunPassesOnFunction(function.0, c(passes).as_ptr(), self.raw, options));
-        if error.is_null() { Ok(()) } else { Err(text(llvm!(GetErrorMessage(error))).into()) }
+        outcome(llvm!(RunPassesOnFunction(function, c(passes).as_ptr(), self.handle, options)))
     }
 
-    pub fn emit(&self, module: Module, output: Output) -> Result<Vec<u8>> {
-        let (mut buffer, mut message) = (null_mut(), null_mut());
-        if llvm!(TargetMachineEmitToMemoryBuffer(
-            self.raw,
-            module.0,
-            output as u32,
+    pub fn emit(&self, module: IrModule, file: FileType) -> Result<Vec<u8>> {
+        let machine: MachineRef = self.handle;
+        let mut buffer = BufferRef::NULL;
+        let mut message = null_mut();
+        match llvm!(TargetMachineEmitToMemoryBuffer(
+            machine,
+            module,
+            file,
             &mut message,
             &mut buffer
-        )) != 0
-        {
-            return Err(text(message).into());
+        )) {
+            0 => Ok(contents(buffer)),
+            _ => Err(text(message).into()),
         }
-        Ok(contents(buffer))
     }
 }
 

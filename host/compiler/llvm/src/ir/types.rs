@@ -1,14 +1,13 @@
 //! The types of values.
 
-use super::api::{Ref, llvm};
-use super::{Value, text};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Type(pub Ref);
+use super::api::llvm;
+use super::enums::TypeKind;
+use super::handles::Handle;
+use super::{Type, Value, list, text};
 
 impl Type {
     pub fn integer(bits: u32) -> Self {
-        Self(llvm!(IntType(bits)))
+        llvm!(IntType(bits))
     }
 
     pub fn pointer() -> Self {
@@ -17,63 +16,63 @@ impl Type {
 
     /// A function that returns nothing.
     pub fn procedure(parameters: &[Self]) -> Self {
-        Self(llvm!(VoidType())).function(parameters)
+        llvm!(VoidType()).function(parameters)
     }
 
     pub fn is_integer(self) -> bool {
-        const INTEGER: u32 = 8;
-        llvm!(GetTypeKind(self.0)) == INTEGER
+        llvm!(GetTypeKind(self)) == TypeKind::INTEGER
     }
 
     pub fn constant(self, value: u64) -> Value {
-        Value(llvm!(ConstInt(self.0, value, 0)))
+        llvm!(ConstInt(self, value, 0))
+    }
+
+    pub fn zero(self) -> Value {
+        llvm!(ConstNull(self))
     }
 
     pub fn pointer_to(address_space: u32) -> Self {
         let context = llvm!(GetGlobalContext());
-        Self(llvm!(PointerTypeInContext(context, address_space)))
+        llvm!(PointerTypeInContext(context, address_space))
     }
 
     /// A function that returns this type.
     pub fn function(self, parameters: &[Self]) -> Self {
-        let parameters: Vec<Ref> = parameters.iter().map(|it| it.0).collect();
-        Self(llvm!(FunctionType(self.0, parameters.as_ptr(), parameters.len() as u32, 0)))
+        let (start, count) = list(parameters);
+        llvm!(FunctionType(self, start, count, 0))
     }
 
     pub fn array(self, count: u64) -> Self {
-        Self(llvm!(ArrayType2(self.0, count)))
+        llvm!(ArrayType2(self, count))
     }
 
     /// What a function of this type returns.
     pub fn result(self) -> Self {
-        Self(llvm!(GetReturnType(self.0)))
+        llvm!(GetReturnType(self))
     }
 
     pub fn is_pointer(self) -> bool {
-        const POINTER: u32 = 12;
-        llvm!(GetTypeKind(self.0)) == POINTER
+        llvm!(GetTypeKind(self)) == TypeKind::POINTER
     }
 
     /// Whether it is `half`, `float` or `double`.
     pub fn is_real(self) -> bool {
-        matches!(llvm!(GetTypeKind(self.0)), 1..=3)
+        matches!(llvm!(GetTypeKind(self)), TypeKind::HALF | TypeKind::FLOAT | TypeKind::DOUBLE)
     }
 
     pub fn address_space(self) -> u32 {
-        llvm!(GetPointerAddressSpace(self.0))
+        llvm!(GetPointerAddressSpace(self))
     }
 
     pub fn is_struct(self) -> bool {
-        const STRUCT: u32 = 10;
-        llvm!(GetTypeKind(self.0)) == STRUCT
+        llvm!(GetTypeKind(self)) == TypeKind::STRUCT
     }
 
     /// The fields of a struct, or the element of an array or a vector.
     pub fn parts(self) -> Vec<Self> {
-        let mut parts: Vec<Ref> =
-            vec![std::ptr::null_mut(); llvm!(GetNumContainedTypes(self.0)) as usize];
-        llvm!(GetSubtypes(self.0, parts.as_mut_ptr()));
-        parts.into_iter().map(Self).collect()
+        let mut parts: Vec<Self> = vec![Self::NULL; llvm!(GetNumContainedTypes(self)) as usize];
+        llvm!(GetSubtypes(self, parts.as_mut_ptr()));
+        parts
     }
 
     /// Whether it, or any part of it however deep, passes the test.
@@ -82,10 +81,10 @@ impl Type {
     }
 
     pub fn is_sized(self) -> bool {
-        llvm!(TypeIsSized(self.0)) != 0
+        llvm!(TypeIsSized(self)) != 0
     }
 
     pub fn text(self) -> String {
-        text(llvm!(PrintTypeToString(self.0)))
+        text(llvm!(PrintTypeToString(self)))
     }
 }

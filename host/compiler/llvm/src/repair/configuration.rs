@@ -2,7 +2,7 @@
 
 use offramp_device_protocol::KERNEL_ENVIRONMENT_SUFFIX;
 
-use crate::ir::{Module, Value, llvm};
+use crate::ir::{IrModule, Value};
 
 #[derive(Clone, Copy)]
 pub enum Field {
@@ -19,7 +19,7 @@ pub struct Configuration {
 
 impl Configuration {
     /// That of each OpenMP kernel.
-    pub fn all(module: Module) -> Vec<Self> {
+    pub fn all(module: IrModule) -> Vec<Self> {
         let of = |kernel: Value| {
             let variable = module.variable(&(kernel.name() + KERNEL_ENVIRONMENT_SUFFIX))?;
             (kernel.is_kernel() && !variable.is_declaration()).then_some(Self { kernel, variable })
@@ -27,20 +27,18 @@ impl Configuration {
         module.functions().into_iter().filter_map(of).collect()
     }
 
-    fn environment(self) -> Value {
-        Value(llvm!(GetInitializer(self.variable.0)))
-    }
-
     pub fn get(self, field: Field) -> Option<u64> {
-        self.environment().operands().first()?.operands().get(field as usize)?.integer()
+        let environment = self.variable.initializer()?;
+        environment.operands().first()?.operands().get(field as usize)?.integer()
     }
 
     /// The field must be one that [`Configuration::get`] finds.
     pub fn set(self, field: Field, value: u64) {
-        let configuration = self.environment().operands()[0];
+        let Some(environment) = self.variable.initializer() else { return };
+        let configuration = environment.operands()[0];
         let value = configuration.operands()[field as usize].type_of().constant(value);
         let environment =
-            self.environment().with_field(0, configuration.with_field(field as usize, value));
-        llvm!(SetInitializer(self.variable.0, environment.0));
+            environment.with_field(0, configuration.with_field(field as usize, value));
+        self.variable.set_initializer(Some(environment));
     }
 }

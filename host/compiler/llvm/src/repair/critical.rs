@@ -10,13 +10,17 @@
 
 use super::calls_of;
 use crate::Result;
-use crate::ir::{Block, Builder, Machine, Module, Type, Value, llvm, opcode};
+use crate::ir::{BasicBlock, Builder, IrModule, Opcode, TargetMachine, Type, Value};
 
 const BEGINNINGS: [&str; 2] = ["__kmpc_critical", "__kmpc_critical_with_hint"];
 const LOCK: usize = 2;
 
 /// Says whether there was any such section.
-pub fn admit_lanes_in_turn(module: Module, machine: &Machine, warp_size: u32) -> Result<bool> {
+pub fn admit_lanes_in_turn(
+    module: IrModule,
+    machine: &TargetMachine,
+    warp_size: u32,
+) -> Result<bool> {
     let has_turns: Vec<Value> =
         calls_of(module, "__kmpc_syncwarp").into_iter().map(Value::function).collect();
     let is_bare = |call: &Value| {
@@ -31,9 +35,9 @@ pub fn admit_lanes_in_turn(module: Module, machine: &Machine, warp_size: u32) ->
         let demote = || machine.run_on("reg2mem", begin.function());
         demote()?;
         // A section that always stops the kernel has no end, and needs no turns.
-        let Some(end) = end_of(begin, &ends) else { continue };
-        let (before, section) = Block::split_before(begin);
-        let (last, after) = Block::split_before(Value(llvm!(GetNextInstruction(end.0))));
+        let Some(rest) = end_of(begin, &ends).and_then(Value::next_instruction) else { continue };
+        let (before, section) = BasicBlock::split_before(begin);
+        let (last, after) = BasicBlock::split_before(rest);
         demote()?;
         add_loop(module, [before, section, last, after], warp_size);
         machine.run_on("mem2reg", begin.function())?;
@@ -45,7 +49,7 @@ pub fn admit_lanes_in_turn(module: Module, machine: &Machine, warp_size: u32) ->
 fn end_of(begin: Value, ends: &[Value]) -> Option<Value> {
     let is_end =
         |call: &Value| ends.contains(call) && call.operands()[LOCK] == begin.operands()[LOCK];
-    let mut blocks: Vec<Block> = vec![begin.block()];
+    let mut blocks: Vec<BasicBlock> = vec![begin.block()];
     let mut code: Vec<Value> =
         blocks[0].instructions().into_iter().skip_while(|&it| it != begin).collect();
     for visited in 0.. {
@@ -62,9 +66,9 @@ fn end_of(begin: Value, ends: &[Value]) -> Option<Value> {
     None
 }
 
-fn add_loop(module: Module, [before, section, last, after]: [Block; 4], warp_size: u32) {
+fn add_loop(module: IrModule, [before, section, last, after]: [BasicBlock; 4], warp_size: u32) {
     let (word, function) = (Type::integer(32), before.instructions()[0].function());
-    let (head, latch) = (Block::after(before), Block::after(last));
+    let (head, latch) = (BasicBlock::after(before), BasicBlock::after(last));
     let turn = Builder::at_start_of(function).spill(word.constant(0));
 
     let entering = before.redirect(head);
@@ -73,13 +77,13 @@ fn add_loop(module: Module, [before, section, last, after]: [Block; 4], warp_siz
 
     let asking = Builder::at_end_of(head);
     let thread = asking.call(module.declare("llvm.amdgcn.workitem.id.x", word.function(&[])), &[]);
-    let lane = asking.binary(opcode::AND, thread, word.constant((warp_size - 1).into()));
+    let lane = asking.binary(Opcode::AND, thread, word.constant((warp_size - 1).into()));
     asking.branch_if(asking.is_equal(lane, asking.load(word, turn)), section, latch);
 
     // The barrier keeps the optimiser from moving the section out of the loop.
     let counting = Builder::at_end_of(latch);
     counting.call(module.declare("llvm.amdgcn.wave.barrier", Type::procedure(&[])), &[]);
-    let next = counting.binary(opcode::ADD, counting.load(word, turn), word.constant(1));
+    let next = counting.binary(Opcode::ADD, counting.load(word, turn), word.constant(1));
     counting.store(next, turn);
     counting.branch_if(counting.is_equal(next, word.constant(warp_size.into())), after, head);
 }

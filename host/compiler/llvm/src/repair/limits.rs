@@ -7,14 +7,14 @@ use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::MODE_GENERIC;
 
 use super::configuration::{Configuration, Field};
-use crate::ir::Module;
+use crate::ir::IrModule;
 
 const MAX_THREADS: u64 = 1024;
 
 const AMD_BOUNDS: &str = "amdgpu-flat-work-group-size";
 
 /// Raises the limit of each generic kernel that states one. Says whether there was any.
-pub fn add_main_warps(module: Module, vendor: Vendor, warp_size: u32) -> bool {
+pub fn add_main_warps(module: IrModule, vendor: Vendor, warp_size: u32) -> bool {
     // A limit that the compiler chose is also the size of the launch, so it stays.
     let chosen: u64 = if vendor == Vendor::Amd { 256 } else { 128 };
     let kernels = Configuration::all(module).into_iter();

@@ -13,10 +13,15 @@ use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::ORDERED_CHUNK;
 
 use super::Result;
-use super::ir::{Machine, Module, Value, kind, llvm};
+use super::ir::{IrModule, TargetMachine, Value, ValueKind};
 
 /// Says whether anything changed.
-pub fn repair(module: Module, vendor: Vendor, warp_size: u32, machine: &Machine) -> Result<bool> {
+pub fn repair(
+    module: IrModule,
+    vendor: Vendor,
+    warp_size: u32,
+    machine: &TargetMachine,
+) -> Result<bool> {
     let is_amd = vendor == Vendor::Amd;
     // Workers come first, since they make more kernels generic.
     let changes = [
@@ -29,12 +34,12 @@ pub fn repair(module: Module, vendor: Vendor, warp_size: u32, machine: &Machine)
 }
 
 /// The calls of the function with this name.
-fn calls_of(module: Module, name: &str) -> Vec<Value> {
+fn calls_of(module: IrModule, name: &str) -> Vec<Value> {
     module.function(name).map(Value::calls).unwrap_or_default()
 }
 
 /// The functions with these names, and all that call them, however indirectly.
-fn reaching(module: Module, names: &[&str]) -> Vec<Value> {
+fn reaching(module: IrModule, names: &[&str]) -> Vec<Value> {
     let mut found: Vec<Value> = names.iter().filter_map(|name| module.function(name)).collect();
     let mut known: HashSet<Value> = found.iter().copied().collect();
     let mut visited: usize = 0;
@@ -48,7 +53,7 @@ fn reaching(module: Module, names: &[&str]) -> Vec<Value> {
 }
 
 /// flang compiles an ordered loop as any other. A loop is one if its body reaches an `ordered` region.
-fn mark_ordered_loops(module: Module) -> bool {
+fn mark_ordered_loops(module: IrModule) -> bool {
     const BODY: usize = 1;
     const CHUNK: usize = 5;
     let bodies: Vec<Value> = reaching(module, &["__kmpc_ordered"]);
@@ -57,13 +62,13 @@ fn mark_ordered_loops(module: Module) -> bool {
     let is_ordered = |call: &Value| {
         let operands = call.operands();
         operands.len() > CHUNK
-            && operands[BODY].kind() == kind::FUNCTION
+            && operands[BODY].kind() == ValueKind::FUNCTION
             && bodies.contains(&operands[BODY])
     };
     let ordered: Vec<Value> = loops.concat().into_iter().filter(is_ordered).collect();
     for call in &ordered {
         let mark = call.operands()[CHUNK].type_of().constant(ORDERED_CHUNK);
-        llvm!(SetOperand(call.0, CHUNK as u32, mark.0));
+        call.set_operand(CHUNK, mark);
     }
     !ordered.is_empty()
 }

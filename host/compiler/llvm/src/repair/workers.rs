@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use offramp_device_protocol::{MODE_GENERIC, MODE_SPMD};
 
 use super::configuration::{Configuration, Field};
-use crate::ir::{Builder, Module, Type, Value, kind, linkage, llvm, opcode};
+use crate::ir::{Builder, IrModule, Linkage, Opcode, Type, Value, ValueKind};
 
 const FORK: &str = "__kmpc_parallel_60";
 
@@ -30,14 +30,14 @@ const COUNT: usize = 8;
 const MAX_WORDS: u64 = 127;
 
 /// It is for AMD, since flang's code for NVIDIA is never bitcode. Says whether there was any such kernel.
-pub fn enlist(module: Module) -> bool {
+pub fn enlist(module: IrModule) -> bool {
     // An image with version 0.1.0 of the runtime linked in lacks the `distribute` that this needs.
     let is_usable = |fork: &Value| {
         fork.is_declaration() || module.function(&format!("{OPEN_DISTRIBUTE}4")).is_some()
     };
     let Some(fork) = module.function(FORK).filter(is_usable) else { return false };
     let is_bare = |call: &Value| {
-        call.operands().get(WRAPPER).is_some_and(|it| it.kind() == kind::NULL_POINTER)
+        call.operands().get(WRAPPER).is_some_and(|it| it.kind() == ValueKind::NULL_POINTER)
     };
     let bare: Vec<Value> = fork.calls().into_iter().filter(is_bare).collect();
 
@@ -101,11 +101,13 @@ impl Serial<'_> {
             return self.forking.contains(&function);
         }
         let mut forks = false;
-        for call in function.instructions().into_iter().filter(|it| it.opcode() == opcode::CALL) {
+        for call in function.instructions().into_iter().filter(|it| it.opcode() == Opcode::CALL) {
             forks |= self.bare.contains(&call);
             // A loop's body is an argument of the runtime.
             let callees = Some(call.operands()).filter(|operands| !operands.contains(&self.fork));
-            for callee in callees.into_iter().flatten().filter(|it| it.kind() == kind::FUNCTION) {
+            for callee in
+                callees.into_iter().flatten().filter(|it| it.kind() == ValueKind::FUNCTION)
+            {
                 forks |= self.visit(callee);
             }
         }
@@ -115,7 +117,7 @@ impl Serial<'_> {
 }
 
 /// Whether the kernel is flang's, and its region is not that of a `distribute parallel do`.
-fn is_lone_loop(module: Module, serial: &Serial<'_>) -> bool {
+fn is_lone_loop(module: IrModule, serial: &Serial<'_>) -> bool {
     let names =
         ["4", "4u", "8", "8u"].map(|width| format!("__kmpc_distribute_for_static_loop_{width}"));
     let combined = super::reaching(module, &names.each_ref().map(String::as_str));
@@ -128,19 +130,19 @@ fn is_lone_loop(module: Module, serial: &Serial<'_>) -> bool {
 /// Whether it would matter if every thread ran the function's own code.
 fn has_effects(function: Value, serial: &Serial<'_>) -> bool {
     let is_on_stack = |mut address: Value| loop {
-        match (address.kind() == kind::INSTRUCTION).then(|| address.opcode()) {
-            Some(opcode::ADDRESS_SPACE_CAST | opcode::GET_ELEMENT_POINTER) => {
+        match (address.kind() == ValueKind::INSTRUCTION).then(|| address.opcode()) {
+            Some(Opcode::ADDRESS_SPACE_CAST | Opcode::GET_ELEMENT_POINTER) => {
                 address = address.operands()[0]
             }
-            other => return other == Some(opcode::ALLOCATE),
+            other => return other == Some(Opcode::ALLOCATE),
         }
     };
     function.instructions().into_iter().any(|instruction| {
         let operands = instruction.operands();
         match instruction.opcode() {
-            opcode::STORE => !is_on_stack(operands[1]),
-            opcode::ATOMIC_UPDATE | opcode::COMPARE_EXCHANGE => true,
-            opcode::CALL => operands.last().is_some_and(|callee| match callee.name() {
+            Opcode::STORE => !is_on_stack(operands[1]),
+            Opcode::ATOMIC_UPDATE | Opcode::COMPARE_EXCHANGE => true,
+            Opcode::CALL => operands.last().is_some_and(|callee| match callee.name() {
                 name if name.starts_with("llvm.mem") => !is_on_stack(operands[0]),
                 name => {
                     !name.starts_with("llvm.")
@@ -153,13 +155,13 @@ fn has_effects(function: Value, serial: &Serial<'_>) -> bool {
     })
 }
 
-fn open_distribute(module: Module, instruction: Value) {
+fn open_distribute(module: IrModule, instruction: Value) {
     let operands = instruction.operands();
-    if let Some(callee) = operands.last().filter(|it| it.kind() == kind::FUNCTION)
+    if let Some(callee) = operands.last().filter(|it| it.kind() == ValueKind::FUNCTION)
         && let Some(width) = callee.name().strip_prefix(DISTRIBUTE)
     {
         let open = module.declare(&format!("{OPEN_DISTRIBUTE}{width}"), callee.content_type());
-        llvm!(SetOperand(instruction.0, operands.len() as u32 - 1, open.0));
+        instruction.set_callee(open);
         // When kernels share it, the optimiser follows only one of their bodies, and would have every
         // kernel's workers run that one's regions. Now they call whichever they are given.
         Builder::before(instruction).call_unknown();
@@ -167,27 +169,27 @@ fn open_distribute(module: Module, instruction: Value) {
 }
 
 fn is_lifetime_marker(user: Value) -> bool {
-    user.opcode() == opcode::CALL
+    user.opcode() == Opcode::CALL
         && user.operands().last().is_some_and(|it| it.name().starts_with("llvm.lifetime."))
 }
 
 /// Whether `user` only reads or writes through `address`.
 fn is_access(user: Value, address: Value) -> bool {
-    user.opcode() == opcode::LOAD || user.opcode() == opcode::STORE && user.operands()[0] != address
+    user.opcode() == Opcode::LOAD || user.opcode() == Opcode::STORE && user.operands()[0] != address
 }
 
 /// Whether a pointer to the stack is used only in ways that suit a generic pointer as well.
 fn is_movable(address: Value) -> bool {
     address.users().into_iter().all(|user| match user.opcode() {
-        opcode::ADDRESS_SPACE_CAST => true,
-        opcode::GET_ELEMENT_POINTER => is_movable(user),
+        Opcode::ADDRESS_SPACE_CAST => true,
+        Opcode::GET_ELEMENT_POINTER => is_movable(user),
         _ => is_access(user, address) || is_lifetime_marker(user),
     })
 }
 
 fn escapes(address: Value) -> bool {
     address.users().into_iter().any(|user| match user.opcode() {
-        opcode::ADDRESS_SPACE_CAST | opcode::GET_ELEMENT_POINTER => escapes(user),
+        Opcode::ADDRESS_SPACE_CAST | Opcode::GET_ELEMENT_POINTER => escapes(user),
         _ => !is_access(user, address) && !is_lifetime_marker(user),
     })
 }
@@ -197,13 +199,13 @@ fn move_to(address: Value, generic: Value) {
     for user in address.users() {
         let operands = user.operands();
         match user.opcode() {
-            opcode::ADDRESS_SPACE_CAST => user.supersede(generic),
-            opcode::GET_ELEMENT_POINTER => {
-                let of = Type(llvm!(GetGEPSourceElementType(user.0)));
+            Opcode::ADDRESS_SPACE_CAST => user.supersede(generic),
+            Opcode::GET_ELEMENT_POINTER => {
+                let of = user.indexed_type();
                 move_to(user, Builder::before(user).offset(of, generic, &operands[1..]));
             }
-            opcode::CALL => llvm!(InstructionEraseFromParent(user.0)),
-            _ => llvm!(SetOperand(user.0, operands.len() as u32 - 1, generic.0)),
+            Opcode::CALL => user.erase(),
+            _ => user.set_operand(operands.len() - 1, generic),
         }
     }
 }
@@ -214,9 +216,9 @@ fn start_of_main_thread(init: Value) -> Option<Value> {
     let (mut setting_up, builder) = (init.block().instructions(), Builder::before(start));
     let branch = setting_up.pop()?;
     setting_up.retain(|it| {
-        it.opcode() != opcode::ALLOCATE && *it != init && !branch.operands().contains(it)
+        it.opcode() != Opcode::ALLOCATE && *it != init && !branch.operands().contains(it)
     });
-    if start.opcode() == opcode::PHI {
+    if start.opcode() == Opcode::PHI {
         return None;
     }
     setting_up.iter().for_each(|&instruction| builder.adopt(instruction));
@@ -224,7 +226,7 @@ fn start_of_main_thread(init: Value) -> Option<Value> {
 }
 
 /// Moves the variables whose addresses a region might get to memory that the team shares.
-fn share_variables(module: Module, function: Value) {
+fn share_variables(module: IrModule, function: Value) {
     let (size, pointer, code) = (Type::integer(64), Type::pointer(), function.instructions());
     let calls_to = |name: &str| -> Vec<Value> {
         super::calls_of(module, name).into_iter().filter(|it| code.contains(it)).collect()
@@ -235,14 +237,14 @@ fn share_variables(module: Module, function: Value) {
         Some(&init) => (start_of_main_thread(init), calls_to("__kmpc_target_deinit")),
         None => (
             Some(code[0]),
-            code.iter().copied().filter(|it| it.opcode() == opcode::RETURN).collect(),
+            code.iter().copied().filter(|it| it.opcode() == Opcode::RETURN).collect(),
         ),
     };
     let Some(start) = start else { return };
 
     let entry = function.instructions()[0].block();
     let is_fixed = |it: &Value| {
-        it.opcode() == opcode::ALLOCATE
+        it.opcode() == Opcode::ALLOCATE
             && it.block() == entry
             && it.operands()[0].integer().is_some()
     };
@@ -252,7 +254,7 @@ fn share_variables(module: Module, function: Value) {
     let free = module.declare("__kmpc_free_shared", Type::procedure(&[pointer, size]));
     let (starting, mut allocations) = (Builder::before(start), Vec::new());
     for variable in shared.collect::<Vec<Value>>() {
-        let element = module.size_of(Type(llvm!(GetAllocatedType(variable.0)))) as u64;
+        let element = module.size_of(variable.allocated_type()) as u64;
         let bytes = size.constant(element * variable.operands()[0].integer().unwrap_or(1));
         allocations.push((variable, starting.call(allocate, &[bytes]), bytes));
     }
@@ -263,10 +265,10 @@ fn share_variables(module: Module, function: Value) {
 }
 
 /// The offset and the type of each value that a region reads from its one argument, a struct.
-fn fields_at(module: Module, address: Value, offset: u64) -> Option<Vec<(u64, Type)>> {
+fn fields_at(module: IrModule, address: Value, offset: u64) -> Option<Vec<(u64, Type)>> {
     let of_user = |user: Value| match user.opcode() {
-        opcode::LOAD => Some(vec![(offset, user.type_of())]),
-        opcode::GET_ELEMENT_POINTER => {
+        Opcode::LOAD => Some(vec![(offset, user.type_of())]),
+        Opcode::GET_ELEMENT_POINTER => {
             fields_at(module, user, offset + module.offset_from(user).integer()?)
         }
         _ => None,
@@ -276,11 +278,11 @@ fn fields_at(module: Module, address: Value, offset: u64) -> Option<Vec<(u64, Ty
 
 /// Passes the fields of a region's struct as its arguments, and gives it a wrapper. If that cannot be
 /// done, or a field turns out to point into the stack, the main thread runs the region.
-fn wrap(module: Module, call: Value) -> Option<()> {
+fn wrap(module: IrModule, call: Value) -> Option<()> {
     let (operands, pointer, word, byte) =
         (call.operands(), Type::pointer(), Type::integer(32), Type::integer(8));
-    let region =
-        Some(operands[REGION]).filter(|it| it.kind() == kind::FUNCTION && !it.is_declaration())?;
+    let region = Some(operands[REGION])
+        .filter(|it| it.kind() == ValueKind::FUNCTION && !it.is_declaration())?;
     let fields = match region.parameters()[..] {
         [_, _] => Vec::new(),
         [_, _, record] => fields_at(module, record, 0)?,
@@ -315,9 +317,9 @@ fn wrap(module: Module, call: Value) -> Option<()> {
     builder.call(unpacked, &[thread, thread].into_iter().chain(words).collect::<Vec<Value>>());
     builder.finish();
     for function in [unpacked, wrapper] {
-        function.set_linkage(linkage::INTERNAL);
-        function.add_attribute(None, "convergent");
-        function.add_attribute(None, "nounwind");
+        function.set_linkage(Linkage::INTERNAL);
+        function.add_attribute("convergent");
+        function.add_attribute("nounwind");
         ["target-cpu", "target-features"].iter().for_each(|name| {
             region.setting(name).iter().for_each(|it| function.add_setting(name, it))
         });
@@ -346,7 +348,7 @@ fn wrap(module: Module, call: Value) -> Option<()> {
         (ARGUMENTS, list),
         (COUNT, count),
     ] {
-        llvm!(SetOperand(call.0, index as u32, value.0));
+        call.set_operand(index, value);
     }
     Some(())
 }

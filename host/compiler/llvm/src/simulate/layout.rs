@@ -7,13 +7,13 @@
 use offramp_jit::simulated::STACK_BYTES;
 
 use crate::Result;
-use crate::ir::{Builder, Machine, Module, SHARED_MEMORY, Type, Value, llvm, opcode};
+use crate::ir::{Builder, IrModule, Opcode, SHARED_MEMORY, TargetMachine, Type, Value};
 
 /// The variable that stands for all of a block's shared memory.
 const SHARED_ANCHOR: &str = "sim.anchor";
 
 /// It must run while the module has the GPU's layout.
-pub fn preserve(module: Module, gpu: &Machine) -> Result<()> {
+pub fn preserve(module: IrModule, gpu: &TargetMachine) -> Result<()> {
     let code = || module.functions().into_iter().flat_map(Value::instructions);
     let is_narrow = |of: Type| of.is_pointer() && module.size_of(of) < size_of::<usize>();
     let is_packed = |instruction: Value| {
@@ -34,12 +34,12 @@ pub fn preserve(module: Module, gpu: &Machine) -> Result<()> {
         let (builder, operands, of) =
             (Builder::before(instruction), instruction.operands(), instruction.type_of());
         match instruction.opcode() {
-            opcode::GET_ELEMENT_POINTER if of.is_pointer() => count_in_bytes(module, instruction),
-            opcode::STORE if is_narrow(operands[0].type_of()) => {
-                let low = builder.cast(opcode::POINTER_TO_INT, operands[0], word);
-                llvm!(SetOperand(instruction.0, 0, low.0));
+            Opcode::GET_ELEMENT_POINTER if of.is_pointer() => count_in_bytes(module, instruction),
+            Opcode::STORE if is_narrow(operands[0].type_of()) => {
+                let low = builder.cast(Opcode::POINTER_TO_INT, operands[0], word);
+                instruction.set_operand(0, low);
             }
-            opcode::LOAD if is_narrow(of) => {
+            Opcode::LOAD if is_narrow(of) => {
                 instruction.supersede(widen(
                     module,
                     builder,
@@ -48,7 +48,7 @@ pub fn preserve(module: Module, gpu: &Machine) -> Result<()> {
                     instruction,
                 ));
             }
-            opcode::INT_TO_POINTER if is_narrow(of) => {
+            Opcode::INT_TO_POINTER if is_narrow(of) => {
                 instruction.supersede(widen(
                     module,
                     builder,
@@ -64,17 +64,17 @@ pub fn preserve(module: Module, gpu: &Machine) -> Result<()> {
 }
 
 /// The pointer whose low half is `low`.
-fn widen(module: Module, builder: Builder, low: Value, of: Type, user: Value) -> Value {
+fn widen(module: IrModule, builder: Builder, low: Value, of: Type, user: Value) -> Value {
     let (word, address) = (Type::integer(32), Type::integer(64));
     // Through the generic address space, since the builder would fold narrow casts by the GPU's rules.
     let near = |anchor: Value| {
         let near = builder.cast(
-            opcode::POINTER_TO_INT,
+            Opcode::POINTER_TO_INT,
             builder.cast_pointer(anchor, Type::pointer()),
             address,
         );
-        let distance = builder.binary(opcode::SUBTRACT, low, builder.resize(near, word));
-        (builder.binary(opcode::ADD, near, builder.resize(distance, address)), distance)
+        let distance = builder.binary(Opcode::SUBTRACT, low, builder.resize(near, word));
+        (builder.binary(Opcode::ADD, near, builder.resize(distance, address)), distance)
     };
 
     let anchor = module
@@ -85,16 +85,16 @@ fn widen(module: Module, builder: Builder, low: Value, of: Type, user: Value) ->
         // The optimiser moves a main thread's variables to shared memory, whatever their pointers' types.
         let (on_stack, distance) = near(Builder::at_entry_of(user).reserve(word));
         let reach = word.constant(STACK_BYTES as u64);
-        let stacks_away = builder.binary(opcode::SIGNED_DIVIDE, distance, reach);
+        let stacks_away = builder.binary(Opcode::SIGNED_DIVIDE, distance, reach);
         whole = builder.select(builder.is_equal(stacks_away, word.constant(0)), on_stack, whole);
     }
     let whole = builder.select(builder.is_equal(low, word.constant(0)), address.constant(0), whole);
-    builder.cast_pointer(builder.cast(opcode::INT_TO_POINTER, whole, Type::pointer()), of)
+    builder.cast_pointer(builder.cast(Opcode::INT_TO_POINTER, whole, Type::pointer()), of)
 }
 
 /// Replaces an address computation through a type that x86-64 might lay out differently.
-fn count_in_bytes(module: Module, instruction: Value) {
-    let of = Type(llvm!(GetGEPSourceElementType(instruction.0)));
+fn count_in_bytes(module: IrModule, instruction: Value) {
+    let of = instruction.indexed_type();
     let may_differ = |part: Type| {
         part.is_pointer() && module.size_of(part) < 8
             || part.is_integer() && module.size_of(part) > 8
@@ -113,7 +113,7 @@ fn count_in_bytes(module: Module, instruction: Value) {
 
 /// Makes each call pass what its callee takes. clang and flang give AMD's `float complex` different
 /// types, which a GPU keeps in the same registers, and x86-64 does not.
-pub fn match_calls(module: Module) {
+pub fn match_calls(module: IrModule) {
     let reinterpret = |builder: Builder, user: Value, value: Value, as_type: Type| {
         let slot = Builder::at_entry_of(user).reserve(value.type_of());
         builder.store(value, slot);
@@ -126,11 +126,7 @@ pub fn match_calls(module: Module) {
 
     for callee in module.functions().into_iter().filter(|function| !function.is_declaration()) {
         let (signature, parameters) = (callee.content_type(), callee.parameters());
-        for call in callee
-            .calls()
-            .into_iter()
-            .filter(|call| Type(llvm!(GetCalledFunctionType(call.0))) != signature)
-        {
+        for call in callee.calls().into_iter().filter(|call| call.called_type() != signature) {
             let (builder, operands) = (Builder::before(call), call.operands());
             let pairs =
                 || operands.iter().zip(&parameters).map(|(&given, taken)| (given, taken.type_of()));

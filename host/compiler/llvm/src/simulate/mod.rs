@@ -13,16 +13,16 @@ use offramp_jit::toolkits::is_vendor_math;
 use self::intrinsics::{POLL, PREFIX, SITE, UNSUPPORTED};
 use super::Result;
 use super::ir::{
-    Builder, HOST_TRIPLE, Machine, Module, Output, SHARED_MEMORY, Type, Value, kind, linkage, llvm,
-    opcode,
+    Builder, FileType, HOST_TRIPLE, IrModule, Linkage, Opcode, OptLevel, SHARED_MEMORY,
+    TargetMachine, Type, Value, ValueKind,
 };
 
-pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
+pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec<u8>> {
     // A variadic call must pass its arguments as the GPU would, since the callee reads them so.
     gpu.run("expand-variadics", module)?;
     layout::match_calls(module);
     layout::preserve(module, gpu)?;
-    let host = Machine::new(HOST_TRIPLE, "x86-64-v2", "", 1)?;
+    let host = TargetMachine::new(HOST_TRIPLE, "x86-64-v2", "", OptLevel::LESS)?;
     module.retarget(&host);
     share_memory_per_thread(module);
     let own: Vec<Value> =
@@ -49,17 +49,17 @@ pub fn emit(module: Module, gpu: &Machine, warp_size: u32) -> Result<Vec<u8>> {
     }
     for symbol in module.symbols() {
         if symbol.name().starts_with(PREFIX) && symbol.name() != HOOK.to_string_lossy() {
-            symbol.set_linkage(linkage::INTERNAL);
+            symbol.set_linkage(Linkage::INTERNAL);
         }
     }
     own.into_iter()
         .filter(|function| function.is_kernel())
         .for_each(|kernel| add_entry(module, kernel));
     host.run("always-inline,globaldce", module)?;
-    host.emit(module, Output::Object)
+    host.emit(module, FileType::OBJECT)
 }
 
-fn share_memory_per_thread(module: Module) {
+fn share_memory_per_thread(module: IrModule) {
     let shared =
         module.variables().into_iter().filter(|variable| variable.address_space() == SHARED_MEMORY);
     let mut dynamic: Option<Value> = None;
@@ -72,9 +72,9 @@ fn share_memory_per_thread(module: Module) {
             variable = space;
         }
         // AMD's compiler may have fixed its address, and named it as one of LLVM's own.
-        llvm!(GlobalClearMetadata(variable.0));
+        variable.clear_metadata();
         variable.rename(&format!("shared.{}", variable.name()));
-        llvm!(SetThreadLocal(variable.0, 1));
+        variable.make_thread_local();
     }
 }
 
@@ -83,7 +83,7 @@ fn is_gpu_intrinsic(name: &str) -> bool {
 }
 
 /// Numbers the calls at which threads meet, and lets other threads run wherever one may be spinning.
-fn mark_waits(module: Module, functions: &[Value]) -> Result<()> {
+fn mark_waits(module: IrModule, functions: &[Value]) -> Result<()> {
     let (Some(site), Some(poll)) = (module.variable(SITE), module.function(POLL)) else {
         return Err("the simulator's intrinsics are missing".into());
     };
@@ -96,35 +96,30 @@ fn mark_waits(module: Module, functions: &[Value]) -> Result<()> {
         .flat_map(|function| function.instructions().into_iter().map(move |it| (function, it)))
     {
         match instruction.opcode() {
-            opcode::LOAD
-                if llvm!(GetVolatile(instruction.0)) != 0
-                    || llvm!(GetOrdering(instruction.0)) != 0 =>
-            {
+            Opcode::LOAD if instruction.is_atomic_or_volatile() => {
                 poll(instruction, 0);
             }
-            opcode::FENCE => {
+            Opcode::FENCE => {
                 poll(instruction, 0);
             }
-            opcode::COMPARE_EXCHANGE | opcode::ATOMIC_UPDATE => {
+            Opcode::COMPARE_EXCHANGE | Opcode::ATOMIC_UPDATE => {
                 poll(instruction, 1);
             }
-            opcode::CALL => {
-                let callee = Value(llvm!(GetCalledValue(instruction.0)));
-                if callee.kind() == kind::INLINE_ASSEMBLY && !callee.is_empty_assembly() {
+            Opcode::CALL => {
+                let callee = instruction.callee();
+                if callee.kind() == ValueKind::INLINE_ASSEMBLY && !callee.is_empty_assembly() {
                     let name = function.name();
                     return Err(format!(
                         "the simulator cannot run the inline assembly in `{}`; `offramp flags --jit` builds without the vendor's math library",
                         name.trim_start_matches("device.")
                     ).into());
                 }
-                if callee.kind() == kind::FUNCTION
+                if callee.kind() == ValueKind::FUNCTION
                     && is_gpu_intrinsic(&callee.name())
-                    && callee.attribute(None, "convergent").is_some()
+                    && callee.has_attribute("convergent")
                 {
                     sites += 1;
-                    let (builder, number) =
-                        (Builder::before(instruction), Type::integer(32).constant(sites));
-                    llvm!(BuildStore(builder.0, number.0, site.0));
+                    Builder::before(instruction).store(Type::integer(32).constant(sites), site);
                 }
             }
             _ => {}
@@ -134,7 +129,7 @@ fn mark_waits(module: Module, functions: &[Value]) -> Result<()> {
 }
 
 /// What the simulator lacks fails when it is called, so that the image's other kernels still run.
-fn replace_declaration(module: Module, function: Value) -> Result<()> {
+fn replace_declaration(module: IrModule, function: Value) -> Result<()> {
     let name = function.name();
     let simulated = module
         .function(&format!("{PREFIX}{name}"))
@@ -152,35 +147,28 @@ fn replace_declaration(module: Module, function: Value) -> Result<()> {
         let (stand_in, builder) =
             module.define(&format!("{PREFIX}missing"), function.content_type());
         builder.call(report, &[builder.string(&name)]);
-        llvm!(BuildUnreachable(builder.0));
+        builder.unreachable();
         function.replace_with(stand_in);
     }
     Ok(())
 }
 
 /// Gives a kernel an entry point that takes an array of pointers to its parameters.
-fn add_entry(module: Module, kernel: Value) {
-    const C_CONVENTION: u32 = 0;
-    llvm!(SetFunctionCallConv(kernel.0, C_CONVENTION));
+fn add_entry(module: IrModule, kernel: Value) {
+    kernel.make_callable();
     // Inside its entry point, which has no debug information, it would lose its source lines.
     kernel.remove_attribute("alwaysinline");
     let (entry, builder) = module
         .define(&format!("{ENTRY_PREFIX}{}", kernel.name()), Type::procedure(&[Type::pointer()]));
     entry.export();
     let array = entry.parameters()[0];
-    let by_address = |index: usize| kernel.passed_by_address(index);
-    let argument = |(index, parameter): (usize, Value)| match by_address(index) {
-        Some(_) => builder.load_element(parameter.type_of(), array, index),
-        None => {
+    let argument = |(index, parameter): (usize, Value)| match kernel.is_passed_by_address(index) {
+        true => builder.load_element(parameter.type_of(), array, index),
+        false => {
             builder.load(parameter.type_of(), builder.load_element(Type::pointer(), array, index))
         }
     };
     let arguments: Vec<Value> = kernel.parameters().into_iter().enumerate().map(argument).collect();
-    let call = builder.call(kernel, &arguments);
-    for (index, attribute) in
-        (0..arguments.len()).filter_map(|index| Some((index, by_address(index)?)))
-    {
-        llvm!(AddCallSiteAttribute(call.0, index as u32 + 1, attribute));
-    }
+    kernel.pass_by_address_in(builder.call(kernel, &arguments));
     builder.finish();
 }

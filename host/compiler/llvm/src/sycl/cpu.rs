@@ -8,7 +8,8 @@ use offramp_jit::sycl::Destination;
 use super::supply;
 use crate::Result;
 use crate::ir::{
-    Builder, HOST_TRIPLE, Machine, Module, Output, SHARED_MEMORY, Type, Value, linkage, llvm,
+    Builder, FileType, HOST_TRIPLE, IrModule, Linkage, OptLevel, SHARED_MEMORY, TargetMachine,
+    Type, Value,
 };
 use crate::link::link_shared;
 
@@ -22,12 +23,12 @@ const LINK_OPTIONS: &str = "-L/lib/x86_64-linux-gnu -L/usr/lib64 -L/lib64 -L/usr
     -l:libm.so.6 -l:libc.so.6 -l:libgcc_s.so.1 -l:ld-linux-x86-64.so.2 --allow-shlib-undefined";
 
 pub fn finish(
-    module: Module,
+    module: IrModule,
     kernel: Value,
     destination: &Destination,
     linker: &Path,
 ) -> Result<Vec<u8>> {
-    let machine = Machine::new(HOST_TRIPLE, destination.processor(), "", 2)?;
+    let machine = TargetMachine::new(HOST_TRIPLE, destination.processor(), "", OptLevel::DEFAULT)?;
     let name: String = format!("{ENTRY_PREFIX}{}", kernel.name());
     let unresolved = supply::builtins(module, destination, &[ENTRY])?;
     let (Some(entry), Some(body)) = (module.function(ENTRY), module.function(KERNEL)) else {
@@ -36,13 +37,13 @@ pub fn finish(
     // The entry point starts with its one variable.
     let item: Value = entry.instructions()[0];
     body.calls().into_iter().for_each(|call| call_with_values(call, kernel));
-    kernel.set_linkage(linkage::INTERNAL);
+    kernel.set_linkage(Linkage::INTERNAL);
     entry.rename(&name);
     entry.export();
     // A block runs wholly on one thread of the host.
     for variable in module.variables() {
         if variable.address_space() == SHARED_MEMORY {
-            llvm!(SetThreadLocal(variable.0, 1));
+            variable.make_thread_local();
         }
     }
     machine.run("always-inline,globaldce", module)?;
@@ -50,15 +51,14 @@ pub fn finish(
         if call.function() != entry {
             return Err("it uses its work item's builtins in a recursive or indirect call".into());
         }
-        call.replace_with(item);
-        llvm!(InstructionEraseFromParent(call.0));
+        call.supersede(item);
     }
     // Items run in turn here, so nothing converges, and loops may be vectorised.
     module.functions().into_iter().for_each(|function| function.remove_attribute("convergent"));
     machine.run("default<O3>", module)?;
     unresolved.refuse(module)?;
     let options: Vec<&str> = LINK_OPTIONS.split_whitespace().collect();
-    link_shared(linker, &machine.emit(module, Output::Object)?, &options)
+    link_shared(linker, &machine.emit(module, FileType::OBJECT)?, &options)
 }
 
 /// Puts a call of the kernel in place of `call`, with values that are read once, before the loops.
@@ -67,10 +67,10 @@ fn call_with_values(call: Value, kernel: Value) {
     let argument = |(index, parameter): (usize, Value)| {
         let address: Value = start.load_element(Type::pointer(), values, index);
         let value: Value = start.load(parameter.type_of(), address);
-        llvm!(SetAlignment(value.0, 1));
+        value.set_alignment(1);
         value
     };
     let arguments: Vec<Value> = kernel.parameters().into_iter().enumerate().map(argument).collect();
     Builder::before(call).call(kernel, &arguments);
-    llvm!(InstructionEraseFromParent(call.0));
+    call.erase();
 }

@@ -7,7 +7,9 @@ use offramp_jit::toolkits::ptx_feature;
 use super::reflection::BUILTIN_PREFIX;
 use super::supply;
 use crate::Result;
-use crate::ir::{Builder, GLOBAL_MEMORY, Machine, Module, Type, Value, linkage, llvm, opcode};
+use crate::ir::{
+    Builder, GLOBAL_MEMORY, IrModule, Linkage, Opcode, OptLevel, TargetMachine, Type, Value,
+};
 
 const AMD_PRIVATE_MEMORY: u32 = 5;
 
@@ -16,14 +18,14 @@ const LIBRARY_INTRINSICS: &str =
     "acos asin atan atan2 cos cosh exp exp10 exp2 ldexp log log10 log2 pow powi sin sinh tan tanh";
 
 pub fn finish(
-    module: Module,
+    module: IrModule,
     kernel: Value,
     vendor: Vendor,
     destination: &Destination,
 ) -> Result<Vec<u8>> {
     let processor: &str = destination.processor();
     let features: &str = if vendor == Vendor::Nvidia { ptx_feature(processor) } else { "" };
-    let machine = Machine::new(vendor.triple(), processor, features, 2)?;
+    let machine = TargetMachine::new(vendor.triple(), processor, features, OptLevel::DEFAULT)?;
     module.retarget(&machine);
     move_variables(module);
     if vendor == Vendor::Amd {
@@ -46,50 +48,45 @@ pub fn finish(
 }
 
 /// A GPU has no variables in the generic address space.
-fn move_variables(module: Module) {
+fn move_variables(module: IrModule) {
     for old in module.variables() {
         if old.address_space() != 0 || old.is_declaration() {
             continue;
         }
-        let name = c"__offramp_constant".as_ptr();
-        let new =
-            llvm!(AddGlobalInAddressSpace(module.0, old.content_type().0, name, GLOBAL_MEMORY));
-        let (content, alignment) = (llvm!(GetInitializer(old.0)), llvm!(GetAlignment(old.0)));
-        llvm!(SetInitializer(new, content));
-        llvm!(SetAlignment(new, alignment));
-        llvm!(SetGlobalConstant(new, old.is_constant().into()));
-        Value(new).set_linkage(linkage::INTERNAL);
-        old.replace_with(Value(llvm!(ConstAddrSpaceCast(new, Type::pointer().0))));
+
+        let new = module.add_variable("__offramp_constant", old.content_type(), GLOBAL_MEMORY);
+        new.set_initializer(old.initializer());
+        new.set_alignment(old.alignment());
+        new.set_constant(old.is_constant());
+        new.set_linkage(Linkage::INTERNAL);
+
+        old.replace_with(new.generic_address());
         old.delete();
     }
 }
 
 /// AMD's stack is an address space of its own, which the target's layout now gives a new variable.
-fn move_stacks(module: Module) {
+fn move_stacks(module: IrModule) {
     for marker in module.functions() {
         if marker.name().starts_with("llvm.lifetime.") {
             for call in marker.calls() {
-                llvm!(InstructionEraseFromParent(call.0));
+                call.erase();
             }
         }
     }
     for old in module.functions().into_iter().flat_map(Value::instructions) {
-        if llvm!(GetInstructionOpcode(old.0)) != opcode::ALLOCATE
-            || old.address_space() == AMD_PRIVATE_MEMORY
-        {
+        if old.opcode() != Opcode::ALLOCATE || old.address_space() == AMD_PRIVATE_MEMORY {
             continue;
         }
-        let (builder, count) = (Builder::before(old), old.operands()[0]);
-        let (of, alignment) = (llvm!(GetAllocatedType(old.0)), llvm!(GetAlignment(old.0)));
-        let new = Value(llvm!(BuildArrayAlloca(builder.0, of, count.0, c"".as_ptr())));
-        llvm!(SetAlignment(new.0, alignment));
-        old.replace_with(builder.cast_pointer(new, Type::pointer()));
-        llvm!(InstructionEraseFromParent(old.0));
+        let builder = Builder::before(old);
+        let new = builder.reserve_array(old.allocated_type(), old.operands()[0]);
+        new.set_alignment(old.alignment());
+        old.supersede(builder.cast_pointer(new, Type::pointer()));
     }
 }
 
 /// Turns the math that the host's compiler made intrinsics or instructions back into builtins.
-fn call_library_math(module: Module) {
+fn call_library_math(module: IrModule) {
     let builtin =
         |name: &str, signature: Type| module.declare(&format!("{BUILTIN_PREFIX}{name}"), signature);
     for intrinsic in module.functions() {
@@ -103,14 +100,12 @@ fn call_library_math(module: Module) {
     }
     for instruction in module.functions().into_iter().flat_map(Value::instructions) {
         let of: Type = instruction.type_of();
-        if llvm!(GetInstructionOpcode(instruction.0)) == opcode::REAL_REMAINDER
+        if instruction.opcode() == Opcode::REAL_REMAINDER
             && of.is_real()
             && let size @ (4 | 8) = module.size_of(of)
         {
             let fmod: Value = builtin(&format!("fmod_f{}", 8 * size), of.function(&[of, of]));
-            instruction
-                .replace_with(Builder::before(instruction).call(fmod, &instruction.operands()));
-            llvm!(InstructionEraseFromParent(instruction.0));
+            instruction.supersede(Builder::before(instruction).call(fmod, &instruction.operands()));
         }
     }
 }

@@ -15,7 +15,9 @@ use std::path::Path;
 
 use offramp_jit::sycl::{Destination, Lowered, Lowering, Parameter};
 
-use super::ir::{GLOBAL_MEMORY, HOST_TRIPLE, Machine, Module, Type, Value, opcode};
+use super::ir::{
+    GLOBAL_MEMORY, HOST_TRIPLE, IrModule, Opcode, OptLevel, TargetMachine, Type, Value,
+};
 use super::{Result, link};
 
 /// Exceptions cannot be thrown in a kernel, so their paths go first.
@@ -24,7 +26,7 @@ const FLATTEN: &str = "function(lower-invoke,simplifycfg),globaldce,always-inlin
 
 pub fn lower(job: &Lowering<'_>, linker: &Path) -> Result<Lowered> {
     let module = prepare::joined(job)?;
-    let host = Machine::new(HOST_TRIPLE, "x86-64", "", 2)?;
+    let host = TargetMachine::new(HOST_TRIPLE, "x86-64", "", OptLevel::DEFAULT)?;
     module.retarget(&host);
     supply::fold_queries(module, job);
     let kernel: Value = wrap(module, job)?;
@@ -41,7 +43,7 @@ pub fn lower(job: &Lowering<'_>, linker: &Path) -> Result<Lowered> {
 }
 
 /// A function that takes what a launch passes, and calls the kernel with what is known put in.
-fn wrap(module: Module, job: &Lowering<'_>) -> Result<Value> {
+fn wrap(module: IrModule, job: &Lowering<'_>) -> Result<Value> {
     let inner = module.function(job.kernel).filter(|function| !function.is_declaration());
     let inner: Value = inner.ok_or("the object lists it, but its image does not define it")?;
     let mut types: Vec<Type> = inner.passed_types();
@@ -60,20 +62,20 @@ fn wrap(module: Module, job: &Lowering<'_>) -> Result<Value> {
     {
         let of: Type = passed.type_of();
         if known.is_restrict && of.is_pointer() {
-            outer.add_attribute(Some(index), "noalias");
+            outer.add_parameter_attribute(index, "noalias");
         }
         let value: Value = match known.value {
             _ if of.is_pointer() => builder.cast_pointer(passed, Type::pointer()),
             Some(bits) if of.is_integer() => of.constant(bits),
             Some(bits) if of.is_real() => {
                 let integer = Type::integer(8 * known.size as u32).constant(bits);
-                builder.cast(opcode::BIT_CAST, integer, of)
+                builder.cast(Opcode::BIT_CAST, integer, of)
             }
             _ => passed,
         };
-        arguments.push(match inner.passed_by_address(index) {
-            Some(_) => builder.spill(value),
-            None => value,
+        arguments.push(match inner.is_passed_by_address(index) {
+            true => builder.spill(value),
+            false => value,
         });
     }
     builder.call(inner, &arguments);
@@ -82,7 +84,7 @@ fn wrap(module: Module, job: &Lowering<'_>) -> Result<Value> {
 }
 
 /// A table that is wrong about the code would make a launch read the wrong bytes.
-fn check_table(module: Module, types: &[Type], table: &[Parameter]) -> Result<()> {
+fn check_table(module: IrModule, types: &[Type], table: &[Parameter]) -> Result<()> {
     if types.len() != table.len() {
         let (code, table) = (types.len(), table.len());
         return Err(format!("its code takes {code} parameters, but its table has {table}").into());

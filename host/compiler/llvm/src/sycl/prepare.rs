@@ -1,18 +1,16 @@
 //! Joining an image with its providers, and removing what ties them to a host program.
 
-use std::ptr::null_mut;
-
 use offramp_jit::sycl::Lowering;
 
-use crate::ir::{Module, Type, linkage, llvm};
+use crate::ir::{IrModule, Linkage, Type};
 use crate::{Result, link};
 
-pub fn joined(job: &Lowering<'_>) -> Result<Module> {
-    let module: Module = read(job.image)?;
+pub fn joined(job: &Lowering<'_>) -> Result<IrModule> {
+    let module: IrModule = read(job.image)?;
     // Unrelated objects repeat names, and a provider's must not displace the image's own.
     for function in module.functions() {
         if function.is_offered() {
-            function.set_linkage(linkage::EXTERNAL);
+            function.set_linkage(Linkage::EXTERNAL);
         }
     }
     for provider in &job.providers {
@@ -24,20 +22,20 @@ pub fn joined(job: &Lowering<'_>) -> Result<Module> {
     Ok(module)
 }
 
-fn read(bitcode: &[u8]) -> Result<Module> {
-    let module = Module::parse(bitcode)?;
+fn read(bitcode: &[u8]) -> Result<IrModule> {
+    let module = IrModule::parse(bitcode)?;
     let triple: String = module.triple();
     if module.size_of(Type::pointer()) != 8 {
         return Err(format!("the bitcode is for `{triple}`, whose pointers are not 8 bytes").into());
     }
-    llvm!(StripModuleDebugInfo(module.0));
-    llvm!(SetModuleInlineAsm2(module.0, c"".as_ptr(), 0));
+    module.strip_debug_info();
+    module.strip_assembly();
     module.drop_lists();
     Ok(module)
 }
 
 /// The host's compiler knew nothing of barriers, so any function may hold one.
-pub fn make_inlinable(module: Module) {
+pub fn make_inlinable(module: IrModule) {
     for function in module.functions() {
         if function.name().starts_with("llvm.") {
             continue;
@@ -46,18 +44,18 @@ pub fn make_inlinable(module: Module) {
         for name in ["noinline", "optnone", "ssp", "sspstrong", "sspreq"] {
             function.remove_attribute(name);
         }
-        function.add_attribute(None, "nounwind");
+        function.add_attribute("nounwind");
         if !function.is_declaration() {
-            function.add_attribute(None, "alwaysinline");
+            function.add_attribute("alwaysinline");
         }
-        if !function.is_declaration() || function.attribute(None, "memory").is_none() {
-            function.add_attribute(None, "convergent");
+        if !function.is_declaration() || !function.has_attribute("memory") {
+            function.add_attribute("convergent");
         }
     }
 }
 
-pub fn forget_exceptions(module: Module) {
+pub fn forget_exceptions(module: IrModule) {
     for function in module.functions().into_iter().filter(|it| !it.is_declaration()) {
-        llvm!(SetPersonalityFn(function.0, null_mut()));
+        function.remove_personality();
     }
 }

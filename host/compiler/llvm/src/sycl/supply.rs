@@ -6,13 +6,13 @@ use super::builtins::Library;
 use super::prepare;
 use super::reflection::{self, BUILTIN_PREFIX};
 use crate::Result;
-use crate::ir::{Module, SHARED_MEMORY, Type, Value, linkage, llvm};
+use crate::ir::{IrModule, Linkage, SHARED_MEMORY, Type, Value};
 
 /// Ends the name of a builtin's second definition, which has the signature of C's function.
 const STANDARD_SUFFIX: &str = ".std";
 
 /// Answers the questions about the target, so that code for other targets is dropped.
-pub fn fold_queries(module: Module, job: &Lowering<'_>) {
+pub fn fold_queries(module: IrModule, job: &Lowering<'_>) {
     for query in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let result: Type = query.content_type().result();
         if let Some(value) =
@@ -20,7 +20,7 @@ pub fn fold_queries(module: Module, job: &Lowering<'_>) {
             && result.is_integer()
         {
             let (answer, builder) = module.define("offramp.answer", query.content_type());
-            llvm!(BuildRet(builder.0, result.constant(value).0));
+            builder.finish_with(result.constant(value));
             query.replace_with(answer);
         }
     }
@@ -33,8 +33,8 @@ pub fn fold_queries(module: Module, job: &Lowering<'_>) {
         {
             let backend: u64 =
                 reflection::reflect(&job.destination, "compiler_backend").unwrap_or_default();
-            llvm!(SetInitializer(variable.0, of.constant(backend).0));
-            llvm!(SetGlobalConstant(variable.0, 1));
+            variable.set_initializer(Some(of.constant(backend)));
+            variable.set_constant(true);
         }
     }
 }
@@ -43,7 +43,7 @@ pub fn fold_queries(module: Module, job: &Lowering<'_>) {
 pub struct Unresolved(Vec<String>);
 
 /// Links in the builtins that the module declares, and `extra`.
-pub fn builtins(module: Module, destination: &Destination, extra: &[&str]) -> Result<Unresolved> {
+pub fn builtins(module: IrModule, destination: &Destination, extra: &[&str]) -> Result<Unresolved> {
     let is_needed = |symbol: &Value| {
         symbol.is_declaration()
             && !symbol.name().starts_with("llvm.")
@@ -55,14 +55,14 @@ pub fn builtins(module: Module, destination: &Destination, extra: &[&str]) -> Re
             .partition(|name| library.has(name));
     let variants = supplied.iter().flat_map(|name| [name.clone(), name.clone() + STANDARD_SUFFIX]);
     let wanted: Vec<String> = variants.chain(extra.iter().map(|&name| name.into())).collect();
-    let definitions: Module = module.parse_companion(&library.text(wanted))?;
+    let definitions: IrModule = module.parse_companion(&library.text(wanted))?;
     prepare::make_inlinable(definitions);
     let defined = definitions.functions().into_iter().filter(|it| !it.is_declaration());
     let defined: Vec<String> = defined.map(Value::name).collect();
     module.link(definitions)?;
     for builtin in supplied.iter().filter_map(|name| module.function(name)) {
         for call in builtin.calls() {
-            let signature = Type(llvm!(GetCalledFunctionType(call.0)));
+            let signature = call.called_type();
             let standard = module.function(&(builtin.name() + STANDARD_SUFFIX));
             let mut variants = [Some(builtin), standard].into_iter().flatten();
             let callee = variants.find(|it| it.content_type() == signature).unwrap_or_else(|| {
@@ -70,18 +70,18 @@ pub fn builtins(module: Module, destination: &Destination, extra: &[&str]) -> Re
                 missing.push(name.clone());
                 module.declare(&name, signature)
             });
-            llvm!(SetOperand(call.0, call.operands().len() as u32 - 1, callee.0));
+            call.set_callee(callee);
         }
     }
     for name in defined.iter().filter(|name| !extra.contains(&name.as_str())) {
-        module.function(name).inspect(|builtin| builtin.set_linkage(linkage::INTERNAL));
+        module.function(name).inspect(|builtin| builtin.set_linkage(Linkage::INTERNAL));
     }
     Ok(Unresolved(missing))
 }
 
 impl Unresolved {
     /// Fails if the optimised module still uses any of them.
-    pub fn refuse(mut self, module: Module) -> Result<()> {
+    pub fn refuse(mut self, module: IrModule) -> Result<()> {
         self.0.sort();
         self.0.dedup();
         let is_used = |name: &String| {
