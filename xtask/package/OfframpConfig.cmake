@@ -21,9 +21,9 @@ set_target_properties(Offramp::omptarget PROPERTIES
 
 add_library(Offramp::cpu INTERFACE IMPORTED)
 set_target_properties(Offramp::cpu PROPERTIES
-  INTERFACE_COMPILE_OPTIONS "-fopenmp;-fopenmp-targets=x86_64-pc-linux-gnu"
+  INTERFACE_COMPILE_OPTIONS "-fopenmp;-fopenmp-targets=@OPENMP_TRIPLE@"
   INTERFACE_LINK_OPTIONS
-    "-fopenmp;-fopenmp-targets=x86_64-pc-linux-gnu;SHELL:-Xoffload-linker \"-L${Offramp_PREFIX}/lib\""
+    "-fopenmp;-fopenmp-targets=@OPENMP_TRIPLE@;SHELL:-Xoffload-linker \"-L${Offramp_PREFIX}/lib\""
   INTERFACE_LINK_DIRECTORIES "${Offramp_PREFIX}/lib"
   INTERFACE_LINK_LIBRARIES Offramp::omptarget)
 

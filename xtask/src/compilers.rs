@@ -3,12 +3,28 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use offramp_system::arch::{MULTIARCH, OPENMP_TRIPLE};
+
 use crate::shell::target;
 
 /// Where Debian installs LLVM 22.
 pub const LLVM: &str = "/usr/lib/llvm-22";
 
-pub const CPU_OFFLOAD: [&str; 2] = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"];
+pub const CPU_OFFLOAD: [&str; 2] = ["-fopenmp", TARGETS_FLAG];
+
+/// `concat!` takes only literals.
+const TARGETS_FLAG: &str = {
+    const NAME: &[u8] = b"-fopenmp-targets=";
+    const BYTES: [u8; NAME.len() + OPENMP_TRIPLE.len()] = {
+        let mut bytes = [0; _];
+        let (name, triple) = bytes.split_at_mut(NAME.len());
+        name.copy_from_slice(NAME);
+        triple.copy_from_slice(OPENMP_TRIPLE.as_bytes());
+        bytes
+    };
+    let Ok(flag) = str::from_utf8(&BYTES) else { panic!("both parts are text") };
+    flag
+};
 
 /// The folder with LLVM's own libomptarget.
 pub fn llvm_runtime() -> PathBuf {
@@ -55,7 +71,7 @@ impl Clang {
         match self {
             Self::V22 => &mut command,
             Self::V16 | Self::V19 => {
-                let libraries = self.home().join("usr/lib/x86_64-linux-gnu");
+                let libraries = self.home().join("usr/lib").join(MULTIARCH);
                 command.env(
                     "LD_LIBRARY_PATH",
                     format!("{}:{}", libraries.display(), prefix.join("lib").display()),
@@ -67,7 +83,7 @@ impl Clang {
                 command.args([
                     "--no-default-config",
                     "--sysroot=/",
-                    "--target=x86_64-pc-linux-gnu",
+                    &format!("--target={OPENMP_TRIPLE}"),
                     "-B",
                 ]);
                 command.arg(prefix.join("borrowed")).arg("-isystem").arg(prefix.join("include"))

@@ -9,7 +9,7 @@ use crate::setup;
 use crate::shell::{self, cargo, target};
 
 /// Naming the target keeps the instrumentation out of build scripts.
-const HOST: &str = "x86_64-unknown-linux-gnu";
+const HOST: &str = offramp_system::arch::TRIPLE;
 
 const INSTRUMENTED: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \

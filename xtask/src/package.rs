@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
+use offramp_system::arch::{OPENMP_TRIPLE, TRIPLE};
 
 use crate::dist::{self, Profile};
 use crate::libraries::SONAME;
 use crate::shell::{self, root, target};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const TARGET: &str = "x86_64-unknown-linux-gnu";
 
 /// The files in `xtask/package`, each with the folder that it goes in.
 const TEMPLATES: [(&str, &str); 3] = [
@@ -28,7 +28,7 @@ pub fn run() -> Result<()> {
 
 /// Packs what [`dist::build`] has made, and returns the archive.
 pub fn archive() -> Result<PathBuf> {
-    let (folder, name) = (target("package"), format!("offramp-{VERSION}-{TARGET}"));
+    let (folder, name) = (target("package"), format!("offramp-{VERSION}-{TRIPLE}"));
     let (top, archive) = (folder.join(&name), folder.join(format!("{name}.tar.gz")));
     shell::empty_folder(&folder)?;
     shell::output(Command::new("cp").arg("-a").arg(Profile::Release.folder()).arg(&top))?;
@@ -38,6 +38,7 @@ pub fn archive() -> Result<PathBuf> {
         let text = fs::read_to_string(root().join("xtask/package").join(file))?;
         fs::create_dir_all(top.join(place))?;
         let text = text.replace("@VERSION@", VERSION).replace("@SONAME@", SONAME);
+        let text = text.replace("@OPENMP_TRIPLE@", OPENMP_TRIPLE);
         fs::write(top.join(place).join(file), text)?;
     }
     let (command, share) = (top.join("bin/offramp"), top.join("share"));

@@ -1,12 +1,12 @@
 //! Installing what a new machine lacks.
 
 use std::fs;
-use std::os::unix::fs::{symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::{Command};
+use std::process::Command;
 
 use anyhow::{Result, bail};
-use offramp_jit::{toolkits};
+use offramp_jit::toolkits;
 
 use crate::compilers::{Clang, LLVM};
 use crate::shell::{self, on_path, target};
@@ -28,7 +28,7 @@ const FOR_TESTS: &Packages = &[
     ("libflang-22-dev", "/usr/share/doc/libflang-22-dev"),
     ("llvm-22-dev", "/usr/lib/llvm-22/include/llvm-c/Core.h"),
     ("openmpi-bin", "/usr/bin/mpirun.openmpi"),
-    ("libopenmpi-dev", "/usr/lib/x86_64-linux-gnu/openmpi/include/mpi.h"),
+    ("libopenmpi-dev", "/usr/share/doc/libopenmpi-dev"),
     ("cmake", "/usr/bin/cmake"),
     ("make", "/usr/bin/make"),
     ("pkgconf", "/usr/bin/pkg-config"),
@@ -87,7 +87,7 @@ pub fn old_hip() -> PathBuf {
     target("tools/hip-5")
 }
 
-/// The folder in which [`for_tests`] puts the real `cuda.h`.
+/// The folder in which [`for_tests`] puts the real `cuda.h`. Every host can read this platform's.
 pub fn cuda_headers() -> PathBuf {
     target("tools/cuda-headers/targets/x86_64-linux/include")
 }

@@ -5,11 +5,12 @@
 use std::collections::BTreeMap;
 use std::ptr;
 
+use offramp_system::memory::page_size;
+
 use crate::devices::{capacity, sees_host};
 use crate::state::{Answer, OUT_OF_MEMORY, broken, require};
 
 const ARENA_SIZE: usize = 1 << 40;
-const PAGE: usize = 4096;
 const SPOILED_BYTES: usize = 64 << 10;
 const ACCESSIBLE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 
@@ -41,7 +42,13 @@ fn map(size: usize, access: i32) -> Answer<usize> {
 
 fn protect(address: usize, size: usize, access: i32) {
     // SAFETY: every caller passes memory of the double's own.
-    unsafe { libc::mprotect((address & !(PAGE - 1)) as *mut _, size + address % PAGE, access) };
+    unsafe {
+        libc::mprotect(
+            (address & !(page_size() - 1)) as *mut _,
+            size + address % page_size(),
+            access,
+        )
+    };
 }
 
 impl Memory {
@@ -58,7 +65,7 @@ impl Memory {
                     self.arena = map(ARENA_SIZE, libc::PROT_NONE)?;
                 }
                 let address = self.arena + self.used;
-                self.used += size.next_multiple_of(PAGE);
+                self.used += size.next_multiple_of(page_size());
                 address
             }
             _ => {

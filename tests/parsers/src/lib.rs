@@ -12,8 +12,8 @@ use offramp_core::image::entries::EntryTable;
 use offramp_core::image::gpu::{CodeContents, CodeKind, code_object, fatbinary};
 use offramp_core::image::{Image, container};
 use offramp_isolation::protocol::{self, LastWords, Reply, Request};
-use offramp_jit::cache::{self, Key};
-use offramp_jit::{Compiled, Symbols};
+use offramp_jit::cache::{self, CacheKey};
+use offramp_jit::{BitcodeSymbols, Compiled};
 
 pub use counting::{counted, read};
 
@@ -98,12 +98,12 @@ fn rewrite(bytes: &[u8]) -> Result<(), String> {
 
 /// No fuzzer would get past the checksum, so the input is also read as a result that has.
 fn cache_entry(bytes: &[u8]) -> Result<(), String> {
-    let (key, other) = (Key::from_bytes([1; 32]), Key::from_bytes([2; 32]));
+    let (key, other) = (CacheKey::from_bytes([1; 32]), CacheKey::from_bytes([2; 32]));
     assert_eq!(cache::open(&key, bytes), None);
     let entry = cache::seal(&key, "an\nentry", bytes);
     assert_eq!(cache::open(&key, &entry), Some((&b"an entry"[..], bytes)));
     assert_eq!(cache::open(&other, &entry).or(cache::open(&key, &entry[..entry.len() - 1])), None);
-    let symbols = postcard::from_bytes::<Symbols>(bytes).map(drop);
+    let symbols = postcard::from_bytes::<BitcodeSymbols>(bytes).map(drop);
     postcard::from_bytes::<Compiled>(bytes).map(drop).or(symbols).map_err(text)
 }
 
@@ -139,6 +139,6 @@ fn gpu_code(bytes: &[u8]) -> Result<(), String> {
 }
 
 fn inspect(bytes: &[u8]) -> Result<(), String> {
-    let file = offramp_inspect::File::read(bytes);
+    let file = offramp_inspect::FileReport::read(bytes);
     if file.images.is_empty() { Err("it has no images".into()) } else { Ok(()) }
 }

@@ -8,7 +8,7 @@ use offramp_core::hcf::MARKER;
 use offramp_core::image::container::MAGIC;
 use offramp_core::image::gpu::Vendor;
 use offramp_isolation::protocol::{Answer, Batch, Call, Output, Reply, Request};
-use offramp_jit::{Compiled, Kernel, Symbols};
+use offramp_jit::{BitcodeSymbols, Compiled, CompiledKernel};
 use offramp_plugin::table::{Convention, Shape};
 
 fn bytes_of(words: impl IntoIterator<Item = usize>) -> Vec<u8> {
@@ -95,10 +95,11 @@ pub fn shared_objects(count: usize) -> Vec<Vec<u8>> {
 
 pub fn cache_entries(count: usize) -> Vec<Vec<u8>> {
     let names = (0..count).map(|at| format!("kernel{at}"));
-    let kernels = names.clone().map(|name| Kernel { name, parameter_sizes: vec![8, 4] }).collect();
+    let kernels =
+        names.clone().map(|name| CompiledKernel { name, parameter_sizes: vec![8, 4] }).collect();
     let compiled =
         Compiled { code: vec![7; 20 * count], warp_size: 32, kernels, imports: Vec::new() };
-    let symbols = Symbols {
+    let symbols = BitcodeSymbols {
         built_for: None,
         vendor: Vendor::Amd,
         defined: names.collect(),

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use offramp_core::hcf::{Document, MARKER, MAX_DEPTH, MAX_HEADER_BYTES};
 use offramp_core::image::container::MAX_MEMBERS;
 use offramp_core::image::elf::Elf;
-use offramp_jit::cache::{Cache, Key};
+use offramp_jit::cache::{Cache, CacheKey};
 use parsers::{PARSERS, counted, read, samples};
 
 fn refuses(name: &str, bytes: &[u8], why: &str) {
@@ -143,7 +143,7 @@ fn hcf_has_a_limit_on_its_nodes_and_pairs() {
 
 #[test]
 fn a_cache_entry_of_over_a_gibibyte_is_a_miss_and_is_not_read() {
-    let (folder, key) = (tempfile::tempdir().unwrap(), Key::from_bytes([1; 32]));
+    let (folder, key) = (tempfile::tempdir().unwrap(), CacheKey::from_bytes([1; 32]));
     let cache = Cache { folder: folder.path().into(), cap: u64::MAX, is_read_only: false };
     cache.put(&key, "an entry", b"code").unwrap();
     assert_eq!(cache.get(&key).unwrap(), b"code");
@@ -160,7 +160,7 @@ fn inspect_takes_images_of_four_times_the_file_and_says_when_there_are_more() {
     let half = samples::container(&[(0, 0); 9], &payload).len() / 2;
     for (last, count, errors) in [(0, 9, &[][..]), (1, 8, &["its images overlap"])] {
         let members = [&[(0, half); 8][..], &[(0, last)]].concat();
-        let file = offramp_inspect::File::read(&samples::container(&members, &payload));
+        let file = offramp_inspect::FileReport::read(&samples::container(&members, &payload));
         assert_eq!(file.errors, errors);
         assert_eq!(file.images.len(), count);
     }

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use offramp_jit::cache::{Cache, Key};
+use offramp_jit::cache::{Cache, CacheKey};
 use offramp_jit::{Compilation, Compiled, Target};
 use tempfile::TempDir;
 
@@ -16,8 +16,8 @@ use crate::fixtures::{StandIn, bitcode, cache_in, compile, gpu};
 
 const RESULT: &[u8] = b"a result\nof two lines";
 
-fn key(number: u8) -> Key {
-    Key::from_bytes([number; 32])
+fn key(number: u8) -> CacheKey {
+    CacheKey::from_bytes([number; 32])
 }
 
 /// Stores [`RESULT`], and returns its file.

@@ -9,7 +9,7 @@ use offramp_plugin::table::{FORMAT_BITCODE, Image};
 use offramp_tests::{Program, Run, extract_image, open_plugin, place_of};
 use serde_json::Value;
 use xtask::compilers::{Clang, llvm_tool};
-use xtask::device::{VENDORS, Vendor};
+use xtask::device::{DeviceRuntime, VENDORS};
 use xtask::shell::{self, target};
 
 use crate::fixtures::{
@@ -95,7 +95,7 @@ fn a_crash_is_reported_with_its_kernel_and_line() -> Result<()> {
 }
 
 /// The bitcode of `panic/prime.rs`, with `offramp_device` and `core` linked in.
-fn panicking_bitcode(vendor: Vendor) -> Result<PathBuf> {
+fn panicking_bitcode(vendor: DeviceRuntime) -> Result<PathBuf> {
     let mut cargo = vendor.cargo("build")?;
     let messages =
         shell::output(cargo.args(["--package=offramp-device", "--message-format=json"]))?;

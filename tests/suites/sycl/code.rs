@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Error, Result};
 use offramp_core::hcf::{Object, ParameterKind};
-use offramp_jit::sycl::{Destination, Lowering, Parameter};
+use offramp_jit::sycl::{Destination, KnownParameter, Lowering};
 use offramp_jit::{Compilation, Jit, Target};
 use xtask::dist::Profile;
 use xtask::{setup, shell};
@@ -15,13 +15,18 @@ fn compile(
     object: &Object,
     name: &str,
     arch: &str,
-    adjust: fn(&mut Vec<Parameter>),
+    adjust: fn(&mut Vec<KnownParameter>),
 ) -> Result<Vec<u8>> {
     let jit = Jit::new(&Profile::Release.lib().join("offramp"), None).map_err(Error::msg)?;
     let table = &object.kernel(name).unwrap().unwrap().parameters;
     let mut parameters = (table.iter())
         .map(|it| (it.size as usize, it.kind == ParameterKind::Pointer))
-        .map(|(size, is_pointer)| Parameter { size, is_pointer, is_restrict: false, value: None })
+        .map(|(size, is_pointer)| KnownParameter {
+            size,
+            is_pointer,
+            is_restrict: false,
+            value: None,
+        })
         .collect();
     adjust(&mut parameters);
     let lowering = Lowering {

@@ -34,20 +34,21 @@ const LIBRARIES: [&str; 4] = ["openmp", "libc", "math", "fortran"];
 const C_CONSTANTS: [&str; 3] = ["@stdout", "@stderr", "@__dso_handle"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Vendor {
+pub struct DeviceRuntime {
     pub triple: &'static str,
-    built_as: build::Vendor,
+    built_as: build::RustTarget,
 }
 
-pub const VENDORS: [Vendor; 2] = [Vendor::of(build::VENDORS[0]), Vendor::of(build::VENDORS[1])];
+pub const VENDORS: [DeviceRuntime; 2] =
+    [DeviceRuntime::of(build::VENDORS[0]), DeviceRuntime::of(build::VENDORS[1])];
 
 /// The one that Rust kernels' build scripts use too.
 fn toolchain() -> Result<Toolchain> {
     Toolchain::new(target(build::FOLDER)).map_err(Error::from_boxed)
 }
 
-impl Vendor {
-    const fn of(built_as: build::Vendor) -> Self {
+impl DeviceRuntime {
+    const fn of(built_as: build::RustTarget) -> Self {
         Self { triple: built_as.triple, built_as }
     }
 

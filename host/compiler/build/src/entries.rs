@@ -3,14 +3,14 @@
 use std::fmt::Write;
 
 use crate::command::Result;
-use crate::toolchain::Vendor;
+use crate::toolchain::RustTarget;
 
 /// A kernel exports its code under the first, and an array as large as its arguments under the second.
 const CODE_PREFIX: &str = "__offramp_kernel.";
 const PACKED_PREFIX: &str = "@\"__offramp_packed.";
 
 /// The names of the kernels in the LLVM text `rust`, and the glue that defines them.
-pub fn glue(vendor: Vendor, rust: &str) -> Result<(Vec<String>, String)> {
+pub fn glue(vendor: RustTarget, rust: &str) -> Result<(Vec<String>, String)> {
     let mut names: Vec<String> = Vec::new();
     let mut glue =
         String::from("@__offramp_shared = external addrspace(3) global [0 x i8], align 16\n");

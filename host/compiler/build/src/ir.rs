@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::command::Result;
-use crate::toolchain::{Toolchain, Vendor};
+use crate::toolchain::{RustTarget, Toolchain};
 
 const TEAM_LOCAL_PREFIX: &str = "@__offramp_team_local.";
 
@@ -17,7 +17,7 @@ const TIED_ATTRIBUTES: [&str; 4] =
 /// text of the result, with the glue inlined.
 pub fn link(
     toolchain: &Toolchain,
-    vendor: Vendor,
+    vendor: RustTarget,
     folder: &Path,
     rust: &str,
     more_glue: &str,

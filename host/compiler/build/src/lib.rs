@@ -32,5 +32,5 @@ pub fn gpu_images() {
 pub mod internal {
     pub use crate::command::{Error, conda_create};
     pub use crate::ir::{expose_environment, link};
-    pub use crate::toolchain::{FOLDER, Toolchain, VENDORS, Vendor};
+    pub use crate::toolchain::{FOLDER, RustTarget, Toolchain, VENDORS};
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::command::{Result, named_by, output};
-use crate::toolchain::{FOLDER, Toolchain, VENDORS, Vendor};
+use crate::toolchain::{FOLDER, RustTarget, Toolchain, VENDORS};
 use crate::{entries, ir};
 
 fn variable(name: &str) -> Result<String> {
@@ -66,7 +66,7 @@ struct Package {
 
 impl Package {
     /// The library and all that it uses, as LLVM text.
-    fn compile(&self, toolchain: &Toolchain, vendor: Vendor) -> Result<String> {
+    fn compile(&self, toolchain: &Toolchain, vendor: RustTarget) -> Result<String> {
         // Beside cargo's own output, since cargo will not write it again while that is fresh.
         let text = toolchain.built(vendor).join(&self.key).with_extension("ll");
         let mut cargo = toolchain.cargo(vendor, "rustc");
@@ -105,7 +105,7 @@ fn watch_sources(rule: &Path) -> Result<()> {
 }
 
 /// Writes bitcode that has the kernels, and only what they use.
-fn finish_image(toolchain: &Toolchain, vendor: Vendor, out: &Path, rust: &str) -> Result<()> {
+fn finish_image(toolchain: &Toolchain, vendor: RustTarget, out: &Path, rust: &str) -> Result<()> {
     let (kernels, glue) = entries::glue(vendor, rust)?;
     let linked = ir::link(toolchain, vendor, out, rust, &glue)?;
     let exposed: Vec<String> = linked.lines().map(ir::expose_environment).collect();

@@ -35,7 +35,7 @@ const PROFILE: [&str; 8] = [
 
 /// A maker of GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Vendor {
+pub struct RustTarget {
     /// Its target triple.
     pub triple: &'static str,
     /// The GPU that Rust compiles for. The bitcode serves the others too.
@@ -45,9 +45,17 @@ pub struct Vendor {
 }
 
 /// NVIDIA and AMD.
-pub const VENDORS: [Vendor; 2] = [
-    Vendor { triple: "nvptx64-nvidia-cuda", cpu: "sm_70", glue: include_str!("../glue/nvptx.ll") },
-    Vendor { triple: "amdgcn-amd-amdhsa", cpu: "gfx90a", glue: include_str!("../glue/amdgpu.ll") },
+pub const VENDORS: [RustTarget; 2] = [
+    RustTarget {
+        triple: "nvptx64-nvidia-cuda",
+        cpu: "sm_70",
+        glue: include_str!("../glue/nvptx.ll"),
+    },
+    RustTarget {
+        triple: "amdgcn-amd-amdhsa",
+        cpu: "gfx90a",
+        glue: include_str!("../glue/amdgpu.ll"),
+    },
 ];
 
 /// The installed LLVM, and a folder to build in.
@@ -78,11 +86,11 @@ impl Toolchain {
     }
 
     /// Where cargo puts what it builds for this vendor.
-    pub fn built(&self, vendor: Vendor) -> PathBuf {
+    pub fn built(&self, vendor: RustTarget) -> PathBuf {
         self.folder.join("cargo").join(vendor.triple).join(FOLDER)
     }
 
-    fn flags(&self, vendor: Vendor) -> Vec<String> {
+    fn flags(&self, vendor: RustTarget) -> Vec<String> {
         let sysroot = self.folder.join("sysroot");
         let place =
             [format!("--sysroot={}", sysroot.display()), format!("-Ctarget-cpu={}", vendor.cpu)];
@@ -90,7 +98,7 @@ impl Toolchain {
     }
 
     /// rustc, making a library for this vendor.
-    pub fn rustc(&self, vendor: Vendor) -> Command {
+    pub fn rustc(&self, vendor: RustTarget) -> Command {
         let mut rustc = named_by("RUSTC", "rustc");
         rustc.env("RUSTC_BOOTSTRAP", "1").args(self.flags(vendor));
         rustc.args(["--edition=2024", "--crate-type=rlib", "-O", "-Cpanic=abort"]);
@@ -99,7 +107,7 @@ impl Toolchain {
     }
 
     /// A cargo subcommand, for this vendor.
-    pub fn cargo(&self, vendor: Vendor, subcommand: &str) -> Command {
+    pub fn cargo(&self, vendor: RustTarget, subcommand: &str) -> Command {
         let mut cargo = named_by("CARGO", "cargo");
         cargo.env("CARGO_TARGET_DIR", self.folder.join("cargo")).env("RUSTC_BOOTSTRAP", "1");
         cargo.env("CARGO_ENCODED_RUSTFLAGS", self.flags(vendor).join("\x1f"));
@@ -135,7 +143,7 @@ impl Toolchain {
         Ok(inputs)
     }
 
-    fn build_core(&self, vendor: Vendor, source: &Path) -> Result<()> {
+    fn build_core(&self, vendor: RustTarget, source: &Path) -> Result<()> {
         let folder = self.folder.join("sysroot/lib/rustlib").join(vendor.triple).join("lib");
         fs::create_dir_all(&folder)?;
         // The device runtime supplies the few functions that would be in this crate.

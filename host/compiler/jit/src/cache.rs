@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use offramp_system::environment::{boolean, path, setting, size};
-use rustix::process::{Resource, getrlimit};
+use offramp_system::process::file_size_limit;
 
 /// Its last byte is the format's version. An entry of any other version is a miss.
 const MAGIC: &[u8; 8] = b"OFFRAMP1";
@@ -33,7 +33,7 @@ const MAX_ENTRY: u64 = 1 << 30;
 const DEFAULT_CAP: u64 = 1 << 30;
 
 /// A hash of everything that a result depends on.
-pub type Key = blake3::Hash;
+pub type CacheKey = blake3::Hash;
 
 /// A folder of entries.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ pub struct Listing {
 impl Listing {
     /// What the entry holds, or `None` if it is damaged or not to be trusted.
     pub fn description(&self) -> Option<String> {
-        let key = Key::from_hex(self.path.file_stem()?.as_encoded_bytes()).ok()?;
+        let key = CacheKey::from_hex(self.path.file_stem()?.as_encoded_bytes()).ok()?;
         let (_, entry) = read_trusted(&self.path)?;
         // Releases may share the folder, and only its own can judge an entry.
         let [name @ .., version] = MAGIC;
@@ -89,8 +89,7 @@ fn read_trusted(path: &Path) -> Option<(File, Vec<u8>)> {
 
 /// Fills a new file. Writing past `ulimit -f` would kill the program, so that is an error first.
 pub(crate) fn fill(file: &mut File, bytes: &[u8]) -> io::Result<()> {
-    let limit: Option<u64> = getrlimit(Resource::Fsize).current;
-    if limit.is_some_and(|limit| bytes.len() as u64 > limit) {
+    if bytes.len() as u64 > file_size_limit() {
         let why: String =
             format!("a file of {} bytes is more than `ulimit -f` allows", bytes.len());
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
@@ -98,18 +97,18 @@ pub(crate) fn fill(file: &mut File, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)
 }
 
-fn checksum(key: &Key, body: &[u8]) -> blake3::Hash {
+fn checksum(key: &CacheKey, body: &[u8]) -> blake3::Hash {
     blake3::keyed_hash(key.as_bytes(), body)
 }
 
 /// The contents of an entry's file.
-pub fn seal(key: &Key, description: &str, result: &[u8]) -> Vec<u8> {
+pub fn seal(key: &CacheKey, description: &str, result: &[u8]) -> Vec<u8> {
     let body = [description.replace('\n', " ").as_bytes(), b"\n", result].concat();
     [MAGIC, &checksum(key, &body).as_bytes()[..], &body].concat()
 }
 
 /// An entry's description and result, unless it is damaged or for another key.
-pub fn open<'a>(key: &Key, entry: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+pub fn open<'a>(key: &CacheKey, entry: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let (stated, body) = entry.strip_prefix(MAGIC)?.split_first_chunk::<{ blake3::OUT_LEN }>()?;
     let end =
         body.iter().position(|&byte| byte == b'\n').filter(|_| checksum(key, body) == *stated)?;
@@ -132,12 +131,12 @@ impl Cache {
         })
     }
 
-    fn path_of(&self, key: &Key) -> PathBuf {
+    fn path_of(&self, key: &CacheKey) -> PathBuf {
         self.folder.join(key.to_hex().as_str()).with_extension(EXTENSION)
     }
 
     /// The result that is stored for `key`.
-    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+    pub fn get(&self, key: &CacheKey) -> Option<Vec<u8>> {
         let (file, entry) = read_trusted(&self.path_of(key))?;
         let (_, result) = open(key, &entry)?;
         if !self.is_read_only {
@@ -148,7 +147,7 @@ impl Cache {
     }
 
     /// Stores a result unless the cache is read-only, and evicts what no longer fits.
-    pub fn put(&self, key: &Key, description: &str, result: &[u8]) -> io::Result<()> {
+    pub fn put(&self, key: &CacheKey, description: &str, result: &[u8]) -> io::Result<()> {
         let entry: Vec<u8> = seal(key, description, result);
         if self.is_read_only || entry.len() as u64 > self.cap.min(MAX_ENTRY) {
             return Ok(());
@@ -183,7 +182,7 @@ impl Cache {
             let path = Some(file.ok()?.path())
                 .filter(|path| path.extension().is_some_and(|it| it == EXTENSION))?;
             let stem = path.file_stem()?.to_str()?;
-            let is_ours = Key::from_hex(stem).is_ok() || stem.starts_with(UNFINISHED_PREFIX);
+            let is_ours = CacheKey::from_hex(stem).is_ok() || stem.starts_with(UNFINISHED_PREFIX);
             let metadata = path.metadata().ok().filter(|metadata| is_ours && metadata.is_file())?;
             Some(Listing { size: metadata.len(), used: metadata.modified().ok()?, path })
         };

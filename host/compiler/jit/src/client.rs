@@ -7,30 +7,31 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use offramp_system::environment;
+use offramp_system::fork::PerProcess;
+use offramp_system::sync::Mutex;
 use serde::de::DeserializeOwned;
 use serde_bytes::Bytes;
 
-use crate::cache::{self, Cache, Key};
+use crate::cache::{self, Cache, CacheKey};
 use crate::embedded;
-use crate::protocol::{Effort, Job, REFUSAL, Request};
+use crate::protocol::{Effort, JitJob, JitRequest, REFUSAL};
 use crate::toolkits::{self, Llvm};
-use crate::{Compilation, Compiled, Symbols, Target, keep};
+use crate::{BitcodeSymbols, Compilation, Compiled, Target, keep};
 
 const COMPILER: &str = "offramp-jit";
 const THIS_PROGRAM: &str = "/proc/self/exe";
 
-type ProcessAndKey = (u32, [u8; blake3::OUT_LEN]);
-type Answer = Result<Arc<[u8]>, String>;
-type Answers = BTreeMap<ProcessAndKey, Arc<OnceLock<Answer>>>;
+type JitAnswer = Result<Arc<[u8]>, String>;
+type Answers = BTreeMap<[u8; blake3::OUT_LEN], Arc<OnceLock<JitAnswer>>>;
 
 /// LLVM can have a great deal to say about one fault.
 const MAX_LINES: usize = 24;
 
 /// How one run of the compiler ended.
-enum Outcome {
+enum CompilerExit {
     Answer(Vec<u8>),
     Refusal(String),
     Crash(String),
@@ -43,11 +44,9 @@ pub struct Jit {
     compiler: PathBuf,
     llvm: Llvm,
     cache: Option<Cache>,
-    /// This process's answers, so that threads share a compilation even with no cache. A process id
-    /// is in the key because the child of a `fork` would wait for ever for its parent's threads.
-    answers: Mutex<Answers>,
-    /// The process that made it.
-    process: u32,
+    /// Lets threads share a compilation even with no cache. The child of a `fork` starts afresh, since
+    /// it would wait for ever for its parent's threads.
+    answers: PerProcess<Mutex<Answers>>,
 }
 
 impl Jit {
@@ -79,21 +78,19 @@ impl Jit {
         compiler: PathBuf,
         cache: Option<Cache>,
     ) -> Result<Self, String> {
-        let (folder, llvm) = (folder.into(), Llvm::find()?);
         Ok(Self {
-            folder,
+            folder: folder.into(),
             compiler,
-            llvm,
+            llvm: Llvm::find()?,
             cache,
-            answers: Mutex::default(),
-            process: std::process::id(),
+            answers: PerProcess::new(),
         })
     }
 
     /// What `image` is for, and what it defines and imports.
-    pub fn symbols(&self, image: &[u8]) -> Result<Symbols, String> {
+    pub fn symbols(&self, image: &[u8]) -> Result<BitcodeSymbols, String> {
         self.ask(
-            Job::Symbols(Bytes::new(image)),
+            JitJob::Symbols(Bytes::new(image)),
             &format!("symbols of {} bytes of bitcode", image.len()),
         )
     }
@@ -106,49 +103,38 @@ impl Jit {
         };
         let description =
             format!("code for {target} from {} bytes of bitcode", compilation.image.len());
-        let compiled: Compiled = self.ask(Job::Compile(compilation.clone(), math), &description)?;
+        let compiled: Compiled =
+            self.ask(JitJob::Compile(compilation.clone(), math), &description)?;
         keep::keep_if_asked(&compilation, &compiled.code);
         Ok(compiled)
     }
 
     pub(crate) fn ask<T: DeserializeOwned>(
         &self,
-        job: Job<'_>,
+        job: JitJob<'_>,
         description: &str,
     ) -> Result<T, String> {
-        let is_small = matches!(job, Job::Symbols(_));
+        let is_small = matches!(job, JitJob::Symbols(_));
         let mut tools =
             vec![self.compiler.clone(), self.llvm.library.clone(), self.llvm.linker.clone()];
-        if let Job::Compile(_, Ok(math)) = &job {
+        if let JitJob::Compile(_, Ok(math)) = &job {
             tools.extend_from_slice(math);
         }
-        let mut request = Request { llvm: self.llvm.clone(), effort: Effort::Full, job };
+        let mut request = JitRequest { llvm: self.llvm.clone(), effort: Effort::Full, job };
         let key = key_of(&postcard::to_stdvec(&request).map_err(|why| why.to_string())?, &tools);
-        let slot = (std::process::id(), *key.as_bytes());
-        let shared: Arc<OnceLock<Answer>> = self
-            .answers()
-            .map(|mut all| Arc::clone(all.entry(slot).or_default()))
-            .unwrap_or_default();
+
+        let (answers, slot) = (self.answers.get(), *key.as_bytes());
+        let shared: Arc<OnceLock<JitAnswer>> = Arc::clone(answers.lock().entry(slot).or_default());
         let answer = shared.get_or_init(|| self.answer(&key, &mut request, description)).clone();
-        if (!is_small || answer.is_err())
-            && let Some(mut all) = self.answers()
-        {
-            all.remove(&slot);
+        if !is_small || answer.is_err() {
+            answers.lock().remove(&slot);
         }
+
         postcard::from_bytes(&answer?)
             .map_err(|why| format!("the JIT's answer cannot be read: {why}"))
     }
 
-    /// The child of a `fork` may have got the lock held, so it does without rather than wait.
-    fn answers(&self) -> Option<MutexGuard<'_, Answers>> {
-        if self.process == std::process::id() {
-            Some(self.answers.lock().unwrap_or_else(PoisonError::into_inner))
-        } else {
-            self.answers.try_lock().ok()
-        }
-    }
-
-    fn answer(&self, key: &Key, request: &mut Request<'_>, description: &str) -> Answer {
+    fn answer(&self, key: &CacheKey, request: &mut JitRequest<'_>, description: &str) -> JitAnswer {
         if let Some(cached) = self.cache.as_ref().and_then(|cache| cache.get(key)) {
             return Ok(cached.into());
         }
@@ -160,32 +146,32 @@ impl Jit {
     }
 
     /// Asks again with less optimisation while LLVM fails.
-    fn compile_somehow(&self, request: &mut Request<'_>) -> io::Result<Result<Vec<u8>, String>> {
+    fn compile_somehow(&self, request: &mut JitRequest<'_>) -> io::Result<Result<Vec<u8>, String>> {
         let crash = match self.run_compiler(request)? {
-            Outcome::Answer(answer) => return Ok(Ok(answer)),
-            Outcome::Crash(why) if matches!(request.job, Job::Compile(..)) => why,
-            Outcome::Crash(why) | Outcome::Refusal(why) => return Ok(Err(why)),
+            CompilerExit::Answer(answer) => return Ok(Ok(answer)),
+            CompilerExit::Crash(why) if matches!(request.job, JitJob::Compile(..)) => why,
+            CompilerExit::Crash(why) | CompilerExit::Refusal(why) => return Ok(Err(why)),
         };
         for (effort, loss) in
             [(Effort::WithoutOpenMp, "LLVM's OpenMP optimiser"), (Effort::Least, "optimisation")]
         {
             request.effort = effort;
             match self.run_compiler(request)? {
-                Outcome::Answer(answer) => {
+                CompilerExit::Answer(answer) => {
                     offramp_system::stderr::warn(format_args!(
                         "an image is compiled without {loss}, since {crash}"
                     ));
                     return Ok(Ok(answer));
                 }
-                Outcome::Refusal(why) => return Ok(Err(why)),
-                Outcome::Crash(_) => {}
+                CompilerExit::Refusal(why) => return Ok(Err(why)),
+                CompilerExit::Crash(_) => {}
             }
         }
         Ok(Err(crash))
     }
 
     /// Uses files and not pipes, since writing to a child that has crashed would kill a C program.
-    fn run_compiler(&self, request: &Request<'_>) -> io::Result<Outcome> {
+    fn run_compiler(&self, request: &JitRequest<'_>) -> io::Result<CompilerExit> {
         let scratch =
             || rustix::fs::memfd_create(COMPILER, rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
         let (mut input, output, errors) = (scratch()?, scratch()?, scratch()?);
@@ -208,7 +194,7 @@ impl Jit {
         if let Some((gpu, _)) =
             errors.lines().find_map(|line| line.split_once(" is not a recognized processor"))
         {
-            return Ok(Outcome::Refusal(format!(
+            return Ok(CompilerExit::Refusal(format!(
                 "{} does not know the GPU {gpu}",
                 self.llvm.library.display()
             )));
@@ -216,15 +202,15 @@ impl Jit {
         if let Some((answer, checksum)) = answer.split_last_chunk::<{ blake3::OUT_LEN }>()
             && blake3::hash(answer) == *checksum
         {
-            return Ok(Outcome::Answer(answer.into()));
+            return Ok(CompilerExit::Answer(answer.into()));
         }
         if let Some((_, why)) = errors.split_once(REFUSAL) {
-            return Ok(Outcome::Refusal(
+            return Ok(CompilerExit::Refusal(
                 why.lines().take(MAX_LINES).collect::<Vec<&str>>().join("\n"),
             ));
         }
         let said: String = cause_in(&errors);
-        Ok(Outcome::Crash(match status {
+        Ok(CompilerExit::Crash(match status {
             Ok(status) if status.code().is_none() => {
                 format!("the JIT crashed ({status}) {said}").trim_end().into()
             }
@@ -249,7 +235,7 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
 /// The request has the content and the options. A tool is known by its size and time, since hashing
 /// LLVM would take longer than a warm run does. Some packagers give every file one time, so the release
 /// is hashed too: another's answers may have another layout.
-fn key_of(request: &[u8], tools: &[PathBuf]) -> Key {
+fn key_of(request: &[u8], tools: &[PathBuf]) -> CacheKey {
     let mut hasher = blake3::Hasher::new();
     hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
     for metadata in tools.iter().filter_map(|tool| tool.metadata().ok()) {
@@ -258,19 +244,4 @@ fn key_of(request: &[u8], tools: &[PathBuf]) -> Key {
         }
     }
     hasher.update(request).finalize()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::path::Path;
-
-    use super::Jit;
-
-    #[test]
-    fn the_child_of_a_fork_does_not_wait_for_a_lock_that_it_got_held() {
-        let made = Jit::with_compiler(Path::new("/"), "/bin/true".into(), None).unwrap();
-        let inherited = Jit { process: 0, ..made };
-        let _held = inherited.answers.lock().unwrap();
-        assert_eq!(inherited.symbols(b""), Err("the JIT ended with no answer".into()));
-    }
 }

@@ -58,7 +58,7 @@ impl<'a> Compilation<'a> {
 
 /// What some bitcode is for, and what it defines and imports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Symbols {
+pub struct BitcodeSymbols {
     /// Whose GPUs it is for.
     #[serde(with = "VendorTag")]
     pub vendor: Vendor,
@@ -81,7 +81,7 @@ pub struct ImportedVariable {
 
 /// A kernel of a compiled image.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Kernel {
+pub struct CompiledKernel {
     /// Its symbol.
     pub name: String,
     /// The size of each of its parameters, in bytes.
@@ -97,7 +97,7 @@ pub struct Compiled {
     /// The warp size that the code relies on.
     pub warp_size: u32,
     /// Its kernels, with [`CONSTRUCTOR`] and [`DESTRUCTOR`] among them if it has those.
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<CompiledKernel>,
     /// The variables whose addresses go in [`IMPORT_TABLE`], in order.
     pub imports: Vec<ImportedVariable>,
 }

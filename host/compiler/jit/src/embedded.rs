@@ -3,9 +3,10 @@
 //! The program starts a second copy of itself under [`NAME`], and the compiler's constructor takes
 //! that copy over before `main` can run.
 
-use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use offramp_core::HostAddr;
+use offramp_system::loader::is_in_program;
 
 /// The first word of the copy's command line.
 pub const NAME: &str = "offramp-jit (embedded)";
@@ -19,16 +20,5 @@ pub fn announce() {
 
 /// Whether starting the program again would reach that constructor. It would not in a shared library.
 pub(crate) fn is_available() -> bool {
-    let object_of = |address: *const c_void| {
-        let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
-        // SAFETY: `dladdr` takes any address, and fills the record or leaves it zero.
-        unsafe {
-            libc::dladdr(address, found.as_mut_ptr());
-            found.assume_init().dli_fbase
-        }
-    };
-    // SAFETY: `getauxval` takes any key.
-    let program = std::ptr::without_provenance(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
-    IS_LINKED.load(Ordering::Relaxed)
-        && object_of(program) == object_of((&raw const IS_LINKED).cast())
+    IS_LINKED.load(Ordering::Relaxed) && is_in_program(HostAddr((&raw const IS_LINKED).addr()))
 }

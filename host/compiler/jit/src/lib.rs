@@ -17,10 +17,10 @@ pub mod simulated;
 pub mod sycl;
 pub mod toolkits;
 
+#[doc(hidden)]
+pub use CompiledKernel as Kernel;
 pub use client::Jit;
 pub use compilation::{
-    CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Kernel,
-    Symbols, Target,
+    BitcodeSymbols, CONSTRUCTOR, Compilation, Compiled, CompiledKernel, DESTRUCTOR, IMPORT_TABLE,
+    ImportedVariable, Target,
 };
-#[doc(hidden)]
-pub use offramp_core::image::gpu::Vendor;

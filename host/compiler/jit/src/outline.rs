@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::Jit;
-use crate::protocol::Job;
+use crate::protocol::JitJob;
 
 /// A parameter or variable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +38,6 @@ impl Jit {
     /// What `image` holds, whichever target it is for.
     pub fn outline(&self, image: &[u8]) -> Result<Outline, String> {
         let description: String = format!("outline of {} bytes of bitcode", image.len());
-        self.ask(Job::Outline(Bytes::new(image)), &description)
+        self.ask(JitJob::Outline(Bytes::new(image)), &description)
     }
 }

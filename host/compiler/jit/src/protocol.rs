@@ -31,8 +31,8 @@ pub type MathLibrary = Result<Vec<PathBuf>, String>;
 
 /// A question for the compiler.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Job<'a> {
-    /// The [`Symbols`](crate::Symbols) of this bitcode.
+pub enum JitJob<'a> {
+    /// The [`BitcodeSymbols`](crate::BitcodeSymbols) of this bitcode.
     Symbols(#[serde(borrow)] &'a Bytes),
     /// A [`Compiled`](crate::Compiled) image.
     Compile(#[serde(borrow)] Compilation<'a>, MathLibrary),
@@ -44,12 +44,12 @@ pub enum Job<'a> {
 
 /// What the compiler reads from its standard input.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Request<'a> {
+pub struct JitRequest<'a> {
     /// The LLVM to use.
     pub llvm: Llvm,
-    /// It applies only to [`Job::Compile`].
+    /// It applies only to [`JitJob::Compile`].
     pub effort: Effort,
     /// What to do with it.
     #[serde(borrow)]
-    pub job: Job<'a>,
+    pub job: JitJob<'a>,
 }

@@ -6,7 +6,7 @@ use serde_bytes::Bytes;
 
 use crate::Jit;
 use crate::compilation::VendorTag;
-use crate::protocol::Job;
+use crate::protocol::JitJob;
 
 /// What a kernel is lowered for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,17 +20,7 @@ pub enum Destination {
 impl Destination {
     /// This machine's processor. The level is in the cache's key, so machines can share a home.
     pub fn host() -> Self {
-        macro_rules! has {
-            ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
-        }
-        let levels = [
-            ("x86-64", true),
-            ("x86-64-v2", has!("sse4.2" "ssse3" "popcnt" "cmpxchg16b")),
-            ("x86-64-v3", has!("avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe")),
-            ("x86-64-v4", has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl")),
-        ];
-        let best = levels.iter().take_while(|(_, is_there)| *is_there).last();
-        Self::Cpu(best.unwrap_or(&levels[0]).0.into())
+        Self::Cpu(offramp_system::arch::cpu_level().into())
     }
 
     /// What suits a device with this plugin and architecture, if anything does.
@@ -40,7 +30,7 @@ impl Destination {
         let arch: &str = match arch {
             // LLVM's plugins launch nothing but OpenMP regions.
             _ if plugin == "legacy" => return None,
-            "x86_64" => return Some(Self::host()),
+            offramp_system::arch::NAME => return Some(Self::host()),
             "bitcode" if chosen() == "amd" => Vendor::Amd.default_arch(),
             "bitcode" => Vendor::Nvidia.default_arch(),
             gpu => gpu,
@@ -58,7 +48,7 @@ impl Destination {
 
 /// What is known of a parameter before the launch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Parameter {
+pub struct KnownParameter {
     /// Its size in the parameter table, which the code must agree with.
     pub size: usize,
     /// Whether the table calls it a pointer.
@@ -81,7 +71,7 @@ pub struct Lowering<'a> {
     /// The kernel's symbol.
     pub kernel: &'a str,
     /// Its parameters.
-    pub parameters: Vec<Parameter>,
+    pub parameters: Vec<KnownParameter>,
     /// Whether it was compiled with `global-sizes-fit-in-int`.
     pub sizes_fit_in_int: bool,
     /// What to lower it for.
@@ -98,7 +88,7 @@ impl<'a> Lowering<'a> {
 /// An image with one kernel, which takes the parameters of the table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lowered {
-    /// An x86-64 shared object, or nvptx64 or amdgcn bitcode.
+    /// A shared object for the host, or nvptx64 or amdgcn bitcode.
     #[serde(with = "serde_bytes")]
     pub image: Vec<u8>,
     /// The kernel's name there, which has only the characters that PTX allows.
@@ -110,6 +100,6 @@ impl Jit {
     pub fn lower(&self, lowering: Lowering<'_>) -> Result<Lowered, String> {
         let (kernel, processor) = (lowering.kernel, lowering.destination.processor());
         let description: String = format!("SYCL kernel {kernel:.200} for {processor}");
-        self.ask(Job::Lower(lowering), &description)
+        self.ask(JitJob::Lower(lowering), &description)
     }
 }

@@ -7,7 +7,9 @@ use std::path::Path;
 use offramp_core::image::gpu::{Vendor, warp_size_of};
 use offramp_jit::protocol::{Effort, MathLibrary};
 use offramp_jit::toolkits::{is_vendor_math, ptx_feature};
-use offramp_jit::{CONSTRUCTOR, Compilation, Compiled, DESTRUCTOR, Kernel, Symbols, Target};
+use offramp_jit::{
+    BitcodeSymbols, CONSTRUCTOR, Compilation, Compiled, CompiledKernel, DESTRUCTOR, Target,
+};
 
 use super::ir::{
     self, FileType, IrModule, Linkage, OptLevel, SHARED_MEMORY, TargetMachine, Type, Value,
@@ -38,11 +40,11 @@ pub fn imports(module: IrModule) -> Vec<Value> {
     module.symbols().into_iter().filter(is_import).collect()
 }
 
-pub fn symbols(image: &[u8]) -> Result<Symbols> {
+pub fn symbols(image: &[u8]) -> Result<BitcodeSymbols> {
     let module = IrModule::parse(image)?;
     let defined = module.symbols().into_iter().filter(|symbol| symbol.is_offered());
     let imported = imports(module).into_iter().filter(|symbol| !is_vendor_math(&symbol.name()));
-    Ok(Symbols {
+    Ok(BitcodeSymbols {
         vendor: vendor(module)?,
         built_for: processor(module),
         defined: defined.map(Value::name).collect(),
@@ -110,11 +112,11 @@ pub fn compile(
         std::process::exit(1);
     }
 
-    let describe = |kernel: Value| Kernel {
+    let describe = |kernel: Value| CompiledKernel {
         name: kernel.name(),
         parameter_sizes: kernel.passed_types().into_iter().map(|of| module.size_of(of)).collect(),
     };
-    let kernels: Vec<Kernel> = kernels(module).into_iter().map(describe).collect();
+    let kernels: Vec<CompiledKernel> = kernels(module).into_iter().map(describe).collect();
     let code = match (&job.target, vendor) {
         (Target::Simulator, _) => {
             link_shared(linker, &simulate::emit(module, &machine, warp_size)?, &[])?

@@ -17,7 +17,8 @@ mod sycl;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 
-use offramp_jit::protocol::{Job, REFUSAL, Request};
+use offramp_jit::protocol::{JitJob, JitRequest, REFUSAL};
+use offramp_system::signal;
 
 pub use self::sycl::builtins::builtin_test;
 
@@ -26,16 +27,16 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 fn answer() -> Result<()> {
     let mut input: Vec<u8> = Vec::new();
     io::stdin().read_to_end(&mut input)?;
-    let Request { llvm, effort, job } =
+    let JitRequest { llvm, effort, job } =
         postcard::from_bytes(&input).map_err(|why| format!("the request cannot be read: {why}"))?;
     ir::load(&llvm.library)?;
     let answer = match job {
-        Job::Symbols(image) => postcard::to_stdvec(&compile::symbols(image)?),
-        Job::Compile(compilation, math) => {
+        JitJob::Symbols(image) => postcard::to_stdvec(&compile::symbols(image)?),
+        JitJob::Compile(compilation, math) => {
             postcard::to_stdvec(&compile::compile(&compilation, &math, effort, &llvm.linker)?)
         }
-        Job::Outline(image) => postcard::to_stdvec(&describe::outline(image)?),
-        Job::Lower(lowering) => postcard::to_stdvec(&sycl::lower(&lowering, &llvm.linker)?),
+        JitJob::Outline(image) => postcard::to_stdvec(&describe::outline(image)?),
+        JitJob::Lower(lowering) => postcard::to_stdvec(&sycl::lower(&lowering, &llvm.linker)?),
     }?;
     Ok(io::stdout().write_all(&[&answer[..], blake3::hash(&answer).as_bytes()].concat())?)
 }
@@ -43,8 +44,7 @@ fn answer() -> Result<()> {
 /// Makes this process the compiler, and gives its exit status.
 pub fn serve() -> u8 {
     // A program that ignores this signal passes that on, and the linker's status would be lost.
-    // SAFETY: the process has no handler that anything relies on.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    signal::reset(signal::SIGCHLD);
     match answer().and_then(|()| Ok(io::stdout().flush()?)) {
         Ok(()) => 0,
         Err(error) => {

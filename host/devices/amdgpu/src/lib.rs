@@ -9,12 +9,13 @@ use std::ptr;
 use offramp_core::image::gpu::{CodeContents, Vendor};
 use offramp_device_protocol::Console;
 use offramp_gpu::driver::{
-    Answer, Api, Attribute, Backend, Connect, End, GpuPlugin, Library, Signature, Traits,
+    Attribute, Connect, DriverApi, DriverLibrary, DriverResult, DriverTraits, GpuPlugin,
+    PeerAddress, VendorDriver,
 };
 use offramp_gpu::driver_functions;
 use offramp_plugin::{Failure, export_plugin};
 
-/// HIP's column in [`Api`].
+/// HIP's column in [`DriverApi`].
 const COLUMN: usize = 1;
 
 /// The last is opened only to say that it is too old.
@@ -42,13 +43,13 @@ struct Properties {
 }
 
 driver_functions! {
-    struct Version {
+    struct HipVersionCall {
         get(version: &mut i32) = "hipRuntimeGetVersion";
     }
 }
 
 driver_functions! {
-    struct Own {
+    struct HipCalls {
         properties(properties: &mut Properties, device: i32) = "hipGetDevicePropertiesR0600";
         get_device(device: &mut i32) = "hipGetDevice";
         set_device(device: i32) = "hipSetDevice";
@@ -56,11 +57,6 @@ driver_functions! {
         copy_peer(to: usize, to_device: i32, from: usize, from_device: i32, size: usize, stream: usize)
             = "hipMemcpyPeerAsync";
     }
-}
-
-/// Every function that the plugin calls, so that a test can compare them with HIP's header.
-pub fn signatures() -> Vec<Signature> {
-    [Api::signatures(COLUMN), Version::signatures(0), Own::signatures(0)].concat()
 }
 
 /// HIP's number for an attribute.
@@ -80,12 +76,12 @@ pub fn attribute_number(attribute: Attribute) -> i32 {
 struct Hip {
     /// Some releases tell it only when they have a device.
     release: Option<(i32, i32)>,
-    own: Own,
+    own: HipCalls,
 }
 
 export_plugin!(offramp_plugin_amdgpu, GpuPlugin<Hip>);
 
-fn describe(library: &Library, code: i32) -> [*const c_char; 2] {
+fn describe(library: &DriverLibrary, code: i32) -> [*const c_char; 2] {
     // SAFETY: both functions have this type, and take any number.
     ["hipGetErrorName", "hipGetErrorString"].map(|symbol| unsafe {
         let get = library.function::<unsafe extern "C" fn(i32) -> *const c_char>(symbol);
@@ -111,13 +107,13 @@ fn candidates() -> Vec<PathBuf> {
 impl Connect for Hip {
     const VENDOR: Vendor = Vendor::Amd;
 
-    fn connect() -> Result<(Api, Box<dyn Backend>), Failure> {
+    fn connect() -> Result<(DriverApi, Box<dyn VendorDriver>), Failure> {
         // SAFETY: a library of these names is HIP.
         unsafe {
-            let library = Library::open(&candidates(), describe)
+            let library = DriverLibrary::open(&candidates(), describe)
                 .map_err(|why| Failure::new(format_args!("there is no HIP runtime: {why}")))?;
             let mut version: i32 = 0;
-            let told = Version::find(library, 0)?.get(&mut version);
+            let told = HipVersionCall::find(library, 0)?.get(&mut version);
             let release = told.ok().map(|()| (version / 10_000_000, version / 100_000 % 100));
             let too_old = |found: String| {
                 Failure::new(format_args!(
@@ -127,17 +123,17 @@ impl Connect for Hip {
             if let Some((major @ ..6, minor)) = release {
                 return Err(too_old(format!("{} is HIP {major}.{minor}", library.name)));
             }
-            let own = Own::find(library, 0).map_err(|lack| too_old(lack.to_string()))?;
-            Ok((Api::find(library, COLUMN)?, Box::new(Self { release, own })))
+            let own = HipCalls::find(library, 0).map_err(|lack| too_old(lack.to_string()))?;
+            Ok((DriverApi::find(library, COLUMN)?, Box::new(Self { release, own })))
         }
     }
 }
 
-impl Backend for Hip {
-    fn traits(&self) -> Traits {
+impl VendorDriver for Hip {
+    fn traits(&self) -> DriverTraits {
         const HIP: i32 = 5;
         const AMD: i32 = 1;
-        Traits {
+        DriverTraits {
             foreign: (HIP, AMD),
             hiding_variables: &[
                 "HIP_VISIBLE_DEVICES",
@@ -157,7 +153,7 @@ impl Backend for Hip {
         attribute_number(attribute)
     }
 
-    fn arch(&self, _api: &Api, device: i32) -> Answer<String> {
+    fn arch(&self, _api: &DriverApi, device: i32) -> DriverResult<String> {
         let mut properties = Properties { before: [0; _], arch: [0; _], after: [0; _] };
         // SAFETY: the call only writes the record.
         unsafe { self.own.properties(&mut properties, device) }?;
@@ -167,7 +163,7 @@ impl Backend for Hip {
             .into())
     }
 
-    fn clock_frequency(&self, api: &Api, device: i32) -> Answer<u64> {
+    fn clock_frequency(&self, api: &DriverApi, device: i32) -> DriverResult<u64> {
         let mut kilohertz: i32 = 0;
         // SAFETY: the call only writes the value.
         unsafe { api.attribute(&mut kilohertz, WALL_CLOCK_RATE, device) }?;
@@ -193,23 +189,29 @@ impl Backend for Hip {
         device as usize
     }
 
-    fn current(&self) -> Answer<Option<usize>> {
+    fn current(&self) -> DriverResult<Option<usize>> {
         let mut device: i32 = 0;
         // SAFETY: the call only writes the number.
         unsafe { self.own.get_device(&mut device) }.map(|()| Some(device as usize))
     }
 
-    unsafe fn make_current(&self, place: usize) -> Answer {
+    unsafe fn make_current(&self, place: usize) -> DriverResult {
         // SAFETY: HIP checks the number.
         unsafe { self.own.set_device(place as i32) }
     }
 
-    unsafe fn enable_peer(&self, peer: usize) -> Answer {
+    unsafe fn enable_peer(&self, peer: usize) -> DriverResult {
         // SAFETY: HIP checks the number.
         unsafe { self.own.enable_peer(peer as i32, 0) }
     }
 
-    unsafe fn copy_peer(&self, to: End, from: End, size: usize, stream: usize) -> Answer {
+    unsafe fn copy_peer(
+        &self,
+        to: PeerAddress,
+        from: PeerAddress,
+        size: usize,
+        stream: usize,
+    ) -> DriverResult {
         let (to_device, from_device) = (to.place as i32, from.place as i32);
         // SAFETY: the caller's promise.
         unsafe {

@@ -10,12 +10,13 @@ use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option, CUlimit, CUresult};
 use offramp_core::image::gpu::Vendor;
 use offramp_gpu::driver::{
-    Answer, Api, Attribute, Backend, Connect, End, GpuPlugin, Library, Signature, Traits,
+    Attribute, Connect, DriverApi, DriverLibrary, DriverResult, DriverTraits, GpuPlugin,
+    PeerAddress, VendorDriver,
 };
 use offramp_gpu::driver_functions;
 use offramp_plugin::{Failure, export_plugin};
 
-/// CUDA's column in [`Api`].
+/// CUDA's column in [`DriverApi`].
 const COLUMN: usize = 0;
 
 /// CUDA 12.0 is the first to read the JIT's PTX 8.0, and 12.9 the PTX 8.8 that it makes from sm_100 on.
@@ -29,13 +30,13 @@ const JIT_TARGETS: [u32; 12] = [70, 72, 75, 80, 86, 87, 89, 90, 100, 103, 120, 1
 const NANOSECONDS: u64 = 1_000_000_000;
 
 driver_functions! {
-    struct Version {
+    struct CudaVersionCall {
         get(version: &mut i32) = "cuDriverGetVersion";
     }
 }
 
 driver_functions! {
-    struct Own {
+    struct CudaCalls {
         get_context(context: &mut usize) = "cuCtxGetCurrent";
         set_context(context: usize) = "cuCtxSetCurrent";
         enable_peer(context: usize, flags: u32) = "cuCtxEnablePeerAccess";
@@ -47,26 +48,20 @@ driver_functions! {
 
 driver_functions! {
     /// From CUDA 12.4 on.
-    struct Later {
+    struct LaterCudaCalls {
         parameter(function: usize, index: usize, offset: &mut usize, size: &mut usize) = "cuFuncGetParamInfo";
     }
 }
 
-/// Every function that the plugin calls, so that a test can compare them with `cuda.h`.
-pub fn signatures() -> Vec<Signature> {
-    [Api::signatures(COLUMN), Version::signatures(0), Own::signatures(0), Later::signatures(0)]
-        .concat()
-}
-
 struct Cuda {
     version: i32,
-    own: Own,
-    later: Option<Later>,
+    own: CudaCalls,
+    later: Option<LaterCudaCalls>,
 }
 
 export_plugin!(offramp_plugin_cuda, GpuPlugin<Cuda>);
 
-fn describe(library: &Library, code: i32) -> [*const c_char; 2] {
+fn describe(library: &DriverLibrary, code: i32) -> [*const c_char; 2] {
     ["cuGetErrorName", "cuGetErrorString"].map(|symbol| {
         let mut text: *const c_char = ptr::null();
         // SAFETY: both functions have this type, and work before `cuInit` and after a shutdown.
@@ -84,31 +79,34 @@ fn describe(library: &Library, code: i32) -> [*const c_char; 2] {
 impl Connect for Cuda {
     const VENDOR: Vendor = Vendor::Nvidia;
 
-    fn connect() -> Result<(Api, Box<dyn Backend>), Failure> {
+    fn connect() -> Result<(DriverApi, Box<dyn VendorDriver>), Failure> {
         // SAFETY: the library of this name is NVIDIA's driver.
         unsafe {
-            let library = Library::open(&["libcuda.so.1"], describe)
+            let library = DriverLibrary::open(&["libcuda.so.1"], describe)
                 .map_err(|why| Failure::new(format_args!("there is no NVIDIA driver: {why}")))?;
             let mut version: i32 = 0;
-            Version::find(library, 0)?.get(&mut version)?;
+            CudaVersionCall::find(library, 0)?.get(&mut version)?;
             if version < OLDEST_DRIVER {
                 let (major, minor) = (version / 1000, version % 1000 / 10);
                 return Err(Failure::new(format_args!(
                     "the NVIDIA driver is too old: it has CUDA {major}.{minor}, and 12.0 is needed"
                 )));
             }
-            let cuda =
-                Self { version, own: Own::find(library, 0)?, later: Later::find(library, 0).ok() };
-            Ok((Api::find(library, COLUMN)?, Box::new(cuda)))
+            let cuda = Self {
+                version,
+                own: CudaCalls::find(library, 0)?,
+                later: LaterCudaCalls::find(library, 0).ok(),
+            };
+            Ok((DriverApi::find(library, COLUMN)?, Box::new(cuda)))
         }
     }
 }
 
-impl Backend for Cuda {
-    fn traits(&self) -> Traits {
+impl VendorDriver for Cuda {
+    fn traits(&self) -> DriverTraits {
         const CUDA_DRIVER: i32 = 2;
         const NVIDIA: i32 = 11;
-        Traits {
+        DriverTraits {
             foreign: (CUDA_DRIVER, NVIDIA),
             hiding_variables: &["CUDA_VISIBLE_DEVICES"],
             pinned_flags: sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP,
@@ -139,7 +137,7 @@ impl Backend for Cuda {
         }
     }
 
-    fn arch(&self, api: &Api, device: i32) -> Answer<String> {
+    fn arch(&self, api: &DriverApi, device: i32) -> DriverResult<String> {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: each call only writes its value.
         unsafe {
@@ -149,7 +147,7 @@ impl Backend for Cuda {
         Ok(format!("sm_{major}{minor}"))
     }
 
-    fn clock_frequency(&self, _api: &Api, _device: i32) -> Answer<u64> {
+    fn clock_frequency(&self, _api: &DriverApi, _device: i32) -> DriverResult<u64> {
         Ok(NANOSECONDS)
     }
 
@@ -166,28 +164,34 @@ impl Backend for Cuda {
         context
     }
 
-    fn current(&self) -> Answer<Option<usize>> {
+    fn current(&self) -> DriverResult<Option<usize>> {
         let mut context: usize = 0;
         // SAFETY: the call only writes the handle.
         unsafe { self.own.get_context(&mut context) }.map(|()| (context != 0).then_some(context))
     }
 
-    unsafe fn make_current(&self, place: usize) -> Answer {
+    unsafe fn make_current(&self, place: usize) -> DriverResult {
         // SAFETY: the caller's promise.
         unsafe { self.own.set_context(place) }
     }
 
-    unsafe fn enable_peer(&self, peer: usize) -> Answer {
+    unsafe fn enable_peer(&self, peer: usize) -> DriverResult {
         // SAFETY: the caller's promise.
         unsafe { self.own.enable_peer(peer, 0) }
     }
 
-    unsafe fn copy_peer(&self, to: End, from: End, size: usize, stream: usize) -> Answer {
+    unsafe fn copy_peer(
+        &self,
+        to: PeerAddress,
+        from: PeerAddress,
+        size: usize,
+        stream: usize,
+    ) -> DriverResult {
         // SAFETY: the caller's promise.
         unsafe { self.own.copy_peer(to.address, to.place, from.address, from.place, size, stream) }
     }
 
-    unsafe fn allow_shared(&self, function: usize, bytes: u32) -> Answer {
+    unsafe fn allow_shared(&self, function: usize, bytes: u32) -> DriverResult {
         let attribute =
             CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as i32;
         // SAFETY: the caller's promise.

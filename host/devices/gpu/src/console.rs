@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use offramp_device_protocol::output::{HEADER_BYTES, Kind};
 use offramp_device_protocol::{Argument, CONSOLE_CAPACITY, Console, Conversion, Piece, Pieces};
 use offramp_system::stderr;
+use offramp_system::stdio::CStream;
 
 use crate::fortran;
 
@@ -53,28 +54,20 @@ fn records(mut output: &[u8]) -> impl Iterator<Item = (Kind, &[u8])> {
 
 /// Gives nothing if the record is damaged.
 fn print(kind: Kind, body: &[u8]) -> Option<()> {
-    unsafe extern "C" {
-        #[link_name = "stdout"]
-        static STDOUT: *mut libc::FILE;
-        #[link_name = "stderr"]
-        static STDERR: *mut libc::FILE;
-    }
     let text: Cow<'_, [u8]> = match kind {
-        Kind::FormatOut | Kind::FormatError => format_record(Record(body))?.into(),
+        Kind::FormatOut | Kind::FormatError => format_record(PrintfRecord(body))?.into(),
         Kind::BytesOut | Kind::BytesError => body.into(),
         Kind::Fortran => return fortran::carry_out(body),
     };
-    // SAFETY: the buffer has that many bytes, and both are always streams.
-    unsafe {
-        let stream = if matches!(kind, Kind::FormatOut | Kind::BytesOut) { STDOUT } else { STDERR };
-        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
-    }
+    let is_out = matches!(kind, Kind::FormatOut | Kind::BytesOut);
+    let stream = if is_out { CStream::Out } else { CStream::Error };
+    stream.write(&text);
     Some(())
 }
 
-struct Record<'a>(&'a [u8]);
+struct PrintfRecord<'a>(&'a [u8]);
 
-impl<'a> Record<'a> {
+impl<'a> PrintfRecord<'a> {
     fn word(&mut self) -> Option<u64> {
         Some(u64::from_le_bytes(*self.0.split_off(..8)?.first_chunk()?))
     }
@@ -85,7 +78,7 @@ impl<'a> Record<'a> {
     }
 }
 
-fn format_record(mut record: Record<'_>) -> Option<Vec<u8>> {
+fn format_record(mut record: PrintfRecord<'_>) -> Option<Vec<u8>> {
     let mut text: Vec<u8> = Vec::new();
     for piece in Pieces(record.string()?.to_bytes()) {
         match piece {
@@ -98,7 +91,7 @@ fn format_record(mut record: Record<'_>) -> Option<Vec<u8>> {
 
 fn format_conversion(
     conversion: Conversion<'_>,
-    record: &mut Record<'_>,
+    record: &mut PrintfRecord<'_>,
     text: &mut Vec<u8>,
 ) -> Option<()> {
     let (&letter, modifiers) = conversion.text.split_last()?;
@@ -151,8 +144,8 @@ unsafe extern "C" {
 #[cfg(test)]
 mod tests {
     fn format_records(output: &[u8]) -> Vec<u8> {
-        let texts =
-            super::records(output).map_while(|(_, body)| super::format_record(super::Record(body)));
+        let texts = super::records(output)
+            .map_while(|(_, body)| super::format_record(super::PrintfRecord(body)));
         texts.flatten().collect()
     }
 

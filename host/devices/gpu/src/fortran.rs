@@ -3,26 +3,32 @@
 
 use std::ffi::{CString, c_char, c_void};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::{mem, ptr};
 
 use offramp_device_protocol::output::{SPECIFIERS, Step};
 use offramp_plugin::table::Load;
+use offramp_system::fork::ForkMutex;
 use offramp_system::{loader, stderr};
 
-type Statement = *mut c_void;
+type IoStatement = *mut c_void;
 
 /// flang's entry points, without their prefix `_FortranAio`.
 #[derive(Clone, Copy)]
-struct Functions {
-    begin_list: unsafe extern "C" fn(i32, *const c_char, u32) -> Statement,
-    begin_formatted:
-        unsafe extern "C" fn(*const u8, usize, *const c_void, i32, *const c_char, u32) -> Statement,
-    begin_flush: unsafe extern "C" fn(i32, *const c_char, u32) -> Statement,
-    enable_handlers: unsafe extern "C" fn(Statement, bool, bool, bool, bool, bool),
-    specifiers: [unsafe extern "C" fn(Statement, *const u8, usize) -> bool; SPECIFIERS.len()],
-    output: unsafe extern "C" fn(Statement, *const Vector) -> bool,
-    end: unsafe extern "C" fn(Statement) -> i32,
+struct FortranIo {
+    begin_list: unsafe extern "C" fn(i32, *const c_char, u32) -> IoStatement,
+    begin_formatted: unsafe extern "C" fn(
+        *const u8,
+        usize,
+        *const c_void,
+        i32,
+        *const c_char,
+        u32,
+    ) -> IoStatement,
+    begin_flush: unsafe extern "C" fn(i32, *const c_char, u32) -> IoStatement,
+    enable_handlers: unsafe extern "C" fn(IoStatement, bool, bool, bool, bool, bool),
+    specifiers: [unsafe extern "C" fn(IoStatement, *const u8, usize) -> bool; SPECIFIERS.len()],
+    output: unsafe extern "C" fn(IoStatement, *const Vector) -> bool,
+    end: unsafe extern "C" fn(IoStatement) -> i32,
 }
 
 /// flang's descriptor of an array of rank 1.
@@ -37,10 +43,10 @@ struct Vector {
 
 /// The libraries of the loaded images. A record names its own by number, since it cannot be trusted
 /// with an address.
-static LIBRARIES: Mutex<Vec<(u64, Functions)>> = Mutex::new(Vec::new());
+static LIBRARIES: ForkMutex<Vec<(u64, FortranIo)>> = ForkMutex::new();
 
-fn with_libraries<T>(work: impl FnOnce(&mut Vec<(u64, Functions)>) -> T) -> T {
-    work(&mut LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner))
+fn with_libraries<T>(work: impl FnOnce(&mut Vec<(u64, FortranIo)>) -> T) -> T {
+    work(&mut LIBRARIES.lock())
 }
 
 /// The Fortran library that an image's host code uses, for as long as the image is loaded.
@@ -62,7 +68,7 @@ impl HostLibrary {
             }};
         }
 
-        let functions = Functions {
+        let functions = FortranIo {
             begin_list: function!("BeginExternalListOutput"),
             begin_formatted: function!("BeginExternalFormattedOutput"),
             begin_flush: function!("BeginFlush"),
@@ -132,7 +138,7 @@ pub(crate) fn carry_out(record: &[u8]) -> Option<()> {
     let (file, unit) = (CString::new(*file).ok()?, *unit as i32);
     let place = || format!("{}:{line}", file.to_string_lossy().escape_debug());
 
-    let is_it = |(number, _): &&(u64, Functions)| *number == u64::from_le_bytes(*library);
+    let is_it = |(number, _): &&(u64, FortranIo)| *number == u64::from_le_bytes(*library);
     let Some((_, functions)) = with_libraries(|all| all.iter().find(is_it).copied()) else {
         stderr::warn(format_args!(
             "{}: a kernel's output is lost, since the program does not export its Fortran library; \
@@ -169,12 +175,12 @@ pub(crate) fn carry_out(record: &[u8]) -> Option<()> {
     Some(())
 }
 
-impl Functions {
+impl FortranIo {
     /// # Safety
     /// The statement must have begun, and not ended.
     unsafe fn continue_with(
         &self,
-        statement: Statement,
+        statement: IoStatement,
         (step, operand, data): Part<'_>,
     ) -> Option<()> {
         let (code, size) = (operand as u8, operand as usize >> 8);

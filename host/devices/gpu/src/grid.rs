@@ -3,7 +3,7 @@
 use offramp_device_protocol::{KernelEnvironment, MODE_GENERIC, MODE_SPMD};
 use offramp_plugin::table::{Convention, Shape};
 
-use crate::Settings;
+use crate::GpuSettings;
 
 /// What a device allows and prefers.
 #[derive(Clone, Copy, Debug)]
@@ -22,20 +22,20 @@ pub struct Limits {
 
 /// The size of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Grid {
+pub struct LaunchGrid {
     /// Blocks on each axis.
     pub blocks: [u32; 3],
     /// Threads of a block on each axis.
     pub threads: [u32; 3],
 }
 
-impl Grid {
+impl LaunchGrid {
     /// The grid for an OpenMP kernel, or exactly the one asked for if it has no environment.
     pub fn choose(
         shape: &Shape,
         kernel: Option<&KernelEnvironment>,
         limits: &Limits,
-        settings: &Settings,
+        settings: &GpuSettings,
     ) -> Self {
         let Some(kernel) = kernel.filter(|kernel| {
             kernel.mode & (MODE_GENERIC | MODE_SPMD) != 0 && shape.convention != Convention::Values
@@ -87,7 +87,7 @@ mod tests {
         mode: u8,
         max_threads: i32,
         (teams, threads, trip_count): (u32, u32, u64),
-        settings: Settings,
+        settings: GpuSettings,
     ) -> (u32, u32) {
         let shape = Shape {
             has_teams: 1,
@@ -97,13 +97,13 @@ mod tests {
             ..Shape::single(Convention::Words)
         };
         let kernel = KernelEnvironment { mode, max_threads, ..Default::default() };
-        let grid = Grid::choose(&shape, Some(&kernel), &LIMITS, &settings);
+        let grid = LaunchGrid::choose(&shape, Some(&kernel), &LIMITS, &settings);
         (grid.blocks[0], grid.threads[0])
     }
 
     #[test]
     fn the_trip_count_sizes_the_grid_up_to_a_full_device() {
-        let plain = Settings::default();
+        let plain = GpuSettings::default();
         assert_eq!(grid(MODE_SPMD, 0, (0, 0, 129), plain), (2, 128));
         assert_eq!(grid(MODE_SPMD, 256, (0, 0, u64::MAX), plain), (100, 256));
         assert_eq!(grid(MODE_GENERIC | MODE_SPMD, 0, (0, 0, 7), plain), (7, 128));
@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn clauses_beat_the_environment_and_limits_beat_both() {
-        let set = Settings { teams: Some(5), thread_limit: Some(10), ..Settings::default() };
+        let set = GpuSettings { teams: Some(5), thread_limit: Some(10), ..GpuSettings::default() };
         assert_eq!(grid(MODE_SPMD, 0, (0, 0, 9999), set), (5, 10));
         assert_eq!(grid(MODE_SPMD, 0, (3, 40, 9999), set), (3, 40));
         assert_eq!(grid(MODE_SPMD, 0, (5000, 5000, 0), set), (1000, 1024));
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_generic_kernel_gets_a_warp_more_within_its_compiled_limit() {
-        assert_eq!(grid(MODE_GENERIC, 128, (1, 40, 0), Settings::default()), (1, 72));
-        assert_eq!(grid(MODE_GENERIC, 64, (1, 64, 0), Settings::default()), (1, 64));
+        assert_eq!(grid(MODE_GENERIC, 128, (1, 40, 0), GpuSettings::default()), (1, 72));
+        assert_eq!(grid(MODE_GENERIC, 64, (1, 64, 0), GpuSettings::default()), (1, 64));
     }
 }

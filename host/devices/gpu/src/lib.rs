@@ -12,6 +12,8 @@ mod launch;
 pub mod modules;
 mod settings;
 
-pub use grid::{Grid, Limits};
+pub use grid::{LaunchGrid, Limits};
 pub use launch::{check_parameters, kernel_environment, parameters, reduction_bytes};
-pub use settings::Settings;
+pub use settings::GpuSettings;
+#[doc(hidden)]
+pub use {GpuSettings as Settings, LaunchGrid as Grid};

@@ -4,11 +4,12 @@
 use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use offramp_jit::{ImportedVariable, Jit};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Load, Role, SymbolKind};
+use offramp_system::fork::ForkMutex;
 use offramp_system::stderr;
 
 /// Calls `visit` with each name that the bitcode defines or imports.
@@ -81,37 +82,24 @@ impl Lifetime {
     }
 }
 
-/// In the order of loading, each with its library.
-type Listed<M> = Vec<(u64, Weak<M>)>;
-
 /// A plugin's loaded images. A program that exits never unloads its own, so they are found by library
 /// when it unregisters, to run their destructors.
 pub struct Modules<M> {
-    process: u32,
-    listed: Mutex<Listed<M>>,
+    /// In the order of loading, each with its library.
+    listed: ForkMutex<Vec<(u64, Weak<M>)>>,
 }
 
-impl<M> Default for Modules<M> {
+impl<M: Send + Sync + 'static> Default for Modules<M> {
     fn default() -> Self {
-        Self { process: std::process::id(), listed: Mutex::default() }
+        Self { listed: ForkMutex::new() }
     }
 }
 
-impl<M> Modules<M> {
-    /// The child of a `fork` may have inherited the lock held, and then does without the list.
-    fn listed(&self) -> Option<MutexGuard<'_, Listed<M>>> {
-        match self.process == std::process::id() {
-            true => Some(self.listed.lock().unwrap_or_else(PoisonError::into_inner)),
-            false => self.listed.try_lock().ok(),
-        }
-    }
-
+impl<M: Send + Sync + 'static> Modules<M> {
     /// Keeps the module, and gives its handle.
     pub fn add(&self, library: u64, module: M) -> usize {
         let module = Arc::new(module);
-        if let Some(mut listed) = self.listed() {
-            listed.push((library, Arc::downgrade(&module)));
-        }
+        self.listed.lock().push((library, Arc::downgrade(&module)));
         Arc::into_raw(module).expose_provenance()
     }
 
@@ -124,7 +112,7 @@ impl<M> Modules<M> {
 
     /// The modules of one library, on all devices.
     pub fn of_library(&self, library: u64) -> Vec<Arc<M>> {
-        let Some(listed) = self.listed() else { return Vec::new() };
+        let listed = self.listed.lock();
         let own = listed.iter().filter(|(owner, _)| *owner == library);
         own.filter_map(|(_, module)| module.upgrade()).collect()
     }
@@ -132,9 +120,7 @@ impl<M> Modules<M> {
     /// # Safety
     /// The handle must come from [`Modules::add`], and not be used again.
     pub unsafe fn remove(&self, handle: usize) -> Arc<M> {
-        if let Some(mut listed) = self.listed() {
-            listed.retain(|(_, module)| module.as_ptr().addr() != handle);
-        }
+        self.listed.lock().retain(|(_, module)| module.as_ptr().addr() != handle);
         // SAFETY: the caller's promise.
         unsafe { Arc::from_raw(ptr::with_exposed_provenance::<M>(handle)) }
     }

@@ -19,7 +19,7 @@ const THREAD_LIMIT: &str = "OMP_THREAD_LIMIT";
 
 /// The user's settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Settings {
+pub struct GpuSettings {
     /// `OMP_NUM_TEAMS`: the teams of a region with no `num_teams` clause.
     pub teams: Option<u32>,
     /// `OMP_TEAMS_THREAD_LIMIT`: the threads in a team with no `thread_limit` clause.
@@ -30,7 +30,7 @@ pub struct Settings {
     pub stack_size: Option<usize>,
 }
 
-impl Settings {
+impl GpuSettings {
     /// Reads the environment, and warns of each bad value.
     pub fn from_environment() -> Self {
         let count = |name: &str| number(name, 1..=i32::MAX as u64).map(|count| count as u32);

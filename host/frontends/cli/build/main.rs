@@ -17,12 +17,12 @@ fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../..");
     let is_wanted = env::var("PROFILE")? == "release" && env::var_os(libraries::SEPARATE).is_none();
-    let mut bundle = Bundle::default();
+    let mut bundle = BundleSource::default();
     if is_wanted && workspace.join("host/frontends/omptarget").is_dir() {
         let lib = build_libraries(&workspace, &out)?;
         bundle.add_folder(&lib, &lib)?;
     }
-    let Bundle { files, links, digest } = bundle;
+    let BundleSource { files, links, digest } = bundle;
     let source = format!("(&[{files}], &[{links}], \"{:016x}\")", digest.finish());
     Ok(fs::write(out.join("bundle.rs"), source)?)
 }
@@ -57,13 +57,13 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
 
 /// The parts of the expression that `src/bundle.rs` includes.
 #[derive(Default)]
-struct Bundle {
+struct BundleSource {
     files: String,
     links: String,
     digest: DefaultHasher,
 }
 
-impl Bundle {
+impl BundleSource {
     fn add_folder(&mut self, lib: &Path, folder: &Path) -> Result<()> {
         let mut paths: Vec<PathBuf> =
             folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;

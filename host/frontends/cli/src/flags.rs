@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use offramp_core::image::gpu::Vendor;
 use offramp_jit::toolkits::{self, ptx_feature};
+use offramp_system::arch::OPENMP_TRIPLE;
 use offramp_system::stderr;
 
 use crate::installation::Installation;
@@ -67,7 +68,7 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
         }
         None if arch == "cpu" => {
             ensure!(!choice.jit, "--jit is for GPUs; the CPU device runs ordinary code");
-            flags.compile.push("-fopenmp-targets=x86_64-pc-linux-gnu".into());
+            flags.compile.push(format!("-fopenmp-targets={OPENMP_TRIPLE}"));
             flags.for_device_linker([format!("-L{lib}")]);
         }
         None => bail!(

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use offramp::internal::Runtime;
-use offramp_inspect::{File, printable};
+use offramp_inspect::{FileReport, printable};
 use offramp_jit::Jit;
 use offramp_jit::cache::Cache;
 use offramp_system::stderr;
@@ -39,7 +39,7 @@ pub fn jit(installation: &Installation) -> Result<Jit, String> {
 pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
     let runtime = Runtime::new(&installation.config(&request.selection.plugins)?);
     let jit = jit(installation);
-    let mut files: Vec<File> =
+    let mut files: Vec<FileReport> =
         offramp_inspect::survey(&request.files, jit.as_ref().map_err(String::as_str), &runtime);
     if let Some(folder) = &request.extract {
         offramp_inspect::extract(&mut files, folder).map_err(|why| anyhow!(printable(&why)))?;
@@ -50,7 +50,7 @@ pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
     } else {
         let readable =
             files.iter().filter(|file| file.errors.is_empty() || !file.images.is_empty());
-        readable.map(File::to_string).collect::<Vec<String>>().join("\n")
+        readable.map(FileReport::to_string).collect::<Vec<String>>().join("\n")
     };
     let mut status: ExitCode = crate::print(&text)?;
     for file in &files {

@@ -1,19 +1,19 @@
 //! Finding the kernel that a person means.
 
-use crate::report::{File, Image, Kernel};
+use crate::report::{FileReport, ImageReport, KernelReport};
 
 /// How many kernels a refusal lists.
 const MAX_LISTED: usize = 20;
 
-type Found<'a> = (&'a Image, &'a Kernel);
+type ChosenKernel<'a> = (&'a ImageReport, &'a KernelReport);
 
-impl File {
+impl FileReport {
     /// The one kernel with this number, symbol, name or part of a name, in each image that has it. An
     /// error is lines of text.
-    pub fn find_kernel(&self, wanted: &str) -> Result<Vec<Found<'_>>, Vec<String>> {
+    pub fn find_kernel(&self, wanted: &str) -> Result<Vec<ChosenKernel<'_>>, Vec<String>> {
         let all =
             || self.images.iter().flat_map(|image| image.kernels.iter().map(move |it| (image, it)));
-        let tests: [&dyn Fn(&Kernel) -> bool; 5] = [
+        let tests: [&dyn Fn(&KernelReport) -> bool; 5] = [
             &|kernel| kernel.names.symbol == wanted,
             &|kernel| kernel.names.name == wanted || kernel.number.to_string() == wanted,
             // SYCL's compiler makes a twin of each loop, for a range with an offset.
@@ -24,8 +24,8 @@ impl File {
             },
         ];
         let mut matches = tests.iter().map(|test| all().filter(|(_, it)| test(it)).collect());
-        let found: Vec<Found<'_>> =
-            matches.find(|it: &Vec<Found<'_>>| !it.is_empty()).unwrap_or_default();
+        let found: Vec<ChosenKernel<'_>> =
+            matches.find(|it: &Vec<ChosenKernel<'_>>| !it.is_empty()).unwrap_or_default();
         let path = self.path.display();
         let Some((first_image, first)) = found.first() else {
             let heading: String = match all().next() {
@@ -36,7 +36,7 @@ impl File {
                 self.images.iter().filter(|it| it.unit.is_none()).flat_map(|it| &it.warnings);
             return Err(listing(heading, all()).into_iter().chain(warnings.cloned()).collect());
         };
-        let is_same = |(image, kernel): &Found<'_>| {
+        let is_same = |(image, kernel): &ChosenKernel<'_>| {
             image.object == first_image.object && kernel.names.symbol == first.names.symbol
         };
         if found.iter().all(is_same) {
@@ -47,7 +47,7 @@ impl File {
     }
 }
 
-fn is_twin(kernel: &Kernel) -> bool {
+fn is_twin(kernel: &KernelReport) -> bool {
     kernel.names.name.split('<').next().is_some_and(|launcher| launcher.ends_with("_for_offset"))
 }
 
@@ -61,7 +61,7 @@ fn has_word(name: &str, word: &str) -> bool {
         && name.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == word)
 }
 
-fn listing<'a>(heading: String, kernels: impl Iterator<Item = Found<'a>>) -> Vec<String> {
+fn listing<'a>(heading: String, kernels: impl Iterator<Item = ChosenKernel<'a>>) -> Vec<String> {
     let rows = kernels.map(|(image, kernel)| {
         let object = image.object.as_ref().map(|id| format!(" (object {id})"));
         format!("{}: {}{}", kernel.number, kernel.names.name, object.unwrap_or_default())

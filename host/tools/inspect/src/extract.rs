@@ -4,16 +4,16 @@ use std::fs::{self, File as Output};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::report::File;
+use crate::report::FileReport;
 
 /// Writes each image into `folder`, and records where.
 ///
 /// A name is a running number and then only letters, digits, `-` and `_` from what the file says, so
 /// it is unique and stays in the folder. What is there by that name is replaced, and never followed.
-pub fn extract(files: &mut [File], folder: &Path) -> Result<(), String> {
+pub fn extract(files: &mut [FileReport], folder: &Path) -> Result<(), String> {
     let fail = |path: &Path, why: io::Error| format!("cannot write {}: {why}", path.display());
     fs::create_dir_all(folder).map_err(|why| fail(folder, why))?;
-    let images = files.iter_mut().flat_map(|File { path, images, .. }| {
+    let images = files.iter_mut().flat_map(|FileReport { path, images, .. }| {
         let stem: String = path.file_stem().unwrap_or_default().to_string_lossy().into();
         images.iter_mut().map(move |image| (stem.clone(), image))
     });

@@ -15,7 +15,7 @@ use offramp_core::image::{Format, container};
 use offramp_core::registry::Unit;
 
 use crate::names::REGION_PREFIX;
-use crate::report::{File, Image, Model};
+use crate::report::{FileReport, ImageReport, OffloadModel};
 
 const SECTION: &[u8] = b".llvm.offloading";
 
@@ -53,7 +53,7 @@ fn stated(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| format!("{text:.255}"))
 }
 
-impl File {
+impl FileReport {
     /// The images in the file at `path`.
     pub fn open(path: &Path) -> Self {
         let file = match read_regular(path) {
@@ -85,7 +85,7 @@ impl File {
 }
 
 struct Search<'a> {
-    file: File,
+    file: FileReport,
     /// The member of the archive that is being read.
     member: Option<String>,
     /// The bytes that may still be copied, until they have run out.
@@ -109,10 +109,10 @@ impl<'a> Search<'a> {
         left.is_some()
     }
 
-    fn add(&mut self, bytes: &[u8], image: Image) {
+    fn add(&mut self, bytes: &[u8], image: ImageReport) {
         if self.spend(bytes.len()) {
             let (member, size) = (self.member.clone(), bytes.len());
-            self.file.images.push(Image { member, size, bytes: bytes.into(), ..image });
+            self.file.images.push(ImageReport { member, size, bytes: bytes.into(), ..image });
         }
     }
 
@@ -134,12 +134,12 @@ impl<'a> Search<'a> {
             (None, Format::Elf) => self.host_elf(bytes),
             _ if hcf::is_hcf(bytes) => self.object(bytes, "the HCF object"),
             (None, Format::Unknown) => return false,
-            _ => self.bare(bytes, Image::default()),
+            _ => self.bare(bytes, ImageReport::default()),
         }
         true
     }
 
-    fn bare(&mut self, bytes: &[u8], image: Image) {
+    fn bare(&mut self, bytes: &[u8], image: ImageReport) {
         if CodeKind::of(bytes) != Some(CodeKind::Fatbinary) {
             return self.add(bytes, image);
         }
@@ -147,14 +147,19 @@ impl<'a> Search<'a> {
             Ok(members) if members.iter().all(|member| member.plain.is_some()) => {
                 for fatbinary::FatbinaryMember { arch, plain, .. } in members {
                     let (model, producers) = (image.model, image.producers.clone());
-                    let member = Image { model, producers, arch: Some(arch), ..Image::default() };
+                    let member = ImageReport {
+                        model,
+                        producers,
+                        arch: Some(arch),
+                        ..ImageReport::default()
+                    };
                     self.add(plain.unwrap_or_default(), member);
                 }
             }
             Ok(members) => {
                 let archs: Vec<String> = members.into_iter().map(|member| member.arch).collect();
                 let warnings = vec!["it is compressed, so only the driver can read it".into()];
-                self.add(bytes, Image { arch: Some(archs.join(",")), warnings, ..image });
+                self.add(bytes, ImageReport { arch: Some(archs.join(",")), warnings, ..image });
             }
             Err(why) => self.fail(why),
         }
@@ -195,7 +200,7 @@ impl<'a> Search<'a> {
             && elf.header().e_type.get(ENDIAN) == elf::ET_DYN
             && exports_a_region().is_some()
         {
-            self.add(bytes, Image::default());
+            self.add(bytes, ImageReport::default());
         }
     }
 
@@ -232,10 +237,13 @@ impl<'a> Search<'a> {
 
     fn members(&mut self, found: container::Container<'_>) {
         for container::Member { image, triple, arch, producer } in found.members {
-            let model = if producer == "rust" { Model::Rust } else { Model::OpenMP };
+            let model = if producer == "rust" { OffloadModel::Rust } else { OffloadModel::OpenMP };
             let (triple, arch) = (stated(triple), stated(arch).filter(|arch| arch != "generic"));
             let producers: Vec<String> = stated(producer).into_iter().collect();
-            self.bare(image, Image { model, triple, arch, producers, ..Image::default() });
+            self.bare(
+                image,
+                ImageReport { model, triple, arch, producers, ..ImageReport::default() },
+            );
         }
     }
 
@@ -251,15 +259,15 @@ impl<'a> Search<'a> {
             Err(why) => return self.fail(format!("{place}: {why}")),
         };
         for hcf::Image { name, format, variant, bytes, .. } in &unit.object.images {
-            let image = Image {
-                model: Model::Sycl,
+            let image = ImageReport {
+                model: OffloadModel::Sycl,
                 object: Some(unit.object.id.to_string()),
                 name: Some(name.clone()),
                 variant: stated(variant),
                 format: format.clone(),
                 producers: stated(&unit.object.generator).into_iter().collect(),
                 unit: Some(Arc::clone(&unit)),
-                ..Image::default()
+                ..ImageReport::default()
             };
             self.add(bytes, image);
         }

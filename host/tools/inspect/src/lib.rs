@@ -1,6 +1,6 @@
 //! Says what device code a file holds, for OpenMP, Rust and SYCL alike.
 //!
-//! [`File::read`] finds the images in plain bytes, and [`survey`] adds what depends on the machine.
+//! [`FileReport::read`] finds the images in plain bytes, and [`survey`] adds what depends on the machine.
 //! Every name comes from the file, so whatever shows one must pass it through [`printable`].
 
 #![forbid(unsafe_code)]
@@ -19,5 +19,8 @@ mod text;
 pub use extract::extract;
 pub use names::printable;
 pub use needed::needed_libraries;
-pub use report::{DeviceName, File, Global, Image, Import, Kernel, Model, Parameter, Symbol};
+pub use report::{
+    DeviceName, FileReport, GlobalReport, ImageReport, ImportReport, KernelReport, OffloadModel,
+    ParameterReport, Symbol,
+};
 pub use survey::{list_contents, survey};

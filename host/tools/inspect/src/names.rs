@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions};
 
-use crate::report::{Model, Symbol};
+use crate::report::{OffloadModel, Symbol};
 
 pub(crate) const REGION_PREFIX: &str = "__omp_offloading_";
 
@@ -57,11 +57,11 @@ impl Symbol {
         Self { name: name.unwrap_or_else(|| symbol.into()), symbol: symbol.into() }
     }
 
-    pub(crate) fn of_kernel(symbol: &str, model: Model) -> Self {
+    pub(crate) fn of_kernel(symbol: &str, model: OffloadModel) -> Self {
         let name: Option<String> = match model {
-            Model::Rust => Some(symbol.replace('$', "::")),
-            Model::Sycl => sycl_kernel(symbol),
-            Model::OpenMP | Model::Other => region(symbol),
+            OffloadModel::Rust => Some(symbol.replace('$', "::")),
+            OffloadModel::Sycl => sycl_kernel(symbol),
+            OffloadModel::OpenMP | OffloadModel::Other => region(symbol),
         };
         name.map_or_else(|| Self::of(symbol), |name| Self { name, symbol: symbol.into() })
     }

@@ -11,11 +11,9 @@ use std::path::{Path, PathBuf};
 use object::elf;
 use object::read::elf::Dyn;
 use offramp_core::image::elf::{ENDIAN, Elf, is_system_library};
+use offramp_system::arch::MULTIARCH;
 
 use crate::find::read_regular;
-
-const USUAL_FOLDERS: &str =
-    "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib";
 
 /// No more names than this are looked for, and in no more folders.
 const MAX_LIBRARIES: usize = 1024;
@@ -28,16 +26,20 @@ pub fn needed_libraries(path: &Path) -> Vec<PathBuf> {
     let mut files: Vec<(PathBuf, Vec<PathBuf>)> = vec![(path.into(), Vec::new())];
     let mut seen: HashSet<PathBuf> = HashSet::new();
     let mut next: usize = 0;
+    let usual = format!("/usr/local/lib:/usr/lib/{MULTIARCH}:/lib/{MULTIARCH}:/usr/lib64:/usr/lib");
+
     while let Some((file, inherited)) = files.get(next).cloned() {
         next += 1;
         let tags = Tags::of(&file).unwrap_or_default();
         let rpath: Vec<PathBuf> =
             tags.rpath.into_iter().chain(inherited).take(MAX_FOLDERS).collect();
+
         let named = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         let named = env::split_paths(&named).filter(|folder| !folder.as_os_str().is_empty());
         let first: Vec<PathBuf> = if tags.runpath.is_empty() { rpath.clone() } else { Vec::new() };
         let folders = first.into_iter().chain(named).chain(tags.runpath);
-        let folders: Vec<PathBuf> = folders.chain(env::split_paths(USUAL_FOLDERS)).collect();
+        let folders: Vec<PathBuf> = folders.chain(env::split_paths(&usual)).collect();
+
         for name in tags.needed {
             if seen.len() == MAX_LIBRARIES || !seen.insert(name.clone()) {
                 continue;

@@ -10,12 +10,12 @@ use serde::{Serialize, Serializer};
 
 /// A file's device code.
 #[derive(Debug, Default, Serialize)]
-pub struct File {
+pub struct FileReport {
     /// Where it is.
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     /// Its images, in order.
-    pub images: Vec<Image>,
+    pub images: Vec<ImageReport>,
     /// What could not be read, each with its place.
     pub errors: Vec<String>,
 }
@@ -26,7 +26,7 @@ fn lossy<S: Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, 
 
 /// The way of programming that an image comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub enum Model {
+pub enum OffloadModel {
     /// Target regions.
     OpenMP,
     /// `#[kernel]` functions.
@@ -42,11 +42,11 @@ pub enum Model {
 
 /// Code for one target.
 #[derive(Debug, Default, Serialize)]
-pub struct Image {
+pub struct ImageReport {
     /// The member of the archive that it is in.
     pub member: Option<String>,
     /// What it comes from.
-    pub model: Model,
+    pub model: OffloadModel,
     /// The id of its HCF object, as text because many readers of JSON would round it.
     pub object: Option<String>,
     /// Its name in that object.
@@ -64,13 +64,13 @@ pub struct Image {
     /// Its size in bytes.
     pub size: usize,
     /// Its kernels.
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<KernelReport>,
     /// Its variables.
-    pub globals: Vec<Global>,
+    pub globals: Vec<GlobalReport>,
     /// The functions that other images may import from it.
     pub exports: Vec<Symbol>,
     /// What it needs.
-    pub imports: Vec<Import>,
+    pub imports: Vec<ImportReport>,
     /// The devices here that can run it.
     pub devices: Vec<DeviceName>,
     /// Why some of the above is not known.
@@ -96,14 +96,14 @@ pub struct Symbol {
 
 /// A kernel.
 #[derive(Debug, Default, Serialize)]
-pub struct Kernel {
+pub struct KernelReport {
     /// Its place among all the file's kernels.
     pub number: usize,
     /// What it is called.
     #[serde(flatten)]
     pub names: Symbol,
     /// Its parameters, unless the image does not record them.
-    pub parameters: Option<Vec<Parameter>>,
+    pub parameters: Option<Vec<ParameterReport>>,
     /// The size of each argument in a SYCL kernel's source, if it is recorded.
     pub argument_sizes: Vec<u32>,
     /// A SYCL kernel's compile flags, and its options as `name=value`.
@@ -114,7 +114,7 @@ pub struct Kernel {
 
 /// A kernel's parameter.
 #[derive(Debug, Default, Serialize)]
-pub struct Parameter {
+pub struct ParameterReport {
     /// What sort of value it is, unless only its size is recorded.
     #[serde(rename = "type", serialize_with = "by_name")]
     pub kind: Option<ParameterKind>,
@@ -134,7 +134,7 @@ fn by_name<S: Serializer>(kind: &Option<ParameterKind>, serializer: S) -> Result
 
 /// A variable on the device.
 #[derive(Debug, Serialize)]
-pub struct Global {
+pub struct GlobalReport {
     /// What it is called.
     #[serde(flatten)]
     pub names: Symbol,
@@ -144,7 +144,7 @@ pub struct Global {
 
 /// What an image uses and does not define.
 #[derive(Debug, Serialize)]
-pub struct Import {
+pub struct ImportReport {
     /// What it is called.
     #[serde(flatten)]
     pub names: Symbol,

@@ -11,11 +11,11 @@ use offramp_jit::sycl::Destination;
 use offramp_runtime::internal::{Device, Runtime};
 
 use crate::needed::needed_libraries;
-use crate::report::{DeviceName, File, Image, Model};
+use crate::report::{DeviceName, FileReport, ImageReport, OffloadModel};
 
 /// Lists and numbers the kernels of each image, and its other symbols. Bitcode needs the JIT for that,
 /// except for what an HCF object says of it.
-pub fn list_contents(file: &mut File, jit: Result<&Jit, &str>) {
+pub fn list_contents(file: &mut FileReport, jit: Result<&Jit, &str>) {
     let outliner = |bitcode: &[u8]| jit?.outline(bitcode);
     file.images.iter_mut().for_each(|image| image.list(&outliner));
     let kernels = file.images.iter_mut().flat_map(|image| &mut image.kernels);
@@ -23,13 +23,13 @@ pub fn list_contents(file: &mut File, jit: Result<&Jit, &str>) {
 }
 
 /// Everything about each file. Providers are sought among these files, and then their libraries.
-pub fn survey(paths: &[PathBuf], jit: Result<&Jit, &str>, runtime: &Runtime) -> Vec<File> {
+pub fn survey(paths: &[PathBuf], jit: Result<&Jit, &str>, runtime: &Runtime) -> Vec<FileReport> {
     let open = |path: &PathBuf| {
-        let mut file = File::open(path);
+        let mut file = FileReport::open(path);
         list_contents(&mut file, jit);
         file
     };
-    let mut files: Vec<File> = paths.iter().map(open).collect();
+    let mut files: Vec<FileReport> = paths.iter().map(open).collect();
     name_providers(&mut files);
     let imports = files.iter().flat_map(|file| &file.images).flat_map(|image| &image.imports);
     if imports.clone().any(|import| import.provider.is_none()) {
@@ -43,7 +43,7 @@ pub fn survey(paths: &[PathBuf], jit: Result<&Jit, &str>, runtime: &Runtime) -> 
     for image in files.iter_mut().flat_map(|file| &mut file.images) {
         let plain = offramp_core::image::Image::bare(&image.bytes);
         let runs = |device: &&Device| match image.model {
-            Model::Sycl if image.format == hcf::Image::BITCODE => {
+            OffloadModel::Sycl if image.format == hcf::Image::BITCODE => {
                 let (plugin, arch) = (device.origin().0, device.description().arch());
                 // Without a triple, the JIT could not read the bitcode.
                 image.triple.is_some() && Destination::of_device(plugin, &arch).is_some()
@@ -57,16 +57,16 @@ pub fn survey(paths: &[PathBuf], jit: Result<&Jit, &str>, runtime: &Runtime) -> 
 }
 
 /// Images can bind to each other only if they are for one kind of device.
-fn family(image: &Image) -> String {
+fn family(image: &ImageReport) -> String {
     let target: Option<&String> = image.triple.as_ref().or(image.arch.as_ref());
     target.and_then(|target| target.split('-').next()).unwrap_or_default().into()
 }
 
-fn name_providers(files: &mut [File]) {
+fn name_providers(files: &mut [FileReport]) {
     let mut registry = Registry::default();
     let mut homes: HashMap<ObjectId, String> = HashMap::new();
     let mut definitions: HashMap<(String, String), String> = HashMap::new();
-    for File { path, images, errors } in files.iter_mut() {
+    for FileReport { path, images, errors } in files.iter_mut() {
         let mut said: HashSet<String> = errors.iter().cloned().collect();
         for image in images {
             let member = image.member.as_ref().map(|member| format!("({member})"));

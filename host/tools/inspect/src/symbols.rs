@@ -14,7 +14,9 @@ use offramp_jit::toolkits::is_vendor_math;
 
 use crate::find::parse_elf;
 use crate::names::REGION_PREFIX;
-use crate::report::{Global, Image, Import, Kernel, Model, Parameter, Symbol};
+use crate::report::{
+    GlobalReport, ImageReport, ImportReport, KernelReport, OffloadModel, ParameterReport, Symbol,
+};
 
 /// Reads bitcode, which takes LLVM.
 pub(crate) type Outliner<'a> = &'a dyn Fn(&[u8]) -> Result<Outline, String>;
@@ -41,7 +43,7 @@ fn is_the_programs(symbol: &str) -> bool {
         && !["_init", "_fini"].contains(&symbol)
 }
 
-impl Image {
+impl ImageReport {
     /// Fills in what the code itself says. A part that cannot be read becomes a warning.
     pub(crate) fn list(&mut self, outliner: Outliner<'_>) {
         let outcome = match (CodeKind::of(&self.bytes), Format::of(&self.bytes)) {
@@ -62,29 +64,30 @@ impl Image {
             }
         };
         self.warnings.extend(outcome.err());
-        let is_region = |kernel: &Kernel| kernel.names.symbol.starts_with(REGION_PREFIX);
-        if self.model == Model::Other && self.kernels.iter().any(is_region) {
-            self.model = Model::OpenMP;
+        let is_region = |kernel: &KernelReport| kernel.names.symbol.starts_with(REGION_PREFIX);
+        if self.model == OffloadModel::Other && self.kernels.iter().any(is_region) {
+            self.model = OffloadModel::OpenMP;
         }
     }
 
-    fn add_kernel(&mut self, symbol: &str, parameters: Option<Vec<Parameter>>) {
+    fn add_kernel(&mut self, symbol: &str, parameters: Option<Vec<ParameterReport>>) {
         // Only Rust's kernels have this in their names, and a bare image has no container to say so.
-        if self.model == Model::Other && symbol.contains('$') && !symbol.starts_with('_') {
-            self.model = Model::Rust;
+        if self.model == OffloadModel::Other && symbol.contains('$') && !symbol.starts_with('_') {
+            self.model = OffloadModel::Rust;
         }
         let names = Symbol::of_kernel(symbol, self.model);
-        self.kernels.push(Kernel { names, parameters, ..Kernel::default() });
+        self.kernels.push(KernelReport { names, parameters, ..KernelReport::default() });
     }
 
     fn add_global(&mut self, symbol: &str, size: usize) {
         if is_the_programs(symbol) {
-            self.globals.push(Global { names: Symbol::of(symbol), size });
+            self.globals.push(GlobalReport { names: Symbol::of(symbol), size });
         }
     }
 
     fn add_import(&mut self, symbol: &str, provider: Option<&str>) {
-        self.imports.push(Import { names: Symbol::of(symbol), provider: provider.map(Into::into) });
+        self.imports
+            .push(ImportReport { names: Symbol::of(symbol), provider: provider.map(Into::into) });
     }
 
     fn list_object(&mut self, outliner: Outliner<'_>) -> Result<(), String> {
@@ -93,7 +96,7 @@ impl Image {
         let own =
             images.find(|it| Some(&it.name) == self.name.as_ref()).ok_or("it has no entry")?;
         for kernel in unit.object.kernels_of(own) {
-            let parameter = |parameter: &hcf::Parameter| Parameter {
+            let parameter = |parameter: &hcf::Parameter| ParameterReport {
                 kind: Some(parameter.kind),
                 size: parameter.size as usize,
                 argument: Some(parameter.original_index),
@@ -101,21 +104,21 @@ impl Image {
                 annotations: parameter.annotations.clone(),
             };
             let options = kernel.options.iter().map(|(name, value)| format!("{name}={value}"));
-            self.kernels.push(Kernel {
-                names: Symbol::of_kernel(&kernel.name, Model::Sycl),
+            self.kernels.push(KernelReport {
+                names: Symbol::of_kernel(&kernel.name, OffloadModel::Sycl),
                 parameters: Some(kernel.parameters.iter().map(parameter).collect()),
                 argument_sizes: kernel.host_sizes.clone(),
                 compile_options: kernel.flags.iter().cloned().chain(options).collect(),
-                ..Kernel::default()
+                ..KernelReport::default()
             });
         }
         // Such an entry may not say which image it is for, so the first lists it.
         let first = unit.object.images.iter().find(|it| it.format == hcf::Image::BITCODE);
         if first.is_some_and(|first| std::ptr::eq(first, own)) {
-            self.kernels.extend(unit.object.malformed.iter().map(|entry| Kernel {
-                names: Symbol::of_kernel(&entry.name, Model::Sycl),
+            self.kernels.extend(unit.object.malformed.iter().map(|entry| KernelReport {
+                names: Symbol::of_kernel(&entry.name, OffloadModel::Sycl),
                 error: Some(entry.cause.clone()),
-                ..Kernel::default()
+                ..KernelReport::default()
             }));
         }
         self.exports = own.exports.iter().map(|symbol| Symbol::of(symbol)).collect();
@@ -148,7 +151,7 @@ impl Image {
                     integer if integer.starts_with('i') => ParameterKind::Integer,
                     _ => ParameterKind::Other,
                 };
-                Parameter { kind: Some(kind), size, ..Parameter::default() }
+                ParameterReport { kind: Some(kind), size, ..ParameterReport::default() }
             };
             self.add_kernel(&symbol, Some(parameters.into_iter().map(parameter).collect()));
         }
@@ -174,7 +177,7 @@ impl Image {
             CodeContents::read(&self.bytes).map_err(|why| why.to_string())?;
         self.arch = Some(arch);
         for (symbol, sizes) in kernels {
-            let parameter = |size: usize| Parameter { size, ..Parameter::default() };
+            let parameter = |size: usize| ParameterReport { size, ..ParameterReport::default() };
             self.add_kernel(&symbol, sizes.map(|sizes| sizes.into_iter().map(parameter).collect()));
         }
         variables.iter().for_each(|(symbol, size)| self.add_global(symbol, *size));

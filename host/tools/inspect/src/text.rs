@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::names::printable;
-use crate::report::{File, Image, Kernel, Model, Parameter};
+use crate::report::{FileReport, ImageReport, KernelReport, OffloadModel, ParameterReport};
 
-impl fmt::Display for File {
+impl fmt::Display for FileReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines: Vec<String> = vec![match self.images.len() {
             0 => format!("{}: no device code", self.path.display()),
@@ -19,12 +19,12 @@ impl fmt::Display for File {
     }
 }
 
-fn describe(number: usize, image: &Image, lines: &mut Vec<String>) {
+fn describe(number: usize, image: &ImageReport, lines: &mut Vec<String>) {
     let model: &str = match image.model {
-        Model::OpenMP => "OpenMP, ",
-        Model::Rust => "Rust, ",
-        Model::Sycl => "SYCL, ",
-        Model::Other => "",
+        OffloadModel::OpenMP => "OpenMP, ",
+        OffloadModel::Rust => "Rust, ",
+        OffloadModel::Sycl => "SYCL, ",
+        OffloadModel::Other => "",
     };
     lines.push(format!("image {number}: {model}{}, {} bytes", image.format, image.size));
     let mut row = |label: &str, value: &str| lines.push(format!("  {label:<10} {value}"));
@@ -45,7 +45,7 @@ fn describe(number: usize, image: &Image, lines: &mut Vec<String>) {
     image.producers.iter().for_each(|producer| row("producer", producer));
     row("runs on", if devices.is_empty() { "no device here" } else { &devices });
     image.warnings.iter().for_each(|warning| row("warning", warning));
-    for Kernel { number, names, parameters, compile_options, error, .. } in &image.kernels {
+    for KernelReport { number, names, parameters, compile_options, error, .. } in &image.kernels {
         row(&format!("kernel {number}"), &names.name);
         error.iter().for_each(|error| row("", &format!("  malformed: {error}")));
         for (index, parameter) in parameters.iter().flatten().enumerate() {
@@ -67,7 +67,7 @@ fn describe(number: usize, image: &Image, lines: &mut Vec<String>) {
     }
 }
 
-impl fmt::Display for Parameter {
+impl fmt::Display for ParameterReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kind.iter().try_for_each(|kind| write!(f, "{}, ", kind.name()))?;
         write!(f, "{} byte{}", self.size, if self.size == 1 { "" } else { "s" })?;

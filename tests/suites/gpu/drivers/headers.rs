@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
-use offramp_gpu::driver::{Api, Attribute, Signature};
+use anyhow::{Context, Result, bail, ensure};
+use offramp_gpu::driver::{Attribute, DriverApi};
 use xtask::compilers::Clang;
 use xtask::{setup, shell};
 
@@ -15,14 +15,59 @@ template <class Result, class... Parameters> auto sizes(Result (*)(Parameters...
     -> Sizes<sizeof(Result), sizeof(Parameters)...> *;
 ";
 
+struct DriverFunction {
+    symbol: String,
+    /// The size of each parameter.
+    sizes: Vec<usize>,
+}
+
+/// Reads `name(to: usize, flags: u32) = "cuName" | "hipName"`, and takes the symbol in `column`.
+fn read_declaration(declaration: &str, column: usize) -> Result<DriverFunction> {
+    let size = |parameter: &str| match parameter.split_once(':').map(|(_, of)| of.trim()) {
+        Some("i32" | "u32") => Ok(4),
+        Some(of) if of == "usize" || of.starts_with(['&', '*']) => Ok(size_of::<usize>()),
+        _ => bail!("the size of `{parameter}` is not known"),
+    };
+
+    let parts = declaration.split_once('(').and_then(|(_, rest)| rest.split_once(')'));
+    let (parameters, symbols) = parts.with_context(|| format!("cannot read `{declaration}`"))?;
+    let symbol = symbols.split('"').nth(1 + 2 * column).context("a function has no symbol")?;
+    let parameters = parameters.split(',').filter(|parameter| !parameter.trim().is_empty());
+    Ok(DriverFunction {
+        symbol: symbol.into(),
+        sizes: parameters.map(size).collect::<Result<_>>()?,
+    })
+}
+
+/// The functions of each `driver_functions!` in a source file under `host/devices`.
+fn declared_in(file: &str, column: usize) -> Result<Vec<DriverFunction>> {
+    let source = fs::read_to_string(shell::root().join("host/devices").join(file))?;
+    let mut functions: Vec<DriverFunction> = Vec::new();
+    for table in source.split("\ndriver_functions! {").skip(1) {
+        let body = table.split_once("struct ").and_then(|(_, rest)| rest.split(['{', '}']).nth(1));
+        for declaration in body.context("a table has no body")?.trim_end().split_terminator(';') {
+            functions.push(read_declaration(declaration, column)?);
+        }
+    }
+    ensure!(!functions.is_empty(), "{file} declares no functions");
+    Ok(functions)
+}
+
+/// Every function that a plugin calls: its column of the shared table, and its own.
+fn functions_of(plugin: &str, column: usize) -> Result<Vec<DriverFunction>> {
+    let mut functions = declared_in("gpu/src/driver/api.rs", column)?;
+    functions.extend(declared_in(&format!("{plugin}/src/lib.rs"), 0)?);
+    Ok(functions)
+}
+
 fn check(
     header: &str,
     folder: &Path,
-    functions: &[Signature],
+    functions: &[DriverFunction],
     facts: &[(String, i64)],
 ) -> Result<()> {
     let mut text = format!("#include <{header}>\n{PRELUDE}");
-    for (symbol, sizes) in functions {
+    for DriverFunction { symbol, sizes } in functions {
         let sizes: String = sizes.iter().map(|size| format!(", {size}")).collect();
         text +=
             &format!("static_assert(__is_same(decltype(sizes(&{symbol})), Sizes<4{sizes}> *));\n");
@@ -44,10 +89,17 @@ fn check(
 
 /// The constants that the vendors share, given one vendor's names for them.
 fn shared_facts(names: [&str; 10]) -> Vec<(String, i64)> {
-    let [flags, attach] = [Api::NON_BLOCKING, Api::ATTACH_GLOBAL].map(|flag| flag as i32);
-    let limits = [Api::STACK_SIZE, Api::FUNCTION_THREADS, Api::FUNCTION_SHARED_BYTES];
-    let errors =
-        [Api::OUT_OF_MEMORY, Api::SHUT_DOWN, Api::NO_DEVICE, Api::NOT_FOUND, Api::KERNEL_FAULTS[8]];
+    let [flags, attach] =
+        [DriverApi::NON_BLOCKING, DriverApi::ATTACH_GLOBAL].map(|flag| flag as i32);
+    let limits =
+        [DriverApi::STACK_SIZE, DriverApi::FUNCTION_THREADS, DriverApi::FUNCTION_SHARED_BYTES];
+    let errors = [
+        DriverApi::OUT_OF_MEMORY,
+        DriverApi::SHUT_DOWN,
+        DriverApi::NO_DEVICE,
+        DriverApi::NOT_FOUND,
+        DriverApi::KERNEL_FAULTS[8],
+    ];
     let values = [flags, attach].into_iter().chain(limits).chain(errors);
     names.into_iter().map(String::from).zip(values.map(i64::from)).collect()
 }
@@ -70,7 +122,18 @@ fn cuda_agrees() -> Result<()> {
     for limit in ["CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM", "CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM"] {
         facts.push((format!("{limit}_Z - {limit}_X"), 2));
     }
-    check("cuda.h", &setup::cuda_headers(), &offramp_plugin_cuda::signatures(), &facts)
+    check("cuda.h", &setup::cuda_headers(), &functions_of("cuda", 0)?, &facts)
+}
+
+#[test]
+fn a_wrong_declaration_is_found() -> Result<()> {
+    let agrees = |declaration: &str| -> Result<bool> {
+        let function = read_declaration(declaration, 0)?;
+        Ok(check("cuda.h", &setup::cuda_headers(), &[function], &[]).is_ok())
+    };
+    assert!(agrees(r#"init(flags: u32) = "cuInit""#)?);
+    assert!(!agrees(r#"init(flags: usize) = "cuInit""#)?);
+    Ok(())
 }
 
 #[test]
@@ -108,9 +171,9 @@ fn hip_agrees() -> Result<()> {
     facts.push((flags.into(), offramp_plugin_amdgpu::PINNED_FLAGS.into()));
     // Debian's header is that of HIP 5.2, which lacks these.
     facts.retain(|(name, _)| name != "hipLimitStackSize");
-    let mut functions = offramp_plugin_amdgpu::signatures();
-    functions.retain(|(symbol, _)| {
-        !["hipGetDevicePropertiesR0600", "hipDeviceSetLimit"].contains(symbol)
+    let mut functions = functions_of("amdgpu", 1)?;
+    functions.retain(|DriverFunction { symbol, .. }| {
+        !["hipGetDevicePropertiesR0600", "hipDeviceSetLimit"].contains(&symbol.as_str())
     });
     check("hip/hip_runtime_api.h", &setup::old_hip().join("usr/include"), &functions, &facts)
 }

@@ -4,7 +4,8 @@ use std::ffi::c_char;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use libloading::Library;
+use offramp_system::arch;
+use offramp_system::loader::{Resolve, Scope};
 
 use super::enums::*;
 use super::handles::*;
@@ -24,9 +25,9 @@ macro_rules! functions {
         }
 
         impl LlvmApi {
-            fn find(library: &Library) -> Result<Self> {
+            fn find(library: Scope) -> Result<Self> {
                 // SAFETY: each function has this signature in LLVM's headers, as a test checks.
-                unsafe { Ok(Self { $($name: *library.get(concat!("LLVM", stringify!($name)).as_bytes())?,)* }) }
+                unsafe { Ok(Self { $($name: function(library, concat!("LLVM", stringify!($name)))?,)* }) }
             }
         }
 
@@ -213,12 +214,20 @@ functions! {
     GetErrorMessage(ErrorRef) -> *mut c_char;
 }
 
+/// # Safety
+/// `F` must be the type of the function with this symbol.
+unsafe fn function<F: Copy>(library: Scope, symbol: &str) -> Result<F> {
+    // SAFETY: the caller's promise.
+    let found = unsafe { library.function(&super::c(symbol)) };
+    found.ok_or_else(|| format!("LLVM's library lacks `{symbol}`").into())
+}
+
 static API: OnceLock<LlvmApi> = OnceLock::new();
 
 /// The functions that make the back ends available. Each takes and gives nothing.
 pub(super) fn initializers() -> impl Iterator<Item = String> {
     const PARTS: [&str; 5] = ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"];
-    let targets = ["NVPTX", "AMDGPU", "X86"].into_iter();
+    let targets = ["NVPTX", "AMDGPU", arch::LLVM_BACK_END].into_iter();
     let all = targets.flat_map(|target| PARTS.map(|part| format!("LLVMInitialize{target}{part}")));
     // LLVM writes PTX, but does not read it.
     all.filter(|name| name != "LLVMInitializeNVPTXAsmParser")
@@ -231,11 +240,11 @@ pub fn load(path: &Path) -> Result<()> {
     }
 
     // SAFETY: the user installed this LLVM, and it is never unloaded.
-    let library: &Library = Box::leak(Box::new(unsafe { Library::new(path) }?));
+    let library = unsafe { Scope::open(path, Resolve::Lazily) }?;
     for symbol in initializers() {
         // A target that is left out is reported when it is asked for.
         // SAFETY: each has this signature in LLVM's headers, as a test checks.
-        if let Ok(initialize) = unsafe { library.get::<extern "C" fn()>(symbol.as_bytes()) } {
+        if let Ok(initialize) = unsafe { function::<extern "C" fn()>(library, &symbol) } {
             initialize();
         }
     }

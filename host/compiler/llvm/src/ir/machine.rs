@@ -9,8 +9,6 @@ use super::handles::{BufferRef, ErrorRef, Handle, MachineRef, TargetRef};
 use super::{FileType, IrModule, OptLevel, Value, c, contents, text};
 use crate::Result;
 
-pub const HOST_TRIPLE: &str = "x86_64-unknown-linux-gnu";
-
 pub struct TargetMachine {
     pub(super) handle: MachineRef,
     pub(super) triple: String,

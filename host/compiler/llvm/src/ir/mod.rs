@@ -23,7 +23,7 @@ pub use self::api::load;
 pub use self::enums::{FileType, Linkage, Opcode, OptLevel, ValueKind};
 use self::handles::BufferRef;
 pub use self::handles::{BasicBlock, Builder, IrModule, Type, Value};
-pub use self::machine::{HOST_TRIPLE, TargetMachine, set_options};
+pub use self::machine::{TargetMachine, set_options};
 
 // The address spaces that both vendors number alike.
 pub const GLOBAL_MEMORY: u32 = 1;

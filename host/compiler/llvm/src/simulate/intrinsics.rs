@@ -13,9 +13,9 @@ pub const POLL: &str = "sim.poll";
 /// Takes the name of what is missing.
 pub const UNSUPPORTED: &str = "sim.unsupported";
 
-struct Text(String);
+struct IrText(String);
 
-impl Text {
+impl IrText {
     /// Defines a function that runs `body` and returns `%r`, if it returns anything.
     fn define(&mut self, name: &str, result: &str, parameters: &str, body: &str) {
         let value = if result == "void" { "" } else { "%r" };
@@ -65,7 +65,7 @@ const NONE: [&str; 3] = ["0"; 3];
 
 pub fn definitions(warp_size: u32) -> String {
     let hook = HOOK.to_string_lossy();
-    let mut text = Text(format!(
+    let mut text = IrText(format!(
         "@{hook} = protected global ptr null\n@{SITE} = thread_local global i32 0\n\
          define i64 @sim.ask(i32 %operation, i64 %a, i64 %b, i64 %c) {{\n\
          %hook = load ptr, ptr @{hook}\n%site = load i32, ptr @{SITE}\n\
@@ -105,7 +105,7 @@ pub fn definitions(warp_size: u32) -> String {
     text.0
 }
 
-fn nvidia(text: &mut Text) {
+fn nvidia(text: &mut IrText) {
     let register = |name: &str| format!("llvm.nvvm.read.ptx.sreg.{name}");
     let (converged, lane) = (CONVERGED_LANES.to_string(), ask("%lane", Operation::Lane, NONE));
     for (name, operation) in [
@@ -238,7 +238,7 @@ fn nvidia(text: &mut Text) {
     }
 }
 
-fn amd(text: &mut Text, warp_size: u32) {
+fn amd(text: &mut IrText, warp_size: u32) {
     let name = |name: &str| format!("llvm.amdgcn.{name}");
     let (converged, lane) = (CONVERGED_LANES.to_string(), ask("%lane", Operation::Lane, NONE));
     for (kind, operation) in [("workitem", Operation::Thread), ("workgroup", Operation::Block)] {
@@ -335,7 +335,7 @@ fn amd(text: &mut Text, warp_size: u32) {
 /// HSA's record of a launch, with the fields that code reads: the block's size on each axis from byte
 /// 4, and the grid's, in threads, from byte 12. It stays a call, since its readers take it for constant
 /// and could otherwise be moved ahead of the stores.
-fn dispatch_packet(text: &mut Text) {
+fn dispatch_packet(text: &mut IrText) {
     let packet: String = format!("@{PREFIX}packet");
     let fill = |axis: usize| {
         let operands: [&str; 3] = [&axis.to_string(), "0", "0"];

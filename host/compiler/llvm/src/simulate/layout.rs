@@ -1,6 +1,6 @@
-//! Keeping the GPU's layout of memory, though the code is compiled for x86-64.
+//! Keeping the GPU's layout of memory, though the code is compiled for the host.
 //!
-//! AMD's pointers to the stack and to shared memory have four bytes, and x86-64 gives every pointer eight.
+//! AMD's pointers to the stack and to shared memory have four bytes, and the host gives every pointer eight.
 //! So only their low halves go to memory or become integers. The high half is found again from a nearby
 //! address, since a stack and a block's shared memory are both far smaller than 2 GiB.
 
@@ -92,7 +92,7 @@ fn widen(module: IrModule, builder: Builder, low: Value, of: Type, user: Value) 
     builder.cast_pointer(builder.cast(Opcode::INT_TO_POINTER, whole, Type::pointer()), of)
 }
 
-/// Replaces an address computation through a type that x86-64 might lay out differently.
+/// Replaces an address computation through a type that the host might lay out differently.
 fn count_in_bytes(module: IrModule, instruction: Value) {
     let of = instruction.indexed_type();
     let may_differ = |part: Type| {
@@ -112,7 +112,7 @@ fn count_in_bytes(module: IrModule, instruction: Value) {
 }
 
 /// Makes each call pass what its callee takes. clang and flang give AMD's `float complex` different
-/// types, which a GPU keeps in the same registers, and x86-64 does not.
+/// types, which a GPU keeps in the same registers, and the host does not.
 pub fn match_calls(module: IrModule) {
     let reinterpret = |builder: Builder, user: Value, value: Value, as_type: Type| {
         let slot = Builder::at_entry_of(user).reserve(value.type_of());

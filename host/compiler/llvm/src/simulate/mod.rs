@@ -1,6 +1,6 @@
-//! Turning optimised GPU code into x86-64 code that calls the simulator.
+//! Turning optimised GPU code into host code that calls the simulator.
 //!
-//! Address spaces stay as they are, since x86-64 treats them all as one. A block runs wholly on one
+//! Address spaces stay as they are, since the host treats them all as one. A block runs wholly on one
 //! thread of the host, so its shared memory becomes that thread's own.
 
 mod intrinsics;
@@ -9,12 +9,13 @@ mod math;
 
 use offramp_jit::simulated::{DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
 use offramp_jit::toolkits::is_vendor_math;
+use offramp_system::arch;
 
 use self::intrinsics::{POLL, PREFIX, SITE, UNSUPPORTED};
 use super::Result;
 use super::ir::{
-    Builder, FileType, HOST_TRIPLE, IrModule, Linkage, Opcode, OptLevel, SHARED_MEMORY,
-    TargetMachine, Type, Value, ValueKind,
+    Builder, FileType, IrModule, Linkage, Opcode, OptLevel, SHARED_MEMORY, TargetMachine, Type,
+    Value, ValueKind,
 };
 
 pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec<u8>> {
@@ -22,7 +23,7 @@ pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec
     gpu.run("expand-variadics", module)?;
     layout::match_calls(module);
     layout::preserve(module, gpu)?;
-    let host = TargetMachine::new(HOST_TRIPLE, "x86-64-v2", "", OptLevel::LESS)?;
+    let host = TargetMachine::new(arch::TRIPLE, arch::SIMULATOR_CPU, "", OptLevel::LESS)?;
     module.retarget(&host);
     share_memory_per_thread(module);
     let own: Vec<Value> =

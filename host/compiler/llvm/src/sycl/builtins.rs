@@ -14,12 +14,12 @@ use super::reflection::{self, MAX_GROUP};
 type Bindings = Vec<(String, String)>;
 
 /// The definitions for one destination. Each is a template, and what to put in it.
-pub struct Library {
+pub struct BuiltinLibrary {
     templates: Vec<String>,
     definitions: HashMap<String, (usize, Bindings)>,
 }
 
-impl Library {
+impl BuiltinLibrary {
     pub fn of(destination: &Destination) -> Self {
         let own: &[&str] = match destination {
             Destination::Cpu(_) => CPU,
@@ -70,7 +70,7 @@ impl Library {
 /// Tells the builtins that Offramp supplies, which are the same on every device.
 pub fn builtin_test() -> impl Fn(&str) -> bool {
     let host = Destination::host();
-    let library = Library::of(&host);
+    let library = BuiltinLibrary::of(&host);
     move |name| library.has(name) || reflection::constant(&host, name, false).is_some()
 }
 
@@ -142,13 +142,13 @@ mod tests {
     use offramp_jit::sycl::Destination;
     use offramp_jit::toolkits::Llvm;
 
-    use super::Library;
+    use super::BuiltinLibrary;
 
     #[test]
     fn every_target_has_the_same_builtins_and_all_are_valid() {
         let mut offered = BTreeSet::new();
-        for arch in ["x86_64", "sm_80", "gfx90a"] {
-            let library = Library::of(&Destination::of_device("", arch).unwrap());
+        for arch in [offramp_system::arch::NAME, "sm_80", "gfx90a"] {
+            let library = BuiltinLibrary::of(&Destination::of_device("", arch).unwrap());
             let names: BTreeSet<String> = library.definitions.keys().cloned().collect();
             let mut file = tempfile::NamedTempFile::new().unwrap();
             file.write_all(library.text(names.iter().cloned().collect()).as_bytes()).unwrap();

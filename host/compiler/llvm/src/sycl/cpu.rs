@@ -4,12 +4,12 @@ use std::path::Path;
 
 use offramp_device_protocol::native::ENTRY_PREFIX;
 use offramp_jit::sycl::Destination;
+use offramp_system::arch;
 
 use super::supply;
 use crate::Result;
 use crate::ir::{
-    Builder, FileType, HOST_TRIPLE, IrModule, Linkage, OptLevel, SHARED_MEMORY, TargetMachine,
-    Type, Value,
+    Builder, FileType, IrModule, Linkage, OptLevel, SHARED_MEMORY, TargetMachine, Type, Value,
 };
 use crate::link::link_shared;
 
@@ -19,8 +19,13 @@ const KERNEL: &str = "offramp.kernel";
 const ITEM: &str = "offramp.item";
 
 /// The image names the system's libraries itself, since the program may not have loaded them.
-const LINK_OPTIONS: &str = "-L/lib/x86_64-linux-gnu -L/usr/lib64 -L/lib64 -L/usr/lib --as-needed \
-    -l:libm.so.6 -l:libc.so.6 -l:libgcc_s.so.1 -l:ld-linux-x86-64.so.2 --allow-shlib-undefined";
+fn link_options() -> String {
+    let (folder, loader) = (arch::MULTIARCH, arch::DYNAMIC_LOADER);
+    format!(
+        "-L/lib/{folder} -L/usr/lib64 -L/lib64 -L/usr/lib --as-needed \
+         -l:libm.so.6 -l:libc.so.6 -l:libgcc_s.so.1 -l:{loader} --allow-shlib-undefined"
+    )
+}
 
 pub fn finish(
     module: IrModule,
@@ -28,7 +33,7 @@ pub fn finish(
     destination: &Destination,
     linker: &Path,
 ) -> Result<Vec<u8>> {
-    let machine = TargetMachine::new(HOST_TRIPLE, destination.processor(), "", OptLevel::DEFAULT)?;
+    let machine = TargetMachine::new(arch::TRIPLE, destination.processor(), "", OptLevel::DEFAULT)?;
     let name: String = format!("{ENTRY_PREFIX}{}", kernel.name());
     let unresolved = supply::builtins(module, destination, &[ENTRY])?;
     let (Some(entry), Some(body)) = (module.function(ENTRY), module.function(KERNEL)) else {
@@ -57,7 +62,9 @@ pub fn finish(
     module.functions().into_iter().for_each(|function| function.remove_attribute("convergent"));
     machine.run("default<O3>", module)?;
     unresolved.refuse(module)?;
-    let options: Vec<&str> = LINK_OPTIONS.split_whitespace().collect();
+
+    let options: String = link_options();
+    let options: Vec<&str> = options.split_whitespace().collect();
     link_shared(linker, &machine.emit(module, FileType::OBJECT)?, &options)
 }
 

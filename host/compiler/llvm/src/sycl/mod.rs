@@ -13,11 +13,10 @@ mod supply;
 use std::collections::HashSet;
 use std::path::Path;
 
-use offramp_jit::sycl::{Destination, Lowered, Lowering, Parameter};
+use offramp_jit::sycl::{Destination, KnownParameter, Lowered, Lowering};
+use offramp_system::arch;
 
-use super::ir::{
-    GLOBAL_MEMORY, HOST_TRIPLE, IrModule, Opcode, OptLevel, TargetMachine, Type, Value,
-};
+use super::ir::{GLOBAL_MEMORY, IrModule, Opcode, OptLevel, TargetMachine, Type, Value};
 use super::{Result, link};
 
 /// Exceptions cannot be thrown in a kernel, so their paths go first.
@@ -26,7 +25,7 @@ const FLATTEN: &str = "function(lower-invoke,simplifycfg),globaldce,always-inlin
 
 pub fn lower(job: &Lowering<'_>, linker: &Path) -> Result<Lowered> {
     let module = prepare::joined(job)?;
-    let host = TargetMachine::new(HOST_TRIPLE, "x86-64", "", OptLevel::DEFAULT)?;
+    let host = TargetMachine::new(arch::TRIPLE, arch::BASELINE_CPU, "", OptLevel::DEFAULT)?;
     module.retarget(&host);
     supply::fold_queries(module, job);
     let kernel: Value = wrap(module, job)?;
@@ -84,7 +83,7 @@ fn wrap(module: IrModule, job: &Lowering<'_>) -> Result<Value> {
 }
 
 /// A table that is wrong about the code would make a launch read the wrong bytes.
-fn check_table(module: IrModule, types: &[Type], table: &[Parameter]) -> Result<()> {
+fn check_table(module: IrModule, types: &[Type], table: &[KnownParameter]) -> Result<()> {
     if types.len() != table.len() {
         let (code, table) = (types.len(), table.len());
         return Err(format!("its code takes {code} parameters, but its table has {table}").into());

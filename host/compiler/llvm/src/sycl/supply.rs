@@ -2,7 +2,7 @@
 
 use offramp_jit::sycl::{Destination, Lowering};
 
-use super::builtins::Library;
+use super::builtins::BuiltinLibrary;
 use super::prepare;
 use super::reflection::{self, BUILTIN_PREFIX};
 use crate::Result;
@@ -49,7 +49,7 @@ pub fn builtins(module: IrModule, destination: &Destination, extra: &[&str]) -> 
             && !symbol.name().starts_with("llvm.")
             && symbol.address_space() != SHARED_MEMORY
     };
-    let library = Library::of(destination);
+    let library = BuiltinLibrary::of(destination);
     let (supplied, mut missing): (Vec<String>, Vec<String>) =
         (module.symbols().into_iter().filter(is_needed).map(Value::name))
             .partition(|name| library.has(name));

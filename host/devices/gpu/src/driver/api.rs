@@ -3,23 +3,21 @@
 //! Handles and device addresses are words here. Results are plain integers, since a newer driver
 //! may return one that no list of ours has.
 
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::fmt;
 
 use offramp_plugin::Failure;
-
-/// A function's symbol, and the size of each of its parameters.
-pub type Signature = (&'static str, &'static [usize]);
+use offramp_system::loader::{Resolve, Scope};
 
 /// A driver's shared library, which is never unloaded.
-pub struct Library {
-    file: libloading::os::unix::Library,
+pub struct DriverLibrary {
+    file: Scope,
     /// The name that it was opened by.
     pub name: String,
     describe: fn(&Self, i32) -> [*const c_char; 2],
 }
 
-impl Library {
+impl DriverLibrary {
     /// The first of `names` that loads. `describe` gives an error's name and its text, or nulls.
     ///
     /// # Safety
@@ -30,16 +28,16 @@ impl Library {
     ) -> Result<&'static Self, String> {
         let mut reasons: Vec<String> = Vec::new();
         for name in names.iter().map(AsRef::as_ref) {
-            let flags = libc::RTLD_LAZY | libc::RTLD_LOCAL | libc::RTLD_NODELETE;
             // SAFETY: the caller's promise.
-            match unsafe { libloading::os::unix::Library::open(Some(name), flags) } {
+            match unsafe { Scope::open(name, Resolve::Lazily) } {
                 Ok(file) => {
                     let name = name.to_string_lossy().into();
                     return Ok(Box::leak(Box::new(Self { file, name, describe })));
                 }
-                Err(why) => reasons.push(why.to_string()),
+                Err(why) => reasons.push(why),
             }
         }
+
         // A library that is there and does not load says more than those that are absent.
         let is_absent = |(why, name): (&String, &OsStr)| {
             why.starts_with(&format!("{}: cannot open", name.display()))
@@ -55,41 +53,39 @@ impl Library {
     /// `F` must be its type.
     pub unsafe fn function<F: Copy>(&self, symbol: &str) -> Result<F, Failure> {
         // SAFETY: the caller's promise, and the library stays loaded.
-        let found = unsafe { self.file.get::<F>(symbol.as_bytes()) };
-        found
-            .map(|function| *function)
-            .map_err(|_| Failure::new(format_args!("{} lacks `{symbol}`", self.name)))
+        let found = unsafe { self.file.function::<F>(&CString::new(symbol).unwrap_or_default()) };
+        found.ok_or_else(|| Failure::new(format_args!("{} lacks `{symbol}`", self.name)))
     }
 
     #[doc(hidden)]
     #[inline]
-    pub fn answer(&'static self, call: &'static str, code: i32) -> Answer {
-        if code == 0 { Ok(()) } else { Err(Refusal { library: self, call, code }) }
+    pub fn answer(&'static self, call: &'static str, code: i32) -> DriverResult {
+        if code == 0 { Ok(()) } else { Err(DriverError { library: self, call, code }) }
     }
 }
 
 /// A driver's error, and the call that returned it.
 #[derive(Clone, Copy)]
-pub struct Refusal {
-    library: &'static Library,
+pub struct DriverError {
+    library: &'static DriverLibrary,
     call: &'static str,
     /// The driver's number for it.
     pub code: i32,
 }
 
 /// What a call of a driver gives.
-pub type Answer<T = ()> = Result<T, Refusal>;
+pub type DriverResult<T = ()> = Result<T, DriverError>;
 
-impl Refusal {
+impl DriverError {
     pub(super) fn is_kernel_fault(&self) -> bool {
-        Api::KERNEL_FAULTS.contains(&self.code)
+        DriverApi::KERNEL_FAULTS.contains(&self.code)
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for DriverError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { library, call, code } = *self;
-        // SAFETY: `Library::open` was promised C strings or nulls.
+        // SAFETY: `DriverLibrary::open` was promised C strings or nulls.
         let read = |text: *const c_char| unsafe { text.as_ref().map(|_| CStr::from_ptr(text)) };
         let [name, text] = (library.describe)(library, code).map(read);
         match name {
@@ -98,17 +94,17 @@ impl fmt::Display for Refusal {
         }?;
         match text.filter(|&text| Some(text) != name) {
             Some(text) => write!(f, " ({})", text.to_string_lossy()),
-            None if code == Api::SHUT_DOWN => f.write_str(" (the driver has shut down)"),
+            None if code == DriverApi::SHUT_DOWN => f.write_str(" (the driver has shut down)"),
             None => Ok(()),
         }
     }
 }
 
-impl From<Refusal> for Failure {
+impl From<DriverError> for Failure {
     #[cold]
-    fn from(refusal: Refusal) -> Self {
+    fn from(refusal: DriverError) -> Self {
         match refusal.code {
-            Api::OUT_OF_MEMORY => Self::Exhausted(refusal.to_string().into()),
+            DriverApi::OUT_OF_MEMORY => Self::Exhausted(refusal.to_string().into()),
             _ => Self::new(refusal),
         }
     }
@@ -124,7 +120,7 @@ macro_rules! driver_functions {
     ) => {
         $(#[$about])*
         $visibility struct $table {
-            library: &'static $crate::driver::Library,
+            library: &'static $crate::driver::DriverLibrary,
             $($function: (&'static str, unsafe extern "C" fn($($type),*) -> i32),)*
         }
 
@@ -135,7 +131,7 @@ macro_rules! driver_functions {
             /// # Safety
             /// The library must be the driver that the column is for.
             $visibility unsafe fn find(
-                library: &'static $crate::driver::Library,
+                library: &'static $crate::driver::DriverLibrary,
                 column: usize,
             ) -> Result<Self, offramp_plugin::Failure> {
                 Ok(Self {
@@ -148,14 +144,9 @@ macro_rules! driver_functions {
                 })
             }
 
-            /// What the functions in this column are taken to be.
-            $visibility fn signatures(column: usize) -> Vec<$crate::driver::Signature> {
-                vec![$(([$($symbol),+][column], const { &[$(size_of::<$type>()),*] }),)*]
-            }
-
             $(
                 #[inline]
-                $visibility unsafe fn $function(&self, $($parameter: $type),*) -> $crate::driver::Answer {
+                $visibility unsafe fn $function(&self, $($parameter: $type),*) -> $crate::driver::DriverResult {
                     let (name, function) = self.$function;
                     // SAFETY: the caller keeps the vendor's rules for this function.
                     self.library.answer(name, unsafe { function($($parameter),*) })
@@ -167,7 +158,7 @@ macro_rules! driver_functions {
 
 driver_functions! {
     /// The calls that CUDA and HIP share, in that order. The vendors document each one's rules.
-    pub struct Api {
+    pub struct DriverApi {
         init(flags: u32) = "cuInit" | "hipInit";
         device_count(count: &mut i32) = "cuDeviceGetCount" | "hipGetDeviceCount";
         device(device: &mut i32, index: i32) = "cuDeviceGet" | "hipDeviceGet";
@@ -215,7 +206,7 @@ driver_functions! {
 }
 
 /// Both vendors use these numbers.
-impl Api {
+impl DriverApi {
     /// The error for a device that is full.
     pub const OUT_OF_MEMORY: i32 = 2;
     /// The error for any call once the driver has shut down.

@@ -4,7 +4,7 @@ use offramp_core::image::gpu::{CodeContents, Vendor};
 use offramp_device_protocol::Console;
 use offramp_plugin::Failure;
 
-use super::{Answer, Api};
+use super::{DriverApi, DriverResult};
 
 /// A number that a driver knows about a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub enum Attribute {
 
 /// A driver's constants.
 #[derive(Clone, Copy, Debug)]
-pub struct Traits {
+pub struct DriverTraits {
     /// OpenMP's numbers for the API and for its vendor.
     pub foreign: (i32, i32),
     /// The variables by which a user hides devices.
@@ -48,7 +48,7 @@ pub struct Traits {
 
 /// One end of a copy between GPUs.
 #[derive(Clone, Copy, Debug)]
-pub struct End {
+pub struct PeerAddress {
     /// Where the bytes are.
     pub address: usize,
     /// The [place](Backend::place) of their GPU.
@@ -58,15 +58,15 @@ pub struct End {
 /// The calls and rules that are one vendor's own. A *place* is what the driver makes current on a
 /// thread: a context or a device.
 #[expect(clippy::missing_safety_doc, reason = "handles and addresses must be live")]
-pub trait Backend: Send + Sync {
+pub trait VendorDriver: Send + Sync {
     /// Its constants.
-    fn traits(&self) -> Traits;
+    fn traits(&self) -> DriverTraits;
     /// The driver's number for an attribute.
     fn attribute(&self, attribute: Attribute) -> i32;
     /// The device's architecture, as compilers spell it.
-    fn arch(&self, api: &Api, device: i32) -> Answer<String>;
+    fn arch(&self, api: &DriverApi, device: i32) -> DriverResult<String>;
     /// The ticks in a second of the clock that kernels read.
-    fn clock_frequency(&self, api: &Api, device: i32) -> Answer<u64>;
+    fn clock_frequency(&self, api: &DriverApi, device: i32) -> DriverResult<u64>;
     /// The architecture that the JIT should compile for, to run on `arch`.
     fn jit_target(&self, arch: &str) -> Result<String, String>;
     /// Why this release of the driver cannot load the code, if that is known beforehand.
@@ -77,16 +77,22 @@ pub trait Backend: Send + Sync {
     /// The place of a device with this primary context.
     fn place(&self, device: i32, context: usize) -> usize;
     /// The calling thread's place, if it has one.
-    fn current(&self) -> Answer<Option<usize>>;
+    fn current(&self) -> DriverResult<Option<usize>>;
     /// Sets the calling thread's place.
-    unsafe fn make_current(&self, place: usize) -> Answer;
+    unsafe fn make_current(&self, place: usize) -> DriverResult;
     /// Lets the current place reach the memory of another.
-    unsafe fn enable_peer(&self, peer: usize) -> Answer;
+    unsafe fn enable_peer(&self, peer: usize) -> DriverResult;
     /// Queues a copy between GPUs.
-    unsafe fn copy_peer(&self, to: End, from: End, size: usize, stream: usize) -> Answer;
+    unsafe fn copy_peer(
+        &self,
+        to: PeerAddress,
+        from: PeerAddress,
+        size: usize,
+        stream: usize,
+    ) -> DriverResult;
 
     /// Lets a function have this much dynamic shared memory, if the driver must be told.
-    unsafe fn allow_shared(&self, _function: usize, _bytes: u32) -> Answer {
+    unsafe fn allow_shared(&self, _function: usize, _bytes: u32) -> DriverResult {
         Ok(())
     }
     /// The sizes of a function's parameters, if the driver can tell.
@@ -102,5 +108,5 @@ pub trait Connect {
     /// Whose GPUs it drives.
     const VENDOR: Vendor;
     /// Opens the driver, unless it is absent or too old. It is not initialised yet.
-    fn connect() -> Result<(Api, Box<dyn Backend>), Failure>;
+    fn connect() -> Result<(DriverApi, Box<dyn VendorDriver>), Failure>;
 }

@@ -1,29 +1,30 @@
 //! One GPU: what it is, its context, and its memory.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use offramp_device_protocol::DeviceEnvironment;
 use offramp_plugin::table::{self, Description, MemoryKind};
 use offramp_plugin::{Failure, Fault, FaultKind};
+use offramp_system::sync::Mutex;
 
-use super::services::Lent;
-use super::stream::Stream;
-use super::{Answer, Api, Attribute, Backend, Refusal, Traits};
-use crate::Settings;
+use super::services::ServiceMemory;
+use super::stream::GpuStream;
+use super::{Attribute, DriverApi, DriverError, DriverResult, DriverTraits, VendorDriver};
+use crate::GpuSettings;
 
 /// A driver that has been initialised.
-pub(super) struct Driver {
-    pub(super) api: Api,
-    pub(super) backend: Box<dyn Backend>,
-    pub(super) traits: Traits,
-    pub(super) settings: Settings,
+pub(super) struct GpuDriver {
+    pub(super) api: DriverApi,
+    pub(super) backend: Box<dyn VendorDriver>,
+    pub(super) traits: DriverTraits,
+    pub(super) settings: GpuSettings,
     pub(super) device_count: u32,
 }
 
 pub(super) struct Gpu {
-    pub(super) driver: &'static Driver,
+    pub(super) driver: &'static GpuDriver,
     /// The driver's handle for it.
     pub(super) device: i32,
     pub(super) description: Description,
@@ -36,26 +37,21 @@ pub(super) struct Gpu {
     clock_frequency: u64,
     number: AtomicU32,
     /// Known once the device has its number.
-    settings: OnceLock<Settings>,
+    settings: OnceLock<GpuSettings>,
     /// Made at the first use, since each costs time and memory, and a program may use one GPU of many.
     context: OnceLock<usize>,
     /// One bit for each device whose memory this one has been asked to reach.
     peers: AtomicU64,
-    pub(super) lent: Lent,
+    pub(super) lent: ServiceMemory,
     #[expect(clippy::vec_box, reason = "the runtime holds a stream by its address")]
-    pub(super) idle: Mutex<Vec<Box<Stream>>>,
-}
-
-/// No code of the plugin's leaves its data half changed.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) idle: Mutex<Vec<Box<GpuStream>>>,
 }
 
 /// Proof that the GPU is current on this thread. The program may use the driver too, so whatever was
 /// current before is put back.
 pub(super) struct Current {
     pub(super) gpu: &'static Gpu,
-    pub(super) api: &'static Api,
+    pub(super) api: &'static DriverApi,
     pub(super) context: usize,
     pub(super) place: usize,
     previous: Option<usize>,
@@ -72,8 +68,8 @@ impl Drop for Current {
 }
 
 impl Gpu {
-    pub(super) fn new(driver: &'static Driver, index: i32) -> Answer<Self> {
-        let Driver { api, backend, .. } = driver;
+    pub(super) fn new(driver: &'static GpuDriver, index: i32) -> DriverResult<Self> {
+        let GpuDriver { api, backend, .. } = driver;
         let (mut device, mut memory, mut name) = (0, 0, [0u8; 256]);
         // SAFETY: the driver checks the index, and the name's buffer is longer than it is told.
         unsafe {
@@ -81,13 +77,13 @@ impl Gpu {
             api.device_name(name.as_mut_ptr(), name.len() as i32 - 1, device)?;
             api.total_memory(&mut memory, device)?;
         }
-        let ask = |attribute: Attribute| -> Answer<u32> {
+        let ask = |attribute: Attribute| -> DriverResult<u32> {
             let mut value: i32 = 0;
             // SAFETY: the call only writes the value.
             unsafe { api.attribute(&mut value, backend.attribute(attribute), device) }?;
             Ok(value as u32)
         };
-        let axes = |attribute: fn(i32) -> Attribute| -> Answer<[u32; 3]> {
+        let axes = |attribute: fn(i32) -> Attribute| -> DriverResult<[u32; 3]> {
             Ok([ask(attribute(0))?, ask(attribute(1))?, ask(attribute(2))?])
         };
         let arch = backend.arch(api, device)?;
@@ -117,7 +113,7 @@ impl Gpu {
             settings: OnceLock::new(),
             context: OnceLock::new(),
             peers: AtomicU64::new(0),
-            lent: Lent::default(),
+            lent: ServiceMemory::default(),
             idle: Mutex::default(),
         })
     }
@@ -128,7 +124,7 @@ impl Gpu {
     }
 
     #[inline]
-    pub(super) fn settings(&self) -> &Settings {
+    pub(super) fn settings(&self) -> &GpuSettings {
         self.settings.get().unwrap_or(&self.driver.settings)
     }
 
@@ -143,7 +139,7 @@ impl Gpu {
     }
 
     #[inline]
-    pub(super) fn enter(&'static self) -> Answer<Current> {
+    pub(super) fn enter(&'static self) -> DriverResult<Current> {
         match self.context.get() {
             Some(&context) => self.enter_context(context),
             None => self.enter_first(),
@@ -152,13 +148,13 @@ impl Gpu {
 
     /// Tries twice, since giving up would leak something or leave work running.
     #[inline]
-    pub(super) fn enter_to_finish(&'static self) -> Answer<Current> {
+    pub(super) fn enter_to_finish(&'static self) -> DriverResult<Current> {
         self.enter().or_else(|_| self.enter())
     }
 
     #[inline]
-    fn enter_context(&'static self, context: usize) -> Answer<Current> {
-        let Driver { api, backend, .. } = self.driver;
+    fn enter_context(&'static self, context: usize) -> DriverResult<Current> {
+        let GpuDriver { api, backend, .. } = self.driver;
         let (place, previous) = (backend.place(self.device, context), backend.current()?);
         if previous != Some(place) {
             // SAFETY: the context is retained for as long as the process lives.
@@ -169,15 +165,15 @@ impl Gpu {
 
     /// Threads that race here get the same context. None waits, since the driver may call the loader.
     #[cold]
-    fn enter_first(&'static self) -> Answer<Current> {
-        let Driver { api, traits, settings, .. } = self.driver;
+    fn enter_first(&'static self) -> DriverResult<Current> {
+        let GpuDriver { api, traits, settings, .. } = self.driver;
         let mut context: usize = 0;
         // SAFETY: the handle is the driver's.
         unsafe { api.retain_context(&mut context, self.device) }?;
         let current = self.enter_context(context)?;
         if let Some(size) = settings.stack_size.or(traits.stack_size) {
             // SAFETY: the driver checks the size.
-            unsafe { api.set_limit(Api::STACK_SIZE, size) }?;
+            unsafe { api.set_limit(DriverApi::STACK_SIZE, size) }?;
         }
         self.context.get_or_init(|| context);
         Ok(current)
@@ -185,7 +181,7 @@ impl Gpu {
 
     /// The driver's error, after the crash report of the kernel that caused it.
     #[cold]
-    pub(super) fn failure(&self, refusal: Refusal) -> Failure {
+    pub(super) fn failure(&self, refusal: DriverError) -> Failure {
         if !refusal.is_kernel_fault() {
             return refusal.into();
         }
@@ -198,7 +194,7 @@ impl Gpu {
 
     /// # Safety
     /// The block must come from [`Current::allocate`] with this kind, and not be used again.
-    pub(super) unsafe fn release(&'static self, address: usize, kind: MemoryKind) -> Answer {
+    pub(super) unsafe fn release(&'static self, address: usize, kind: MemoryKind) -> DriverResult {
         // SAFETY: the caller's promise.
         let freed = self.enter_to_finish().and_then(|current| unsafe {
             match kind {
@@ -207,19 +203,21 @@ impl Gpu {
             }
         });
         // A driver that has shut down has freed everything.
-        freed.or_else(|refusal| if refusal.code == Api::SHUT_DOWN { Ok(()) } else { Err(refusal) })
+        freed.or_else(
+            |refusal| if refusal.code == DriverApi::SHUT_DOWN { Ok(()) } else { Err(refusal) },
+        )
     }
 }
 
 impl Current {
-    pub(super) fn allocate(&self, size: usize, kind: MemoryKind) -> Answer<usize> {
+    pub(super) fn allocate(&self, size: usize, kind: MemoryKind) -> DriverResult<usize> {
         let (mut address, size) = (0, size.max(1));
         // SAFETY: each call only writes the address.
         unsafe {
             match kind {
                 MemoryKind::Device => self.api.allocate(&mut address, size),
                 MemoryKind::Managed => {
-                    self.api.allocate_managed(&mut address, size, Api::ATTACH_GLOBAL)
+                    self.api.allocate_managed(&mut address, size, DriverApi::ATTACH_GLOBAL)
                 }
                 MemoryKind::Pinned => self.api.allocate_pinned(
                     &mut address,
@@ -231,8 +229,8 @@ impl Current {
         .map(|()| address)
     }
 
-    pub(super) fn block(&self, size: usize, kind: MemoryKind) -> Answer<Block> {
-        Ok(Block { gpu: self.gpu, address: self.allocate(size, kind)?, size, kind })
+    pub(super) fn block(&self, size: usize, kind: MemoryKind) -> DriverResult<GpuAllocation> {
+        Ok(GpuAllocation { gpu: self.gpu, address: self.allocate(size, kind)?, size, kind })
     }
 
     /// Asks once for a direct path to the peer. Without one the driver copies through the host.
@@ -252,14 +250,14 @@ impl Current {
 }
 
 /// Memory of the plugin's own.
-pub(super) struct Block {
+pub(super) struct GpuAllocation {
     gpu: &'static Gpu,
     pub(super) address: usize,
     pub(super) size: usize,
     kind: MemoryKind,
 }
 
-impl Drop for Block {
+impl Drop for GpuAllocation {
     fn drop(&mut self) {
         // SAFETY: the block is this value's own. A driver that cannot free it has lost its context.
         let _ = unsafe { self.gpu.release(self.address, self.kind) };

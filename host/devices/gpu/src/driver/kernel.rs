@@ -1,17 +1,17 @@
 //! A kernel of a loaded image, and launching it.
 
 use std::ptr;
-use std::sync::Mutex;
 
 use offramp_device_protocol::KernelEnvironment;
 use offramp_plugin::Failure;
 use offramp_plugin::table::Launch;
+use offramp_system::sync::Mutex;
 use smallvec::SmallVec;
 
-use super::gpu::{Current, lock};
-use super::stream::Stream;
-use super::{Answer, Api};
-use crate::{Grid, Limits};
+use super::gpu::Current;
+use super::stream::GpuStream;
+use super::{DriverApi, DriverResult};
+use crate::{LaunchGrid, Limits};
 
 /// A launch with more parameters than this allocates.
 const USUAL_PARAMETERS: usize = 64;
@@ -22,7 +22,7 @@ const USUAL_WARPS: u32 = 4;
 /// A default grid fills the device this many times, so that uneven blocks leave little of it idle.
 const WAVES: u32 = 2;
 
-pub(super) struct Kernel {
+pub(super) struct GpuKernel {
     function: usize,
     parameter_sizes: Option<Vec<usize>>,
     /// Only an OpenMP region has one.
@@ -33,7 +33,7 @@ pub(super) struct Kernel {
     allowed_shared_bytes: Mutex<u32>,
 }
 
-impl Kernel {
+impl GpuKernel {
     /// # Safety
     /// The function must be one of the current GPU's.
     pub(super) unsafe fn new(
@@ -41,12 +41,16 @@ impl Kernel {
         function: usize,
         parameter_sizes: Option<Vec<usize>>,
         environment: Option<KernelEnvironment>,
-    ) -> Answer<Self> {
+    ) -> DriverResult<Self> {
         let (gpu, mut threads, mut shared) = (current.gpu, 0, 0);
         // SAFETY: the caller's promise.
         let parameter_sizes = unsafe {
-            current.api.function_attribute(&mut threads, Api::FUNCTION_THREADS, function)?;
-            current.api.function_attribute(&mut shared, Api::FUNCTION_SHARED_BYTES, function)?;
+            current.api.function_attribute(&mut threads, DriverApi::FUNCTION_THREADS, function)?;
+            current.api.function_attribute(
+                &mut shared,
+                DriverApi::FUNCTION_SHARED_BYTES,
+                function,
+            )?;
             parameter_sizes.or_else(|| gpu.driver.backend.parameter_sizes(function))
         };
         let (max_threads, usual_threads) = (threads.max(1) as u32, USUAL_WARPS * gpu.warp_size);
@@ -69,8 +73,8 @@ impl Kernel {
     }
 
     /// The drivers refuse these too, but do not say what is wrong.
-    fn check_grid(&self, current: &Current, grid: &Grid, shared: u32) -> Result<(), Failure> {
-        let (gpu, Grid { blocks, threads }) = (current.gpu, grid);
+    fn check_grid(&self, current: &Current, grid: &LaunchGrid, shared: u32) -> Result<(), Failure> {
+        let (gpu, LaunchGrid { blocks, threads }) = (current.gpu, grid);
         let exceeds =
             |asked: &[u32; 3], most: &[u32; 3]| asked.iter().zip(most).any(|(a, b)| a > b);
         let in_block = threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count));
@@ -104,10 +108,11 @@ impl Kernel {
         &self,
         current: &Current,
         launch: &Launch<'_>,
-        stream: &mut Stream,
+        stream: &mut GpuStream,
     ) -> Result<(), Failure> {
         let settings = current.gpu.settings();
-        let grid = Grid::choose(&launch.shape, self.environment.as_ref(), &self.limits, settings);
+        let grid =
+            LaunchGrid::choose(&launch.shape, self.environment.as_ref(), &self.limits, settings);
         self.check_grid(current, &grid, launch.shape.group_memory)?;
         if let Some(sizes) = &self.parameter_sizes {
             crate::check_parameters(launch, sizes)?;
@@ -118,17 +123,17 @@ impl Kernel {
     }
 
     /// # Safety
-    /// As for [`Kernel::launch`].
+    /// As for [`GpuKernel::launch`].
     unsafe fn submit(
         &self,
         current: &Current,
         launch: &Launch<'_>,
-        Grid { blocks: [bx, by, bz], threads: [tx, ty, tz] }: Grid,
-        stream: &mut Stream,
-    ) -> Answer {
+        LaunchGrid { blocks: [bx, by, bz], threads: [tx, ty, tz] }: LaunchGrid,
+        stream: &mut GpuStream,
+    ) -> DriverResult {
         let shared = launch.shape.group_memory;
         if shared > 0 {
-            let mut allowed = lock(&self.allowed_shared_bytes);
+            let mut allowed = self.allowed_shared_bytes.lock();
             if shared > *allowed {
                 // SAFETY: the function is live.
                 unsafe { current.gpu.driver.backend.allow_shared(self.function, shared) }?;

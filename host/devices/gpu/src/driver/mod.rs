@@ -1,6 +1,6 @@
 //! A plugin for real GPUs, on a driver of the shape that CUDA's and HIP's share.
 //!
-//! [`Api`] has the calls that differ only in name. A vendor adds the rest as a [`Backend`], and
+//! [`DriverApi`] has the calls that differ only in name. A vendor adds the rest as a [`VendorDriver`], and
 //! exports [`GpuPlugin`].
 
 mod api;
@@ -13,6 +13,6 @@ mod plugin;
 mod services;
 mod stream;
 
-pub use api::{Answer, Api, Library, Refusal, Signature};
-pub use backend::{Attribute, Backend, Connect, End, Traits};
+pub use api::{DriverApi, DriverError, DriverLibrary, DriverResult};
+pub use backend::{Attribute, Connect, DriverTraits, PeerAddress, VendorDriver};
 pub use plugin::GpuPlugin;

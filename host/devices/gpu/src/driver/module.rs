@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use offramp_core::image::gpu::CodeContents;
 use offramp_device_protocol::{
@@ -13,11 +13,12 @@ use offramp_device_protocol::{
 use offramp_jit::{CONSTRUCTOR, DESTRUCTOR, IMPORT_TABLE, ImportedVariable};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Convention, Launch, Load, MemoryKind, Shape, SymbolKind};
+use offramp_system::sync::Mutex;
 
-use super::gpu::{Block, Current, Gpu, lock};
+use super::gpu::{Current, Gpu, GpuAllocation};
 use super::images::Prepared;
-use super::kernel::Kernel;
-use super::{Answer, Api};
+use super::kernel::GpuKernel;
+use super::{DriverApi, DriverResult};
 use crate::fortran::HostLibrary;
 use crate::modules::{self, Lifetime};
 
@@ -25,7 +26,7 @@ use crate::modules::{self, Lifetime};
 const LLVMS_HEAP: &CStr = c"__omp_rtl_device_memory_pool";
 
 /// The kernels that run an image's constructors, or its destructors, as each compiler names them.
-struct List {
+struct LifetimeKernels {
     of_the_jit: &'static CStr,
     of_amd: &'static CStr,
     of_nvidia: &'static CStr,
@@ -33,21 +34,21 @@ struct List {
     array: &'static str,
 }
 
-const CONSTRUCTORS: List = List {
+const CONSTRUCTORS: LifetimeKernels = LifetimeKernels {
     of_the_jit: CONSTRUCTOR,
     of_amd: c"amdgcn.device.init",
     of_nvidia: c"nvptx$device$init",
     array: "__init_array",
 };
 
-const DESTRUCTORS: List = List {
+const DESTRUCTORS: LifetimeKernels = LifetimeKernels {
     of_the_jit: DESTRUCTOR,
     of_amd: c"amdgcn.device.fini",
     of_nvidia: c"nvptx$device$fini",
     array: "__fini_array",
 };
 
-pub(super) struct Module {
+pub(super) struct GpuModule {
     gpu: &'static Gpu,
     handle: usize,
     /// A driver may load a kernel from these bytes as late as its first use.
@@ -55,14 +56,14 @@ pub(super) struct Module {
     contents: Option<CodeContents>,
     imports: Vec<ImportedVariable>,
     entries: HashMap<CString, (SymbolKind, Option<usize>)>,
-    kernels: Mutex<HashMap<CString, Arc<Kernel>>>,
+    kernels: Mutex<HashMap<CString, Arc<GpuKernel>>>,
     /// What the image's records point at.
-    blocks: Vec<Block>,
+    blocks: Vec<GpuAllocation>,
     fortran: Option<HostLibrary>,
     lifetime: Lifetime,
 }
 
-impl Drop for Module {
+impl Drop for GpuModule {
     fn drop(&mut self) {
         // SAFETY: the module is this value's own. A driver that cannot unload it has lost its context.
         let _ = self
@@ -76,8 +77,10 @@ fn c_name(name: impl Into<Vec<u8>>) -> CString {
     CString::new(name).unwrap_or_default()
 }
 
-fn unless_missing<T>(answer: Answer<T>) -> Answer<Option<T>> {
-    answer.map(Some).or_else(|why| if why.code == Api::NOT_FOUND { Ok(None) } else { Err(why) })
+fn unless_missing<T>(answer: DriverResult<T>) -> DriverResult<Option<T>> {
+    answer
+        .map(Some)
+        .or_else(|why| if why.code == DriverApi::NOT_FOUND { Ok(None) } else { Err(why) })
 }
 
 /// Such an image's `malloc` is not Offramp's.
@@ -106,7 +109,7 @@ fn load_code(current: &Current, code: &[u8]) -> Result<usize, Failure> {
     })
 }
 
-impl Module {
+impl GpuModule {
     pub(super) fn load(
         current: &Current,
         prepared: Prepared,
@@ -153,7 +156,7 @@ impl Module {
         })
     }
 
-    fn fill_records(&mut self, current: &Current, load: &Load<'_>) -> Answer {
+    fn fill_records(&mut self, current: &Current, load: &Load<'_>) -> DriverResult {
         let mut environment = self.gpu.environment();
         let calls = modules::indirect_calls(load, |name| self.word(current, name))?;
         if !calls.is_empty() {
@@ -185,7 +188,7 @@ impl Module {
     }
 
     /// The address and the size of a global.
-    fn variable(&self, current: &Current, name: &CStr) -> Answer<Option<(usize, usize)>> {
+    fn variable(&self, current: &Current, name: &CStr) -> DriverResult<Option<(usize, usize)>> {
         // HIP logs each failed look-up, and leaves an error for the program's own next check to find.
         let lacks =
             |contents: &CodeContents| !contents.variables.contains_key(&*name.to_string_lossy());
@@ -200,19 +203,23 @@ impl Module {
     }
 
     /// The start of a global, if the image has one that is as large.
-    fn read<const N: usize>(&self, current: &Current, name: &CStr) -> Answer<Option<[u8; N]>> {
+    fn read<const N: usize>(
+        &self,
+        current: &Current,
+        name: &CStr,
+    ) -> DriverResult<Option<[u8; N]>> {
         let found = self.variable(current, name)?.filter(|&(_, size)| size >= N);
         // SAFETY: the global has that many bytes.
         found.map(|(address, _)| unsafe { current.read(address) }).transpose()
     }
 
-    fn word(&self, current: &Current, name: &CStr) -> Answer<Option<usize>> {
+    fn word(&self, current: &Current, name: &CStr) -> DriverResult<Option<usize>> {
         Ok(self.read(current, name)?.map(usize::from_le_bytes))
     }
 
     /// Writes as much as the image's global has room for, since older runtimes have shorter records.
     /// `T` must have no padding.
-    fn write<T: Copy>(&self, current: &Current, name: &CStr, values: &[T]) -> Answer {
+    fn write<T: Copy>(&self, current: &Current, name: &CStr, values: &[T]) -> DriverResult {
         let Some((address, size)) = self.variable(current, name)? else { return Ok(()) };
         // SAFETY: the values are plain integers, and no more is written than the global holds.
         unsafe {
@@ -222,17 +229,17 @@ impl Module {
     }
 
     /// The kernel lives as long as the module.
-    fn kernel(&self, current: &Current, name: &CStr) -> Result<Option<Arc<Kernel>>, Failure> {
-        if let Some(kernel) = lock(&self.kernels).get(name) {
+    fn kernel(&self, current: &Current, name: &CStr) -> Result<Option<Arc<GpuKernel>>, Failure> {
+        if let Some(kernel) = self.kernels.lock().get(name) {
             return Ok(Some(Arc::clone(kernel)));
         }
         let found = self.find_kernel(current, name).map_err(|refusal| self.gpu.failure(refusal))?;
         Ok(found.map(|kernel| {
-            Arc::clone(lock(&self.kernels).entry(name.into()).or_insert(kernel.into()))
+            Arc::clone(self.kernels.lock().entry(name.into()).or_insert(kernel.into()))
         }))
     }
 
-    fn find_kernel(&self, current: &Current, name: &CStr) -> Answer<Option<Kernel>> {
+    fn find_kernel(&self, current: &Current, name: &CStr) -> DriverResult<Option<GpuKernel>> {
         let text = name.to_string_lossy();
         let sizes = match self.contents.as_ref().map(|contents| contents.kernels.get(&*text)) {
             Some(None) => return Ok(None),
@@ -248,7 +255,7 @@ impl Module {
         let environment = self.read::<{ size_of::<KernelEnvironment>() }>(current, &record)?;
         let environment = environment.as_ref().map(crate::kernel_environment);
         // SAFETY: the driver has just given the function.
-        unsafe { Kernel::new(current, function, sizes, environment) }.map(Some)
+        unsafe { GpuKernel::new(current, function, sizes, environment) }.map(Some)
     }
 
     /// Binds the imported variables and runs the constructors, once.
@@ -283,7 +290,9 @@ impl Module {
         }
         self.lifetime.destruct(|| match self.gpu.enter() {
             // Compressed code may well have had none to run.
-            Err(refusal) if refusal.code == Api::SHUT_DOWN && self.contents.is_none() => Ok(()),
+            Err(refusal) if refusal.code == DriverApi::SHUT_DOWN && self.contents.is_none() => {
+                Ok(())
+            }
             Err(refusal) => Err(refusal.into()),
             // SAFETY: the caller's promise.
             Ok(current) => unsafe { self.run(&current, &DESTRUCTORS) },
@@ -292,7 +301,7 @@ impl Module {
 
     /// # Safety
     /// The image's code runs.
-    unsafe fn run(&self, current: &Current, list: &List) -> Result<(), Failure> {
+    unsafe fn run(&self, current: &Current, list: &LifetimeKernels) -> Result<(), Failure> {
         for name in [list.of_the_jit, list.of_amd, list.of_nvidia] {
             let Some(kernel) = self.kernel(current, name)? else { continue };
             let _array =
@@ -308,7 +317,11 @@ impl Module {
     }
 
     /// Each function's global ends with its priority. Equals keep the order that the image has them in.
-    fn make_array(&self, current: &Current, List { array, .. }: &List) -> Result<Block, Failure> {
+    fn make_array(
+        &self,
+        current: &Current,
+        LifetimeKernels { array, .. }: &LifetimeKernels,
+    ) -> Result<GpuAllocation, Failure> {
         let contents = self.contents.as_ref().ok_or_else(|| {
             Failure::new("its constructors cannot be listed, since its fat binary is compressed")
         })?;

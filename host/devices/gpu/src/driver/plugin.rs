@@ -11,13 +11,14 @@ use offramp_plugin::table::{
     SymbolKind,
 };
 use offramp_plugin::{Failure, Plugin};
+use offramp_system::fork::Generation;
 
-use super::gpu::{Current, Driver, Gpu, lock};
-use super::kernel::Kernel;
-use super::module::Module;
-use super::stream::Stream;
-use super::{Answer, Api, Connect, End, images};
-use crate::Settings;
+use super::gpu::{Current, Gpu, GpuDriver};
+use super::kernel::GpuKernel;
+use super::module::GpuModule;
+use super::stream::GpuStream;
+use super::{Connect, DriverApi, DriverResult, PeerAddress, images};
+use crate::GpuSettings;
 use crate::modules::{self, Modules};
 
 /// NVIDIA's driver defines this for LLVM's own device runtime, and no library on the host does.
@@ -26,20 +27,20 @@ const OF_THE_DRIVER: &CStr = c"__assertfail";
 /// The plugin for the vendor `V`.
 pub struct GpuPlugin<V>(PhantomData<V>);
 
-struct Started {
+struct StartedDriver {
     /// A driver is of no use in the child of a `fork`.
-    process: u32,
+    generation: Generation,
     gpus: Vec<Result<Gpu, Failure>>,
     jit: Result<Jit, String>,
-    modules: Modules<Module>,
+    modules: Modules<GpuModule>,
 }
 
 /// One for each vendor, since a Rust program links both plugins with one copy of this crate.
-static STARTED: [OnceLock<Started>; 2] = [const { OnceLock::new() }; 2];
+static STARTED: [OnceLock<StartedDriver>; 2] = [const { OnceLock::new() }; 2];
 
 impl<V: Connect> GpuPlugin<V> {
     #[inline]
-    fn started() -> Result<&'static Started, Failure> {
+    fn started() -> Result<&'static StartedDriver, Failure> {
         STARTED[V::VENDOR as usize].get().ok_or_else(|| Failure::new("the plugin has not started"))
     }
 
@@ -55,12 +56,12 @@ impl<V: Connect> GpuPlugin<V> {
 
     /// Does `work` with the device current.
     #[inline]
-    fn on<T>(index: i32, work: impl FnOnce(&Current) -> Answer<T>) -> Result<T, Failure> {
+    fn on<T>(index: i32, work: impl FnOnce(&Current) -> DriverResult<T>) -> Result<T, Failure> {
         let gpu = Self::gpu(index)?;
         gpu.enter().and_then(|current| work(&current)).map_err(|refusal| gpu.failure(refusal))
     }
 
-    fn connect() -> Result<Started, Failure> {
+    fn connect() -> Result<StartedDriver, Failure> {
         let (api, backend) = V::connect()?;
         let (traits, mut count) = (backend.traits(), 0);
         // SAFETY: the flags must be 0, and the other call only writes the count.
@@ -71,16 +72,17 @@ impl<V: Connect> GpuPlugin<V> {
             let settings: String = traits.hiding_variables.iter().filter_map(setting).collect();
             return Err(Failure::new(match answer {
                 Ok(()) => format!("the driver has no devices{settings}"),
-                Err(why) if why.code == Api::NO_DEVICE => {
+                Err(why) if why.code == DriverApi::NO_DEVICE => {
                     format!("the driver has no devices: {why}{settings}")
                 }
                 Err(why) => format!("the driver does not start: {why}{settings}"),
             }));
         }
-        let (settings, device_count) = (Settings::from_environment(), count as u32);
-        let driver = Box::leak(Box::new(Driver { api, backend, traits, settings, device_count }));
-        Ok(Started {
-            process: std::process::id(),
+        let (settings, device_count) = (GpuSettings::from_environment(), count as u32);
+        let driver =
+            Box::leak(Box::new(GpuDriver { api, backend, traits, settings, device_count }));
+        Ok(StartedDriver {
+            generation: Generation::current(),
             gpus: (0..count).map(|index| Ok(Gpu::new(driver, index)?)).collect(),
             jit: Jit::for_plugin(),
             modules: Modules::default(),
@@ -93,7 +95,10 @@ impl<V: Connect> GpuPlugin<V> {
 /// # Safety
 /// The queue must be empty or the current GPU's.
 #[inline]
-unsafe fn stream_of<'a>(current: &Current, queue: &'a mut Queue) -> Answer<&'a mut Stream> {
+unsafe fn stream_of<'a>(
+    current: &Current,
+    queue: &'a mut Queue,
+) -> DriverResult<&'a mut GpuStream> {
     let stream = match queue.0 {
         Some(stream) => stream,
         None => *queue.0.insert(NonNull::from(Box::leak(current.take_stream()?)).cast()),
@@ -118,7 +123,7 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
                 Self::connect().map(|made| STARTED[V::VENDOR as usize].get_or_init(|| made))?
             }
         };
-        if started.process != std::process::id() {
+        if !started.generation.is_current() {
             return Err(Failure::new("the driver cannot be used in the child of a fork"));
         }
         Ok(started.gpus.len() as i32)
@@ -165,21 +170,21 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
             FORMAT_BITCODE => images::compile(gpu, Self::jit()?, load),
             _ => images::prepare(gpu, load.image.bytes.get()),
         };
-        let module = Module::load(&gpu.enter()?, prepared.map_err(Failure::new)?, load)?;
+        let module = GpuModule::load(&gpu.enter()?, prepared.map_err(Failure::new)?, load)?;
         Ok(Self::started()?.modules.add(load.library, module))
     }
 
     unsafe fn link(_device: i32, handle: usize, providers: &[usize]) -> Result<(), Failure> {
         // SAFETY: the runtime passes handles that it has not unloaded, and vouches for their code.
         unsafe {
-            let providers: Vec<&Module> =
+            let providers: Vec<&GpuModule> =
                 providers.iter().map(|&handle| Modules::get(handle)).collect();
-            Modules::<Module>::get(handle).link(&providers)
+            Modules::<GpuModule>::get(handle).link(&providers)
         }
     }
 
     fn library_removed(library: u64) {
-        let started = Self::started().ok().filter(|started| started.process == std::process::id());
+        let started = Self::started().ok().filter(|started| started.generation.is_current());
         let Some(started) = started else { return };
         for module in started.modules.of_library(library) {
             // SAFETY: the runtime vouched for the code when it loaded it.
@@ -200,14 +205,14 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         kind: SymbolKind,
     ) -> Result<Option<usize>, Failure> {
         // SAFETY: the runtime passes a handle that it has not unloaded.
-        unsafe { Modules::<Module>::get(handle) }.find(name, kind)
+        unsafe { Modules::<GpuModule>::get(handle) }.find(name, kind)
     }
 
     fn allocate(index: i32, size: usize, kind: MemoryKind) -> Result<usize, Failure> {
         let allocated = Self::on(index, |current| current.allocate(size, kind));
         // The runtime asks again, and by then the streams' buffers are free too.
         if allocated.as_ref().is_err_and(Failure::is_out_of_memory) {
-            let idle = std::mem::take(&mut *lock(&Self::gpu(index)?.idle));
+            let idle = std::mem::take(&mut *Self::gpu(index)?.idle.lock());
             drop(idle);
         }
         allocated
@@ -249,8 +254,10 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         let (source, place) = Self::on(from.0, |current| Ok((current.gpu, current.place)))?;
         Self::on(to.0, |current| {
             current.befriend(source, place);
-            let (to, from) =
-                (End { address: to.1, place: current.place }, End { address: from.1, place });
+            let (to, from) = (
+                PeerAddress { address: to.1, place: current.place },
+                PeerAddress { address: from.1, place },
+            );
             let backend = &source.driver.backend;
             // SAFETY: the runtime vouches for both ranges.
             current.at_once(|stream| unsafe { backend.copy_peer(to, from, size, stream.handle) })
@@ -269,14 +276,14 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         // the runtime vouches for the queue and the parameters.
         unsafe {
             let stream = stream_of(&current, queue).map_err(|refusal| gpu.failure(refusal))?;
-            (*ptr::with_exposed_provenance::<Kernel>(kernel)).launch(&current, launch, stream)
+            (*ptr::with_exposed_provenance::<GpuKernel>(kernel)).launch(&current, launch, stream)
         }
     }
 
     unsafe fn synchronize(index: i32, queue: Queue) -> Result<(), Failure> {
         let (gpu, Some(stream)) = (Self::gpu(index)?, queue.0) else { return Ok(()) };
         // SAFETY: `stream_of` made the queue from a box, and the runtime gives it back once.
-        let stream = unsafe { Box::from_raw(stream.cast::<Stream>().as_ptr()) };
+        let stream = unsafe { Box::from_raw(stream.cast::<GpuStream>().as_ptr()) };
         gpu.enter_to_finish().map_err(|refusal| gpu.failure(refusal))?.finish(stream)
     }
 

@@ -1,8 +1,8 @@
 //! The memory that all of a GPU's images share: the heap, the console and a blank launch record.
 
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use offramp_device_protocol::{
     Console, FREE_LIST_BYTES, LaunchEnvironment, LibraryEnvironment, Services, heap,
@@ -10,9 +10,10 @@ use offramp_device_protocol::{
 use offramp_plugin::Fault;
 use offramp_plugin::table::MemoryKind;
 use offramp_system::stderr;
+use offramp_system::sync::{Mutex, RwLock, RwLockReadGuard};
 
-use super::Answer;
-use super::gpu::{Block, Current, lock};
+use super::DriverResult;
+use super::gpu::{Current, GpuAllocation};
 use crate::console;
 use crate::fortran::HostLibrary;
 
@@ -20,13 +21,13 @@ use crate::fortran::HostLibrary;
 const MAX_REPORT: usize = 384;
 
 #[derive(Default)]
-pub(super) struct Lent {
-    heap: OnceLock<Block>,
-    free_list_heap: OnceLock<Block>,
+pub(super) struct ServiceMemory {
+    heap: OnceLock<GpuAllocation>,
+    free_list_heap: OnceLock<GpuAllocation>,
     has_sized_drivers_heap: AtomicBool,
     /// In the host's memory, which can be read even after a fault has ruined the context.
-    console: OnceLock<Block>,
-    blank_launch: OnceLock<Block>,
+    console: OnceLock<GpuAllocation>,
+    blank_launch: OnceLock<GpuAllocation>,
     /// Launches share this. Emptying the console takes it, since no kernel may run meanwhile.
     printing: RwLock<()>,
     /// Every stream on the GPU meets the fault, but only one finds the message in the console.
@@ -34,7 +35,10 @@ pub(super) struct Lent {
 }
 
 /// Threads that race each make a block, and keep the first.
-fn once(slot: &OnceLock<Block>, make: impl FnOnce() -> Answer<Block>) -> Answer<&Block> {
+fn once(
+    slot: &OnceLock<GpuAllocation>,
+    make: impl FnOnce() -> DriverResult<GpuAllocation>,
+) -> DriverResult<&GpuAllocation> {
     match slot.get() {
         Some(block) => Ok(block),
         None => make().map(|made| slot.get_or_init(|| made)),
@@ -43,20 +47,23 @@ fn once(slot: &OnceLock<Block>, make: impl FnOnce() -> Answer<Block>) -> Answer<
 
 impl Current {
     /// Device memory whose first bytes are zero.
-    fn zeroed(&self, size: usize, zeros: usize) -> Answer<Block> {
+    fn zeroed(&self, size: usize, zeros: usize) -> DriverResult<GpuAllocation> {
         let block = self.block(size, MemoryKind::Device)?;
         // SAFETY: the block is as large.
         unsafe { self.write(block.address, &vec![0u8; zeros.min(size)]) }.map(|()| block)
     }
 
-    pub(super) fn library(&self, fortran: Option<&HostLibrary>) -> Answer<LibraryEnvironment> {
+    pub(super) fn library(
+        &self,
+        fortran: Option<&HostLibrary>,
+    ) -> DriverResult<LibraryEnvironment> {
         let (settings, size) = (self.gpu.settings(), self.gpu.settings().heap_bytes());
         let make = || self.zeroed(size, heap::bitmap_bytes(size as u64) as usize);
         Ok(settings.library(once(&self.gpu.lent.heap, make)?.address, fortran))
     }
 
     /// Only code with version 0.1.0 of the device runtime uses the heap of the services.
-    pub(super) fn services(&self, needs_heap: bool) -> Answer<Services> {
+    pub(super) fn services(&self, needs_heap: bool) -> DriverResult<Services> {
         let (lent, driver) = (&self.gpu.lent, self.gpu.driver);
         let make = || self.zeroed(driver.settings.heap_bytes(), FREE_LIST_BYTES);
         let heap = needs_heap.then(|| once(&lent.free_list_heap, make)).transpose()?;
@@ -90,7 +97,7 @@ impl Current {
 
     /// The launch record of every kernel that does not reduce across teams.
     #[inline]
-    pub(super) fn blank_launch(&self) -> Answer<usize> {
+    pub(super) fn blank_launch(&self) -> DriverResult<usize> {
         let make = || self.zeroed(size_of::<LaunchEnvironment>(), usize::MAX);
         once(&self.gpu.lent.blank_launch, make).map(|block| block.address)
     }
@@ -109,30 +116,30 @@ impl Current {
             return None;
         }
 
-        let _alone = lent.printing.write().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lent.printing.write();
         // SAFETY: no launch can begin, and the wait ends those that have. If it fails, a fault has.
         unsafe {
             let _ = self.api.wait_for_device();
-            let mut crash_report = lock(&lent.crash_report);
+            let mut crash_report = lent.crash_report.lock();
             *crash_report = Some(console::drain(&mut *console)?);
         }
         lent.fault()
     }
 }
 
-impl Lent {
+impl ServiceMemory {
     fn console(&self) -> Option<*mut Console> {
         self.console.get().map(|block| ptr::with_exposed_provenance_mut(block.address))
     }
 
     #[inline]
     pub(super) fn permit_launch(&self) -> RwLockReadGuard<'_, ()> {
-        self.printing.read().unwrap_or_else(PoisonError::into_inner)
+        self.printing.read()
     }
 
     /// The fault of the kernel that failed last, if it left a crash report.
     pub(super) fn fault(&self) -> Option<Fault> {
-        let kept = lock(&self.crash_report);
+        let kept = self.crash_report.lock();
         // SAFETY: the driver has just reported a fault, so it is alive, and the lock keeps the console
         // from being emptied.
         let unread = self.console().and_then(|console| unsafe { console::failure(console) });

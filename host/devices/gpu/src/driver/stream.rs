@@ -8,8 +8,8 @@ use offramp_device_protocol::LaunchEnvironment;
 use offramp_plugin::Failure;
 use offramp_plugin::table::MemoryKind;
 
-use super::gpu::{Block, Current, Gpu, lock};
-use super::{Answer, Api};
+use super::gpu::{Current, Gpu, GpuAllocation};
+use super::{DriverApi, DriverResult};
 
 const STAGING_SIZE: usize = 1 << 20;
 
@@ -27,19 +27,19 @@ struct Arrival {
     size: usize,
 }
 
-pub(super) struct Stream {
+pub(super) struct GpuStream {
     gpu: &'static Gpu,
     pub(super) handle: usize,
-    staging: Option<Block>,
+    staging: Option<GpuAllocation>,
     staged: usize,
     arrivals: Vec<Arrival>,
     /// Whether work since the last wait may write the host's memory, so that it cannot be read early.
     may_write_host: bool,
     has_launched: bool,
-    reduction: Option<Block>,
+    reduction: Option<GpuAllocation>,
 }
 
-impl Drop for Stream {
+impl Drop for GpuStream {
     fn drop(&mut self) {
         // SAFETY: the stream is this value's own. A driver that cannot destroy it has lost its context.
         let _ = self
@@ -61,14 +61,14 @@ unsafe fn copy_on_host(to: usize, from: usize, size: usize) {
 
 impl Current {
     #[inline]
-    pub(super) fn take_stream(&self) -> Answer<Box<Stream>> {
-        if let Some(stream) = lock(&self.gpu.idle).pop() {
+    pub(super) fn take_stream(&self) -> DriverResult<Box<GpuStream>> {
+        if let Some(stream) = self.gpu.idle.lock().pop() {
             return Ok(stream);
         }
         let mut handle: usize = 0;
         // SAFETY: the call only writes the handle.
-        unsafe { self.api.create_stream(&mut handle, Api::NON_BLOCKING) }?;
-        Ok(Box::new(Stream {
+        unsafe { self.api.create_stream(&mut handle, DriverApi::NON_BLOCKING) }?;
+        Ok(Box::new(GpuStream {
             gpu: self.gpu,
             handle,
             staging: None,
@@ -82,7 +82,7 @@ impl Current {
 
     /// Waits for the stream, prints what its kernels printed, and pools it unless it has failed.
     #[inline]
-    pub(super) fn finish(&self, mut stream: Box<Stream>) -> Result<(), Failure> {
+    pub(super) fn finish(&self, mut stream: Box<GpuStream>) -> Result<(), Failure> {
         let has_launched = std::mem::take(&mut stream.has_launched);
         // SAFETY: the stream is live.
         let waited = unsafe { self.api.wait_for_stream(stream.handle) };
@@ -93,22 +93,25 @@ impl Current {
             return Err(fault.into());
         }
         stream.deliver();
-        lock(&self.gpu.idle).push(stream);
+        self.gpu.idle.lock().push(stream);
         Ok(())
     }
 
     /// Does some work that launches nothing on a stream of its own, and waits for it.
-    pub(super) fn at_once(&self, work: impl FnOnce(&mut Stream) -> Answer) -> Answer {
+    pub(super) fn at_once(
+        &self,
+        work: impl FnOnce(&mut GpuStream) -> DriverResult,
+    ) -> DriverResult {
         let mut stream = self.take_stream()?;
         let started = work(&mut stream);
         started.and(stream.wait(self))?;
-        lock(&self.gpu.idle).push(stream);
+        self.gpu.idle.lock().push(stream);
         Ok(())
     }
 
     /// # Safety
     /// The device must have room for the values at `to`.
-    pub(super) unsafe fn write<T: Copy>(&self, to: usize, values: &[T]) -> Answer {
+    pub(super) unsafe fn write<T: Copy>(&self, to: usize, values: &[T]) -> DriverResult {
         let (from, size) = (values.as_ptr().expose_provenance(), size_of_val(values));
         // SAFETY: the caller's promise.
         self.at_once(|stream| unsafe { stream.upload(self, to, from, size) })
@@ -116,7 +119,7 @@ impl Current {
 
     /// # Safety
     /// The device must have `N` bytes at `from`.
-    pub(super) unsafe fn read<const N: usize>(&self, from: usize) -> Answer<[u8; N]> {
+    pub(super) unsafe fn read<const N: usize>(&self, from: usize) -> DriverResult<[u8; N]> {
         let mut bytes = [0u8; N];
         let to = bytes.as_mut_ptr().expose_provenance();
         // SAFETY: the caller's promise.
@@ -124,8 +127,8 @@ impl Current {
     }
 }
 
-impl Stream {
-    pub(super) fn wait(&mut self, current: &Current) -> Answer {
+impl GpuStream {
+    pub(super) fn wait(&mut self, current: &Current) -> DriverResult {
         // SAFETY: the stream is live.
         let waited = unsafe { current.api.wait_for_stream(self.handle) };
         if waited.is_ok() {
@@ -145,13 +148,13 @@ impl Stream {
     }
 
     /// Finishes the staged copies to this part of the host, which later work is about to use.
-    fn settle(&mut self, current: &Current, host: usize, size: usize) -> Answer {
+    fn settle(&mut self, current: &Current, host: usize, size: usize) -> DriverResult {
         let overlaps = |it: &Arrival| it.to < host.saturating_add(size) && host < it.to + it.size;
         if self.arrivals.iter().any(overlaps) { self.wait(current) } else { Ok(()) }
     }
 
     /// Room in the staging buffer, which is valid until the next wait.
-    fn stage(&mut self, current: &Current, size: usize) -> Answer<usize> {
+    fn stage(&mut self, current: &Current, size: usize) -> DriverResult<usize> {
         if self.staged + size > STAGING_SIZE {
             self.wait(current)?;
         }
@@ -165,14 +168,14 @@ impl Stream {
     }
 
     /// # Safety
-    /// As for [`Stream::upload`], but the host's bytes are read before this returns.
+    /// As for [`GpuStream::upload`], but the host's bytes are read before this returns.
     unsafe fn upload_staged(
         &mut self,
         current: &Current,
         to: usize,
         from: usize,
         size: usize,
-    ) -> Answer {
+    ) -> DriverResult {
         let staged = self.stage(current, size)?;
         // SAFETY: the caller's promise.
         unsafe {
@@ -189,7 +192,7 @@ impl Stream {
         to: usize,
         from: usize,
         size: usize,
-    ) -> Answer {
+    ) -> DriverResult {
         // SAFETY: the caller's promise.
         unsafe {
             if size <= MAX_STAGED && !self.may_write_host {
@@ -201,14 +204,14 @@ impl Stream {
     }
 
     /// # Safety
-    /// As for [`Stream::upload`].
+    /// As for [`GpuStream::upload`].
     pub(super) unsafe fn download(
         &mut self,
         current: &Current,
         to: usize,
         from: usize,
         size: usize,
-    ) -> Answer {
+    ) -> DriverResult {
         if size <= MAX_STAGED {
             let staged = self.stage(current, size)?;
             // SAFETY: the caller's promise.
@@ -225,7 +228,7 @@ impl Stream {
 
     /// Gets ready for a kernel, which may use any of the host's memory that is pinned or shared.
     #[inline]
-    pub(super) fn prepare_launch(&mut self, current: &Current) -> Answer {
+    pub(super) fn prepare_launch(&mut self, current: &Current) -> DriverResult {
         if !self.arrivals.is_empty() {
             self.wait(current)?;
         }
@@ -234,7 +237,11 @@ impl Stream {
     }
 
     /// A fresh launch record for the next kernel, with this many bytes for its reduction.
-    pub(super) fn reduction_record(&mut self, current: &Current, bytes: usize) -> Answer<usize> {
+    pub(super) fn reduction_record(
+        &mut self,
+        current: &Current,
+        bytes: usize,
+    ) -> DriverResult<usize> {
         let size = RECORDS_OFFSET + bytes;
         let address = match self.reduction.as_ref().filter(|block| block.size >= size) {
             Some(block) => block.address,

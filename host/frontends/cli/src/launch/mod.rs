@@ -9,7 +9,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use offramp::{Argument, Buffer, Device, Grid, Module, Runtime};
-use offramp_inspect::{File, Image, Kernel, Model, list_contents, needed_libraries, printable};
+use offramp_inspect::{
+    FileReport, ImageReport, KernelReport, OffloadModel, list_contents, needed_libraries, printable,
+};
+use offramp_system::arch;
 
 use self::passing::{pack_for_rust, run_region};
 use self::values::Value;
@@ -82,19 +85,19 @@ impl std::fmt::Display for Lines {
     }
 }
 
-fn open(path: &Path) -> Result<File> {
-    let file = File::open(path);
+fn open(path: &Path) -> Result<FileReport> {
+    let file = FileReport::open(path);
     file.errors.first().map_or(Ok(()), |why| Err(anyhow!("{}: {why}", path.display())))?;
     Ok(file)
 }
 
 fn launch(installation: &Installation, request: &Request) -> Result<()> {
-    let mut file: File = open(&request.file)?;
+    let mut file: FileReport = open(&request.file)?;
     // An HCF object lists its own kernels.
-    let needs_jit: bool = file.images.iter().any(|image| image.model != Model::Sycl);
+    let needs_jit: bool = file.images.iter().any(|image| image.model != OffloadModel::Sycl);
     let jit = if needs_jit { crate::inspect::jit(installation) } else { Err(String::new()) };
     list_contents(&mut file, jit.as_ref().map_err(String::as_str));
-    let versions: Vec<(&Image, &Kernel)> =
+    let versions: Vec<(&ImageReport, &KernelReport)> =
         file.find_kernel(&request.kernel).map_err(|lines| anyhow!(Lines(lines)))?;
     let runtime = Runtime::from_config(&installation.config(&request.selection.plugins)?);
     let (image, kernel, module, device) = choose(&runtime, &versions)?;
@@ -119,9 +122,13 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
     // SAFETY: the user asked for this kernel to run with these arguments, as they would run a program.
     unsafe {
         match image.model {
-            Model::OpenMP => run_region(&loaded, request, image, &arguments)?,
-            Model::Rust => loaded.launch(request.grid(), &[pack_for_rust(&values, &arguments)])?,
-            Model::Sycl | Model::Other => loaded.launch(request.grid(), &arguments)?,
+            OffloadModel::OpenMP => run_region(&loaded, request, image, &arguments)?,
+            OffloadModel::Rust => {
+                loaded.launch(request.grid(), &[pack_for_rust(&values, &arguments)])?
+            }
+            OffloadModel::Sycl | OffloadModel::Other => {
+                loaded.launch(request.grid(), &arguments)?
+            }
         }
     }
     drop(arguments);
@@ -135,12 +142,12 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
 }
 
 impl Request {
-    fn values(&self, image: &Image, kernel: &Kernel) -> Result<Vec<Value>> {
+    fn values(&self, image: &ImageReport, kernel: &KernelReport) -> Result<Vec<Value>> {
         // Only these two models pass exactly what the image lists.
         let table = kernel
             .parameters
             .as_deref()
-            .filter(|_| matches!(image.model, Model::Sycl | Model::Other));
+            .filter(|_| matches!(image.model, OffloadModel::Sycl | OffloadModel::Other));
         if let Some(count) = table.map(<[_]>::len).filter(|&count| count != self.arguments.len()) {
             bail!("`{}` takes {count} arguments, not {}", kernel.names.name, self.arguments.len());
         }
@@ -160,7 +167,7 @@ impl Request {
     }
 }
 
-fn load(runtime: &Runtime, image: &Image) -> Result<Module> {
+fn load(runtime: &Runtime, image: &ImageReport) -> Result<Module> {
     let bytes: &[u8] = image.unit.as_ref().map_or(&image.bytes, |unit| &unit.bytes);
     // SAFETY: the user asked for this file's code to run.
     Ok(unsafe { runtime.load(bytes) }?)
@@ -169,8 +176,8 @@ fn load(runtime: &Runtime, image: &Image) -> Result<Module> {
 /// The version of the kernel that has the best device. GPUs go first.
 fn choose<'a>(
     runtime: &Runtime,
-    versions: &[(&'a Image, &'a Kernel)],
-) -> Result<(&'a Image, &'a Kernel, Module, Device)> {
+    versions: &[(&'a ImageReport, &'a KernelReport)],
+) -> Result<(&'a ImageReport, &'a KernelReport, Module, Device)> {
     let (mut usable, mut refusal) = (Vec::new(), anyhow!("the file has no such kernel"));
     let mut modules: Vec<Module> = Vec::new();
     for &(image, kernel) in versions {
@@ -184,23 +191,23 @@ fn choose<'a>(
             }
         }
     }
-    usable.into_iter().min_by_key(|(.., device)| device.arch() == "x86_64").ok_or(refusal)
+    usable.into_iter().min_by_key(|(.., device)| device.arch() == arch::NAME).ok_or(refusal)
 }
 
 /// The other images of the same model, in the file, its `--with` files and its libraries.
 fn load_providers(
     runtime: &Runtime,
     request: &Request,
-    file: &File,
-    own: &Image,
+    file: &FileReport,
+    own: &ImageReport,
 ) -> Result<Vec<Module>> {
-    let mut others: Vec<File> =
+    let mut others: Vec<FileReport> =
         request.with.iter().map(|path| open(path)).collect::<Result<_>>()?;
     // Finished GPU code lists no imports, and has none.
     if own.imports.iter().all(|import| import.provider.is_some()) {
         return Ok(Vec::new());
     }
-    others.extend(needed_libraries(&request.file).iter().map(|path| File::open(path)));
+    others.extend(needed_libraries(&request.file).iter().map(|path| FileReport::open(path)));
     let images = file.images.iter().chain(others.iter().flat_map(|file| &file.images));
     let images = images.filter(|image| image.model == own.model && !std::ptr::eq(*image, own));
     images.map(|image| load(runtime, image)).collect()

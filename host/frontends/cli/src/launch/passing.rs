@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use offramp::Argument;
 use offramp::internal::packing::Slot;
-use offramp_inspect::Image;
+use offramp_inspect::ImageReport;
 use offramp_plugin::table::{Convention, Shape};
 
 use super::Request;
@@ -29,7 +29,7 @@ pub(super) fn pack_for_rust(values: &[Value], arguments: &[Argument<'_>]) -> Arg
 pub(super) unsafe fn run_region(
     kernel: &offramp::Kernel,
     request: &Request,
-    image: &Image,
+    image: &ImageReport,
     arguments: &[Argument<'_>],
 ) -> Result<()> {
     ensure!(request.items.is_none(), "an OpenMP region shares out its own loop; use --blocks");

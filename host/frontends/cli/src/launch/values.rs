@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use offramp_core::hcf::ParameterKind::{self, FloatingPoint, Integer, Other, Pointer};
-use offramp_inspect::Parameter;
+use offramp_inspect::ParameterReport;
 use offramp_npy::Array;
 use offramp_plugin::table::{VALUE_IS_FLOAT, VALUE_IS_SIGNED};
 
@@ -19,7 +19,7 @@ pub enum Value {
 
 impl Value {
     /// A bare number takes its type from `parameter`, where that is known.
-    pub fn parse(word: &str, parameter: Option<&Parameter>) -> Result<Self> {
+    pub fn parse(word: &str, parameter: Option<&ParameterReport>) -> Result<Self> {
         let value: Self = match (word.split_once(':'), parameter.map(|it| (it.kind, it.size))) {
             (Some(("in", path)), _) => Self::Buffer(Array::read(path.as_ref())?, None),
             (Some(("inout", path)), _) => {

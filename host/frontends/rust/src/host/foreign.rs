@@ -14,7 +14,7 @@ use offramp_core::image::{Format, Image, container};
 use offramp_core::registry::{Identity, Library, LibraryId};
 use offramp_plugin::table::{Shape, VALUE_IS_FLOAT, VALUE_IS_SIGNED};
 
-use super::sycl::{Objects, Sycl};
+use super::sycl::{Sycl, SyclObjects};
 use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
 
 /// Device code from another compiler. It is unloaded when it and all its kernels have been dropped.
@@ -38,22 +38,22 @@ use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
 /// # Ok::<(), offramp::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Module(Arc<Code>);
+pub struct Module(Arc<ModuleCode>);
 
 #[derive(Debug)]
-enum Code {
-    Images(Registration),
-    Objects(Objects),
+enum ModuleCode {
+    Images(RegisteredImages),
+    Objects(SyclObjects),
 }
 
 #[derive(Debug)]
-struct Registration {
+struct RegisteredImages {
     runtime: Runtime,
     id: LibraryId,
     identity: Identity,
 }
 
-impl Drop for Registration {
+impl Drop for RegisteredImages {
     fn drop(&mut self) {
         self.runtime.0.engine.unregister(self.identity);
     }
@@ -86,7 +86,7 @@ pub struct Argument<'a> {
 }
 
 impl Runtime {
-    /// Registers a cubin, a fat binary, PTX, an AMD code object, bitcode, an x86-64 shared object, or
+    /// Registers a cubin, a fat binary, PTX, an AMD code object, bitcode, a host shared object, or
     /// offload containers with any of those.
     ///
     /// It also registers one of AdaptiveCpp's HCF objects, or those that a program, library, object file
@@ -116,8 +116,8 @@ impl Runtime {
     /// # Safety
     /// As for [`Runtime::load`].
     unsafe fn load_as(&self, name: String, bytes: &[u8]) -> Result<Module> {
-        match Objects::register(self, &name, bytes)? {
-            Some(objects) => Ok(Module(Arc::new(Code::Objects(objects)))),
+        match SyclObjects::register(self, &name, bytes)? {
+            Some(objects) => Ok(Module(Arc::new(ModuleCode::Objects(objects)))),
             // SAFETY: the caller's promise.
             None => unsafe { self.load_images(name, bytes) },
         }
@@ -154,7 +154,11 @@ impl Runtime {
         };
         // SAFETY: the caller's promise.
         let id = unsafe { self.0.engine.register(library) }.map_err(Error::of)?;
-        Ok(Module(Arc::new(Code::Images(Registration { runtime: self.clone(), id, identity }))))
+        Ok(Module(Arc::new(ModuleCode::Images(RegisteredImages {
+            runtime: self.clone(),
+            id,
+            identity,
+        }))))
     }
 }
 
@@ -162,16 +166,16 @@ impl Module {
     /// The first device that can run the code. GPUs go first.
     pub fn best_device(&self) -> Result<Device> {
         match &*self.0 {
-            Code::Images(Registration { runtime, id, .. }) => runtime.best_for(&[*id]),
-            Code::Objects(objects) => objects.best_device(),
+            ModuleCode::Images(RegisteredImages { runtime, id, .. }) => runtime.best_for(&[*id]),
+            ModuleCode::Objects(objects) => objects.best_device(),
         }
     }
 
     /// Loads the code on the device unless it is there, and finds the kernel with this symbol.
     pub fn kernel(&self, device: &Device, name: &str) -> Result<Kernel> {
         let runtime: &Runtime = match &*self.0 {
-            Code::Images(registration) => &registration.runtime,
-            Code::Objects(objects) => objects.runtime(),
+            ModuleCode::Images(registration) => &registration.runtime,
+            ModuleCode::Objects(objects) => objects.runtime(),
         };
         if !Arc::ptr_eq(&runtime.0, &device.runtime.0) {
             return Err(Error::InvalidArgument(format!(
@@ -181,10 +185,10 @@ impl Module {
         let symbol = CString::new(name)
             .map_err(|_| Error::InvalidArgument(format!("{name:?} is not a symbol")))?;
         let body = match &*self.0 {
-            Code::Images(Registration { id, .. }) => Body::Loaded(
+            ModuleCode::Images(RegisteredImages { id, .. }) => Body::Loaded(
                 runtime.0.engine.find_named(device.engine(), *id, &symbol).map_err(Error::of)?,
             ),
-            Code::Objects(objects) => Body::Sycl(Arc::new(objects.kernel(device, name)?)),
+            ModuleCode::Objects(objects) => Body::Sycl(Arc::new(objects.kernel(device, name)?)),
         };
         Ok(Kernel { name: name.into(), device: device.clone(), body, _module: Some(self.clone()) })
     }

@@ -16,18 +16,18 @@ use crate::{Device, Error, Kernel, Result, Runtime};
 
 /// The HCF objects of a module, which are registered for as long as this lives.
 #[derive(Debug)]
-pub(crate) struct Objects {
+pub(crate) struct SyclObjects {
     runtime: Runtime,
     units: Vec<Arc<Unit>>,
 }
 
-impl Drop for Objects {
+impl Drop for SyclObjects {
     fn drop(&mut self) {
         self.units.iter().for_each(|unit| self.runtime.0.engine.unregister_object(unit.object.id));
     }
 }
 
-impl Objects {
+impl SyclObjects {
     /// Registers the object that `bytes` are, or those that they embed, if there are any.
     pub(crate) fn register(runtime: &Runtime, name: &str, bytes: &[u8]) -> Result<Option<Self>> {
         let is_host_file = Format::of(bytes) == Format::Elf || bytes.starts_with(b"!<arch>\n");

@@ -1,12 +1,13 @@
 //! Launching a SYCL kernel: the JIT lowers it to an ordinary image, which is loaded like any other.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use offramp_core::hcf::{self, ParameterKind};
 use offramp_core::registry::{LibraryId, Provider, Unit};
 use offramp_jit::Jit;
-use offramp_jit::sycl::{Destination, Lowered, Lowering, Parameter};
+use offramp_jit::sycl::{Destination, KnownParameter, Lowered, Lowering};
+use offramp_system::sync::Mutex;
 
 use super::arguments::lay_out;
 use super::destination;
@@ -20,7 +21,7 @@ const MAX_VERSIONS: usize = 64;
 
 /// What one version of a kernel differs from the others in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Version {
+struct Specialization {
     constants: Vec<Option<u64>>,
     providers: Vec<(LibraryId, usize)>,
 }
@@ -32,7 +33,7 @@ pub(crate) struct Sycl {
     image: usize,
     device: Device,
     destination: Destination,
-    versions: Mutex<HashMap<Version, Kernel>>,
+    versions: Mutex<HashMap<Specialization, Kernel>>,
 }
 
 impl std::fmt::Debug for Sycl {
@@ -99,8 +100,8 @@ impl Sycl {
 
     /// The kernel with these constants and providers, which is lowered and loaded if it is new.
     fn version(&self, constants: &[Option<u64>], providers: &[Provider]) -> Result<Kernel> {
-        let versions = || self.versions.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = Version {
+        let versions = || self.versions.lock();
+        let key = Specialization {
             constants: constants.into(),
             providers: providers
                 .iter()
@@ -128,7 +129,7 @@ impl Sycl {
     }
 
     fn lower(&self, constants: &[Option<u64>], providers: &[Provider]) -> Result<Lowered, String> {
-        let parameter = |(parameter, &value): (&hcf::Parameter, &Option<u64>)| Parameter {
+        let parameter = |(parameter, &value): (&hcf::Parameter, &Option<u64>)| KnownParameter {
             size: parameter.size as usize,
             is_pointer: parameter.kind == ParameterKind::Pointer,
             is_restrict: parameter.has("restrict"),
