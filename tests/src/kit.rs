@@ -38,11 +38,13 @@ pub fn build(folder: &Path, archs: &[String], exam: &Path) -> Result<u64> {
     // flang's programs need it, and only a compiler would bring it.
     let atomic = shell::output(llvm_tool("clang").arg("-print-file-name=libatomic.so.1"))?;
     bytes += add(atomic.trim().as_ref(), &folder.join("lib/libatomic.so.1"))?;
+
     for file in INSTALLED {
         bytes += add(&Profile::Release.folder().join(file), &folder.join(file))?;
     }
     symlink("libomptarget.so.22.1", folder.join("lib/libomptarget.so"))?;
     shell::copy(&root().join("tests/kit/run.sh"), &folder.join("run.sh"))?;
+
     for arch in archs {
         ensure!(
             Vendor::of_arch(arch) == Some(Vendor::Nvidia),
@@ -61,6 +63,7 @@ pub fn build(folder: &Path, archs: &[String], exam: &Path) -> Result<u64> {
         fs::write(code.join("exam.cubin"), &cubin)?;
         bytes += cubin.len() as u64;
     }
+
     ensure!(bytes < MAX_BYTES, "the kit has {bytes} bytes; build it for fewer architectures");
     Ok(bytes)
 }

@@ -90,12 +90,14 @@ impl Program {
                 fs::read(vendor.archive()).map(|bytes| bytes.hash(&mut digest))
             })?;
         }
+
         let name = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let folder = target(&format!("programs/{name}-{:016x}", digest.finish()));
         fs::create_dir_all(&folder)?;
         // Several tests may want one program at once.
         let lock = File::create(folder.with_extension("lock"))?;
         lock.lock()?;
+
         let executable = folder.join("main");
         if !executable.exists() {
             self.compile_all(&files, &folder)?;

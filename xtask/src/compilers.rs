@@ -62,12 +62,14 @@ impl Clang {
 
     /// The compiler for `source`, which its extension picks.
     pub fn compiler(self, source: &Path) -> Command {
-        let (prefix, extension) = (self.prefix(), source.extension().unwrap_or_default());
+        let prefix = self.prefix();
+        let extension = source.extension().unwrap_or_default();
         let mut command =
             Command::new(prefix.join(if extension == "f90" { "bin/flang" } else { "bin/clang" }));
         if extension == "cpp" {
             command.arg("--driver-mode=g++");
         }
+
         match self {
             Self::V22 => &mut command,
             Self::V16 | Self::V19 => {

@@ -12,7 +12,8 @@ use crate::shell::{self, root, target};
 pub fn run() -> Result<()> {
     setup::for_programs()?;
     dist::build_for_host(Profile::Release)?;
-    let (source, program) = (root().join("tests/programs/demo/heat.c"), target("demo/heat"));
+    let source = root().join("tests/programs/demo/heat.c");
+    let program = target("demo/heat");
     shell::empty_folder(&target("demo"))?;
     shell::output(
         Clang::V22
@@ -21,6 +22,7 @@ pub fn run() -> Result<()> {
             .args(["-O2", "-g", "-lm", "-o"])
             .arg(&program),
     )?;
+
     println!("\nOne binary, built from {} by clang 22:", source.strip_prefix(root())?.display());
     let mut seconds: Vec<f64> = Vec::new();
     for (name, runtime) in [("LLVM 22", llvm_runtime()), ("Offramp", Profile::Release.lib())] {

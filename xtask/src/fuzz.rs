@@ -25,9 +25,11 @@ pub fn run(parsers: &[String], seconds: u32) -> Result<()> {
     build.env("RUSTFLAGS", INSTRUMENTED).env("CARGO_TARGET_DIR", target("fuzz"));
     build.args(["build", "--locked", "--profile=checked", "--target", HOST]);
     shell::run(build.args(["--package=offramp-parser-tests", "--features=fuzz"]))?;
+
     let fuzzer = target(&format!("fuzz/{HOST}/checked/fuzz"));
     let known = shell::output(Command::new(&fuzzer).env("PARSER", ""))?;
     let known: Vec<String> = known.lines().map(String::from).collect();
+
     for parser in if parsers.is_empty() { &known } else { parsers } {
         ensure!(known.contains(parser), "`{parser}` is not one of {}", known.join(", "));
         let corpus = target(&format!("fuzz/corpus/{parser}"));

@@ -28,12 +28,14 @@ pub fn run() -> Result<()> {
 
 /// Packs what [`dist::build`] has made, and returns the archive.
 pub fn archive() -> Result<PathBuf> {
-    let (folder, name) = (target("package"), format!("offramp-{VERSION}-{TRIPLE}"));
+    let folder = target("package");
+    let name = format!("offramp-{VERSION}-{TRIPLE}");
     let (top, archive) = (folder.join(&name), folder.join(format!("{name}.tar.gz")));
     shell::empty_folder(&folder)?;
     shell::output(Command::new("cp").arg("-a").arg(Profile::Release.folder()).arg(&top))?;
     // These links lead to the vendors' files on this machine.
     fs::remove_dir_all(top.join("lib/offramp/toolkits"))?;
+
     for (file, place) in TEMPLATES {
         let text = fs::read_to_string(root().join("xtask/package").join(file))?;
         fs::create_dir_all(top.join(place))?;
@@ -41,12 +43,14 @@ pub fn archive() -> Result<PathBuf> {
         let text = text.replace("@OPENMP_TRIPLE@", OPENMP_TRIPLE);
         fs::write(top.join(place).join(file), text)?;
     }
+
     let (command, share) = (top.join("bin/offramp"), top.join("share"));
     shell::output(Command::new(command).arg("--write-manuals").arg(&share))?;
     let manual = share.join("doc/offramp");
     fs::create_dir_all(&manual)?;
     let pages = ["README.md", "docs"].map(|page| root().join(page));
     shell::output(Command::new("cp").arg("-r").args(pages).arg(manual))?;
+
     let mut tar = Command::new("tar");
     tar.args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--mode=u+rw,go=rX"]);
     shell::output(tar.arg("--file").arg(&archive).arg("--directory").arg(&folder).arg(&name))?;

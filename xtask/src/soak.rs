@@ -10,7 +10,8 @@ use crate::shell::{self, root, target};
 pub fn run(seconds: u32) -> Result<()> {
     setup::for_programs()?;
     dist::build_for_host(Profile::Release)?;
-    let (programs, folder) = (root().join("tests/programs"), target("soak"));
+    let programs = root().join("tests/programs");
+    let folder = target("soak");
     shell::empty_folder(&folder)?;
     for (source, options) in
         [("main.c", "-ldl -o main"), ("libwork.c", "-fPIC -shared -o libwork.so")]
@@ -19,7 +20,8 @@ pub fn run(seconds: u32) -> Result<()> {
         compiler.current_dir(&folder).args(CPU_OFFLOAD).args(["-O2", "-I"]).arg(&programs);
         shell::output(compiler.args(options.split(' ')))?;
     }
-    let (program, runtime) = (folder.join("main"), Profile::Release.lib());
+    let program = folder.join("main");
+    let runtime = Profile::Release.lib();
     require_runtime(&program, &runtime)?;
     shell::run(offloading(&program, &runtime).arg(seconds.to_string()))
 }

@@ -73,6 +73,7 @@ impl State {
                 unsafe { libc::atexit(shut_down) };
             }
         }
+
         if self.devices.is_empty() { Err(NO_DEVICE) } else { Ok(()) }
     }
 

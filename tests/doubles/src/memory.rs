@@ -57,6 +57,7 @@ impl Memory {
         if size > capacity() {
             return Err(OUT_OF_MEMORY);
         }
+
         let address = match kind {
             Kind::Device(device) => {
                 let taken = self.taken.entry(device).or_default();
@@ -75,6 +76,7 @@ impl Memory {
                 address
             }
         };
+
         self.blocks.insert(address, (size, kind));
         let spoiled = size.min(SPOILED_BYTES);
         // SAFETY: the block is new.

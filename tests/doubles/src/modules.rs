@@ -97,6 +97,7 @@ fn twin_of(code: &[u8]) -> Vec<Vec<u8>> {
 fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<CodeContents> {
     let kind = CodeKind::of(code).unwrap_or_else(|| broken("a module is GPU code"));
     require((kind == CodeKind::CodeObject) == is_hip, "a module is for the driver's own vendor");
+
     if kind == CodeKind::Fatbinary {
         let members = expect(fatbinary::members(code));
         members
@@ -109,6 +110,7 @@ fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<Co
         let ptx = expect(jit.compile(Compilation::new(twin, [], Target::Gpu(arch.into())))).code;
         return Ok(expect(CodeContents::read(&ptx)));
     }
+
     if kind == CodeKind::CodeObject {
         let automatic = expect(code_object::automatic_kernels(code));
         require(automatic.is_empty(), "HIP would run constructors before the image is ready");
@@ -116,6 +118,7 @@ fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<Co
     if kind == CodeKind::Ptx && code.windows(12).any(|window| window == b".version 99.") {
         return Err(INVALID_PTX);
     }
+
     let contents = expect(CodeContents::read(code));
     fit(kind, &contents.arch, arch).ok_or(NO_BINARY_FOR_GPU)?;
     Ok(contents)
@@ -125,19 +128,24 @@ fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<Co
 /// As for [`extent`].
 pub unsafe fn load(call: &str, start: *const u8) -> Answer<usize> {
     let state = begin(call)?;
-    let (device, is_hip) = (state.current()?, state.is_hip);
+    let device = state.current()?;
+    let is_hip = state.is_hip;
     let arch = state.devices[device].arch.clone();
     drop(state);
+
     // SAFETY: the caller's promise.
     let code = unsafe { extent(start) };
     let bitcode = twin_of(code);
     let contents = read(code, &bitcode, &arch, is_hip)?;
+
     let images: Vec<Image<'_>> = bitcode
         .iter()
         .map(|it| Image { bytes: it[..].into(), format: FORMAT_BITCODE, machine: 0 })
         .collect();
     let twin = images.split_first().map(|(&image, providers)| {
-        let (entries, bindings, providers) = ([][..].into(), [][..].into(), providers.into());
+        let entries = [][..].into();
+        let bindings = [][..].into();
+        let providers = providers.into();
         // SAFETY: the module keeps the bitcode. It is never linked, so the simulator runs nothing itself.
         expect(unsafe {
             simulator().load_image(
@@ -146,6 +154,7 @@ pub unsafe fn load(call: &str, start: *const u8) -> Answer<usize> {
             )
         })
     });
+
     let (variables, stand_ins) = (BTreeMap::new(), Vec::new());
     let module = Module { device, contents, twin, _bitcode: bitcode, variables, stand_ins };
     crate::state::state().add_module(module)
@@ -243,6 +252,7 @@ impl State {
                 };
             module.variables.insert(name.clone(), address);
         }
+
         // The compiler has run the real code's constructors already if it has no kernel for them.
         let own = CONSTRUCTOR.to_string_lossy();
         let has_kernel = |name: &str| module.contents.kernels.contains_key(name);
@@ -251,6 +261,7 @@ impl State {
         {
             expect(module.run(&self.memory, &own, &[], Shape::single(Convention::Values)));
         }
+
         let handle = self.new_handle();
         self.modules.insert(handle, Arc::new(module));
         Ok(handle)

@@ -81,6 +81,7 @@ pub fn begin(name: &str) -> Answer<MutexGuard<'static, State>> {
     if is_set("DOUBLE_LOG") {
         eprintln!("call {name}");
     }
+
     if state.is_shut_down {
         return Err(DEINITIALIZED);
     }
@@ -90,6 +91,7 @@ pub fn begin(name: &str) -> Answer<MutexGuard<'static, State>> {
         state.process.is_none_or(|it| it == std::process::id()),
         "a child of a fork has no driver",
     );
+
     state.injected = None;
     if setting("DOUBLE_FAIL") == Some(state.calls) {
         eprintln!("double: failing {name}");

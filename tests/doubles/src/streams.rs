@@ -32,7 +32,8 @@ pub fn max_threads() -> u32 {
 
 pub fn wait(call: &str, handle: usize) -> Answer {
     let mut guard = begin(call)?;
-    let (outcome, start) = (guard.outcome(), Instant::now());
+    let outcome = guard.outcome();
+    let start = Instant::now();
     if let Some(wanted) = setting::<usize>("DOUBLE_OVERLAP")
         && guard.has_run_a_kernel
         && guard.stream(handle)?.has_kernel()
@@ -119,11 +120,13 @@ impl State {
         );
         let fits = (0..3).all(|axis| teams[axis].checked_mul(threads[axis]).is_some());
         require(fits || !self.is_hip, "a grid has fewer than 2^32 threads on an axis");
+
         let function = self.function(function)?;
         require(
             group_memory <= function.allowed_shared_bytes,
             "dynamic shared memory has been allowed",
         );
+
         // SAFETY: the caller's promise.
         let copy = |(index, &size): (usize, &usize)| unsafe {
             std::slice::from_raw_parts(parameters.add(index).read(), size).to_vec()

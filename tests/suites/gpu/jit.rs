@@ -27,6 +27,7 @@ fn image_of(name: &str, arch: &str, level: &str) -> Result<Vec<u8>> {
 fn accepted(compiled: &Compiled, arch: &str) -> Result<String> {
     let file = NamedTempFile::new()?;
     fs::write(&file, &compiled.code)?;
+
     let (text, target, kernel) = if arch.starts_with("sm_") {
         let (mut ptxas, cubin) =
             (Command::new(setup::cuda()?.join("bin/ptxas")), NamedTempFile::new()?);
@@ -49,6 +50,7 @@ fn accepted(compiled: &Compiled, arch: &str) -> Result<String> {
         );
         (text, format!("amdgcn-amd-amdhsa--{arch}"), " NAME.kd")
     };
+
     ensure!(text.contains(&target) && compiled.kernels.len() == 1, "{text}");
     ensure!(text.contains(&kernel.replace("NAME", &compiled.kernels[0].name)), "{text}");
     Ok(text)

@@ -70,10 +70,12 @@ fn build_natively(path: &Path, arch: &str) -> Result<()> {
         listing.contains("_kernel_environment") && listing.contains("__offramp_services"),
         "{listing}"
     );
+
     if arch.starts_with("sm_") {
         ensure!(listing.contains("NVIDIA CUDA") && listing.contains(arch), "{listing}");
         return Ok(());
     }
+
     let notes = shell::output(llvm_tool("llvm-readelf").arg("--notes").arg(&image))?;
     ensure!(notes.contains(&format!("amdgcn-amd-amdhsa--{arch}")), "{notes}");
     let values = |key: &str| -> Vec<u32> {
@@ -91,6 +93,7 @@ fn main() -> Result<()> {
     let mut add = |name: String, test: Box<dyn FnOnce() -> Result<()> + Send>| {
         trials.push(Trial::test(name, || test().map_err(|error| format!("{error:#}").into())));
     };
+
     let mut on_simulator = Vec::new();
     for entry in programs_folder().join("gpu").read_dir()? {
         let path = Path::new("gpu").join(entry?.file_name());
@@ -103,6 +106,7 @@ fn main() -> Result<()> {
             on_simulator.push((path.clone(), ON_NARROW_WARPS, "-O2"));
         }
     }
+
     for arch in NATIVE {
         for path in gpu_programs(arch)? {
             // The kit's test runs the cubins.
@@ -114,6 +118,7 @@ fn main() -> Result<()> {
             add(name, Box::new(move || build_natively(&path, arch)));
         }
     }
+
     for path in BATCHED {
         add(
             format!("cuda/jit/{path}"),
@@ -123,6 +128,7 @@ fn main() -> Result<()> {
     for path in ACROSS_LIBRARIES {
         on_simulator.extend(SIMULATED.map(|arch| (path.into(), arch, "-O1")));
     }
+
     for (path, arch, level) in on_simulator {
         if let Some(double) =
             Double::BOTH.into_iter().find(|it| it.arch() == arch && level != "-O0")
@@ -136,6 +142,7 @@ fn main() -> Result<()> {
             Box::new(move || simulate(&path, arch, level)),
         );
     }
+
     trials.sort_by(|a, b| a.name().cmp(b.name()));
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }

@@ -70,6 +70,7 @@ fn a_crash_is_reported_with_its_kernel_and_line() -> Result<()> {
         ("overflow", "overflowed its stack"),
         ("trap", "reached a trap"),
     ];
+
     for (arch, level) in [("sm_80", "-O0"), ("gfx90a", "-O2")] {
         let program = jit_program("crashes.c", arch)?.flag(level).flag("-w").build()?;
         let said = |way: &str, parts: &[&str]| {
@@ -105,10 +106,12 @@ fn panicking_bitcode(vendor: DeviceRuntime) -> Result<PathBuf> {
         .filter(|message| message["target"]["name"] == "offramp_device")
         .find_map(|message| message["filenames"][0].as_str().map(PathBuf::from))
         .context("cargo did not build offramp_device")?;
+
     // A program is rebuilt when its flags change, so the name tells what the file is made of.
     let stamp = fs::read_to_string(vendor.archive().with_extension("stamp"))?;
     let folder = target(&format!("device/panic-{}-{stamp}", vendor.triple));
     fs::create_dir_all(&folder)?;
+
     let template = vendor.rustc()?;
     let mut rustc = with_arguments(&template, |word| word != "--crate-type=rlib");
     rustc.args([

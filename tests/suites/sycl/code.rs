@@ -29,6 +29,7 @@ fn compile(
         })
         .collect();
     adjust(&mut parameters);
+
     let lowering = Lowering {
         image: &object.images[0].bytes,
         providers: vec![],

@@ -69,10 +69,12 @@ fn the_json_has_the_fields_that_the_manual_lists() -> Result<()> {
     let scratch = Scratch::new()?;
     fs::copy(Program::new(source("region.c")).build()?, scratch.path("program"))?;
     scratch.put("bend.hcf", bend_object()?.write()?)?;
+
     let mut command = scratch.command(Place::Cpu, "inspect --json main.hcf bend.hcf program")?;
     let report: Value = serde_json::from_str(&succeeded(command.finish()?)?.stdout)?;
     let manual = fs::read_to_string(shell::root().join("docs/sycl.md"))?;
     let [sycl, library, openmp] = [0, 1, 2].map(|file| &report["files"][file]["images"][0]);
+
     let of_image = "arch devices exports extracted format globals imports kernels member model name \
                     object producers size triple variant warnings";
     let of_kernel = "argument_sizes compile_options error name number parameters symbol";
@@ -111,10 +113,12 @@ fn openmp_is_found_in_programs_objects_archives_and_containers() -> Result<()> {
         fs::copy(object, scratch.path(name))?;
     }
     scratch.embed("sycl.o", &bend_object()?, &["-c"])?;
+
     tool(&scratch, "llvm-ar", "rcs both.a region.o sycl.o")?;
     tool(&scratch, "llvm-strip", "program -o stripped")?;
     tool(&scratch, "llvm-strip", "--strip-sections program -o bare")?;
     tool(&scratch, "llvm-objcopy", "-O binary --only-section=.llvm.offloading program container")?;
+
     let files =
         inspect(&scratch, Place::Cpu, "program stripped bare container region.o both.a native.o")?;
     for (index, file) in files.iter().enumerate() {
@@ -131,6 +135,7 @@ fn openmp_is_found_in_programs_objects_archives_and_containers() -> Result<()> {
         assert_eq!(image["globals"], json!([{"name": "weights", "symbol": "weights", "size": 32}]));
         assert!(named(&image["imports"], "__kmpc_fork_teams")["provider"].is_string());
     }
+
     assert_eq!(
         files[4][0]["kernels"][0]["parameters"][1],
         json!({"type": "integer", "size": 8, "argument": null, "offset": null, "annotations": []})
@@ -173,6 +178,7 @@ fn no_name_in_a_file_leaves_the_folder_or_reaches_the_terminal() -> Result<()> {
     object.kernels[0].images = vec![object.images[0].name.clone()];
     scratch.put("hostile.hcf", object.write()?)?;
     scratch.put("damaged.hcf", format!("{{.{hostile}\n{}", offramp_core::hcf::MARKER))?;
+
     for words in [
         "inspect hostile.hcf",
         "inspect --json hostile.hcf",
@@ -185,8 +191,10 @@ fn no_name_in_a_file_leaves_the_folder_or_reaches_the_terminal() -> Result<()> {
         assert!(all.contains(r"\u001b[2J\u009b"), "{words}: {all}");
         assert!(all.bytes().all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte)), "{all:?}");
     }
+
     let files = inspect(&scratch, Place::Cpu, "--extract a/b hostile.hcf")?;
     assert_eq!(files[0][0]["kernels"][0]["symbol"], hostile);
+
     let first = scratch.path(files[0][0]["extracted"].as_str().unwrap());
     fs::remove_file(&first)?;
     std::os::unix::fs::symlink(scratch.put("precious", "kept")?, &first)?;

@@ -65,9 +65,11 @@ fn mistakes_are_named() -> Result<()> {
     scratch.put("head.npy", &good[..40])?;
     scratch.put("big.npy", edited("<f4", ">f4"))?;
     scratch.put("objects.npy", edited("<f4", "|O8"))?;
+
     let mut object = main_object()?;
     object.kernels = vec![kernel("add", "p p p i4"), kernel("math", "p"), kernel("absent", "p")];
     scratch.put("wrong.hcf", object.write()?)?;
+
     for (words, expected) in [
         ("main.hcf nothing", "has no kernel `nothing`; it has:\n  0: add (object 18"),
         ("main.hcf re", "fits several kernels"),

@@ -95,6 +95,7 @@ fn bad_registrations_are_reported_and_harm_nothing() -> Result<()> {
         assert!(device.sycl_kernel(TWIST, "call").is_err());
         Ok(())
     })?;
+
     let reports = [
         "no HCF object of 10 bytes",
         "is ignored: line 4: it is cut short",

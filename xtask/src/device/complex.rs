@@ -46,7 +46,9 @@ fn entry_point(is_amd: bool, export: &str) -> Option<String> {
         ),
         false => format!("%{slot} = alloca {pair}\n"),
     };
-    let (mut parameters, mut arguments, mut body) = (Vec::new(), Vec::new(), reserve("result"));
+    let mut parameters = Vec::new();
+    let mut arguments = Vec::new();
+    let mut body = reserve("result");
     for (index, letter) in shape.chars().enumerate().skip(1) {
         let parts = [format!("{real} %x{index}"), format!("{real} %y{index}")];
         match (letter, passing) {

@@ -97,7 +97,8 @@ impl DeviceRuntime {
                 .arg(format!("--emit=llvm-ir={}", raw.display())),
         )?;
 
-        let (toolchain, rust) = (toolchain()?, fs::read_to_string(&raw)?);
+        let toolchain = toolchain()?;
+        let rust = fs::read_to_string(&raw)?;
         let glue = complex::entry_points(self.triple, &rust);
         let linked = build::link(&toolchain, self.built_as, folder, &rust, &glue)
             .map_err(Error::from_boxed)?;

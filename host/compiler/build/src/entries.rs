@@ -24,6 +24,7 @@ pub fn glue(vendor: RustTarget, rust: &str) -> Result<(Vec<String>, String)> {
             "  %old = atomicrmw fadd ptr %at, {float} %value monotonic\n  ret {float} %old\n}}"
         )?;
     }
+
     let (convention, pointer, passing, flatten) = match vendor.triple.starts_with("nvptx") {
         true => ("ptx_kernel", "ptr", "byval", "bitcast"),
         false => ("amdgpu_kernel", "ptr addrspace(4)", "byref", "addrspacecast"),
@@ -36,7 +37,8 @@ pub fn glue(vendor: RustTarget, rust: &str) -> Result<(Vec<String>, String)> {
             return Err(format!("a GPU needs the path of the kernel {path} to be ASCII").into());
         }
         // PTX allows no colon in a name.
-        let (name, code) = (path.replace("::", "$"), format!("@\"{CODE_PREFIX}{path}\""));
+        let name = path.replace("::", "$");
+        let code = format!("@\"{CODE_PREFIX}{path}\"");
         writeln!(
             glue,
             "declare void {code}(ptr, ptr)\n\
@@ -47,6 +49,7 @@ pub fn glue(vendor: RustTarget, rust: &str) -> Result<(Vec<String>, String)> {
         )?;
         names.push(name);
     }
+
     Ok((names, glue))
 }
 

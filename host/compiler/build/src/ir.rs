@@ -42,8 +42,8 @@ fn team_locals(rust: &str) -> Result<String> {
         let (name, rest) = rest.split_once('.').ok_or("a team-local's name has no size")?;
         let size: u32 =
             rest.trim_start_matches(' ').split('(').next().unwrap_or_default().parse()?;
-        let (variable, alignment) =
-            (format!("@__offramp_{name}"), 1 << size.trailing_zeros().min(4));
+        let variable = format!("@__offramp_{name}");
+        let alignment = 1 << size.trailing_zeros().min(4);
         writeln!(
             glue,
             "{variable} = weak_odr hidden addrspace(3) global [{size} x i8] undef, align {alignment}"

@@ -19,6 +19,7 @@ pub fn embed_images() -> Result<()> {
     if VENDORS.iter().any(|vendor| vendor.triple == target) {
         return Ok(());
     }
+
     let out = PathBuf::from(variable("OUT_DIR")?);
     let prepared = Toolchain::new(shared_folder(&out)).and_then(|it| it.prepare().map(|_| it));
     let toolchain = match prepared {
@@ -31,11 +32,13 @@ pub fn embed_images() -> Result<()> {
             return Ok(());
         }
     };
+
     let (manifest, features) = (variable("CARGO_MANIFEST_PATH")?, variable("CARGO_CFG_FEATURE")?);
     let mut hasher = DefaultHasher::new();
     (&manifest, &features).hash(&mut hasher);
     let package =
         Package { manifest, features, key: format!("offramp_images_{:016x}", hasher.finish()) };
+
     let (mut library, mut images) = (String::new(), String::new());
     for vendor in VENDORS {
         let rust = package.compile(&toolchain, vendor)?;
@@ -45,6 +48,7 @@ pub fn embed_images() -> Result<()> {
         images += &format!("--image=file={0}.bc,triple={0},producer=rust ", vendor.triple);
     }
     package.watch_manifests();
+
     toolchain.llvm(&out, "llvm-offload-binary", &format!("{images}-o images"))?;
     link_in(&toolchain, &out, &target, &package.key)?;
     println!("cargo::rustc-env=OFFRAMP_GPU_IMAGES={library} {}", package.key);

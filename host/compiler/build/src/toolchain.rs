@@ -126,8 +126,8 @@ impl Toolchain {
         let lock = File::create(self.folder.join("lock"))?;
         lock.lock()?;
         let version = output(named_by("RUSTC", "rustc").arg("--version"))?;
-        let (stamp, inputs) =
-            (self.folder.join("sysroot/stamp"), format!("{version}{GPU_FLAGS:?}"));
+        let stamp = self.folder.join("sysroot/stamp");
+        let inputs = format!("{version}{GPU_FLAGS:?}");
         if fs::read_to_string(&stamp).ok().as_ref() != Some(&inputs) {
             let source = self.rust_source(version.split(' ').nth(1).unwrap_or_default())?;
             std::thread::scope(|scope| {

@@ -120,10 +120,12 @@ impl Jit {
         if let JitJob::Compile(_, Ok(math)) = &job {
             tools.extend_from_slice(math);
         }
+
         let mut request = JitRequest { llvm: self.llvm.clone(), effort: Effort::Full, job };
         let key = key_of(&postcard::to_stdvec(&request).map_err(|why| why.to_string())?, &tools);
 
-        let (answers, slot) = (self.answers.get(), *key.as_bytes());
+        let answers = self.answers.get();
+        let slot = *key.as_bytes();
         let shared: Arc<OnceLock<JitAnswer>> = Arc::clone(answers.lock().entry(slot).or_default());
         let answer = shared.get_or_init(|| self.answer(&key, &mut request, description)).clone();
         if !is_small || answer.is_err() {
@@ -177,6 +179,7 @@ impl Jit {
         let (mut input, output, errors) = (scratch()?, scratch()?, scratch()?);
         cache::fill(&mut input, &postcard::to_stdvec(request).map_err(io::Error::other)?)?;
         input.rewind()?;
+
         let mut command = Command::new(&self.compiler);
         if self.compiler == Path::new(THIS_PROGRAM) {
             command.arg0(embedded::NAME);
@@ -186,10 +189,12 @@ impl Jit {
             .stdin(input)
             .stdout(output.try_clone()?)
             .stderr(errors.try_clone()?);
+
         // A program that reaps its own children takes the status, so the answer proves itself.
         let status = command.spawn()?.wait();
         let (answer, errors) = (contents(output)?, contents(errors)?);
         let errors = String::from_utf8_lossy(&errors);
+
         // LLVM only warns of this, and goes on to make code for no real GPU.
         if let Some((gpu, _)) =
             errors.lines().find_map(|line| line.split_once(" is not a recognized processor"))
@@ -199,6 +204,7 @@ impl Jit {
                 self.llvm.library.display()
             )));
         }
+
         if let Some((answer, checksum)) = answer.split_last_chunk::<{ blake3::OUT_LEN }>()
             && blake3::hash(answer) == *checksum
         {
@@ -209,6 +215,7 @@ impl Jit {
                 why.lines().take(MAX_LINES).collect::<Vec<&str>>().join("\n"),
             ));
         }
+
         let said: String = cause_in(&errors);
         Ok(CompilerExit::Crash(match status {
             Ok(status) if status.code().is_none() => {

@@ -135,6 +135,7 @@ fn link_providers(
     built_for: Option<&str>,
 ) -> Result<link::Homes> {
     let mut homes = link::Homes::new();
+
     for (index, provider) in job.providers.iter().enumerate() {
         let provider = IrModule::parse(provider)?;
         if vendor(provider)? != vendor(module)? {
@@ -152,6 +153,7 @@ fn link_providers(
         }
         link::link_provider(module, provider, index, &mut homes)?;
     }
+
     Ok(homes)
 }
 
@@ -184,6 +186,7 @@ pub fn gpu_machine(
         )
         .into());
     }
+
     let mut parts = arch.split(':');
     let processor = parts.next().unwrap_or_default();
     let features = match vendor {

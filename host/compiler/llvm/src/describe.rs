@@ -11,6 +11,7 @@ pub fn outline(image: &[u8]) -> Result<Outline> {
         name,
         size: if of.is_sized() { module.size_of(of) } else { 0 },
     };
+
     // A region for the CPU is an ordinary function.
     let (kernels, functions): (Vec<Value>, Vec<Value>) = (module.functions().into_iter())
         .filter(|it| it.is_offered())
@@ -19,10 +20,12 @@ pub fn outline(image: &[u8]) -> Result<Outline> {
         let parameters = kernel.passed_types().into_iter().map(|of| sized(of.text(), of));
         (kernel.name(), parameters.collect())
     };
+
     let identities = module.metadata("llvm.ident").into_iter().flat_map(Value::operands);
     let mut producers: Vec<String> = identities.filter_map(Value::string).collect();
     producers.sort();
     producers.dedup();
+
     let variables = module.variables().into_iter().filter(|it| it.is_offered());
     Ok(Outline {
         triple: module.triple(),

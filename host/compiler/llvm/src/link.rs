@@ -100,15 +100,17 @@ pub fn route_imports(module: IrModule, homes: &Homes) -> Result<Vec<ImportedVari
     if imports.is_empty() {
         return Ok(Vec::new());
     }
+
     let table = module.add_words(&IMPORT_TABLE.to_string_lossy(), imports.len(), GLOBAL_MEMORY);
     table.export();
     table.make_externally_initialized();
+
     for (index, (variable, home)) in imports.iter().enumerate() {
         let address = |builder: Builder| {
             let word = builder.load_element(Type::integer(64), table, index);
             builder.cast(Opcode::INT_TO_POINTER, word, variable.type_of())
         };
-        if !compute_at_run_time(*variable, &address) {
+        if let Err(UsedByData) = compute_at_run_time(*variable, &address) {
             let symbol = &home.symbol;
             return Err(format!(
                 "a device variable is initialised with the address of another library's `{symbol}`"
@@ -116,14 +118,22 @@ pub fn route_imports(module: IrModule, homes: &Homes) -> Result<Vec<ImportedVari
             .into());
         }
     }
+
     Ok(imports.into_iter().map(|(_, home)| home).collect())
 }
 
-/// Replaces a constant in all code with what `compute` builds. Says whether only code used it.
-fn compute_at_run_time(constant: Value, compute: &dyn Fn(Builder) -> Value) -> bool {
-    constant.users().into_iter().all(|user| {
+/// A constant is in some variable's initialiser, where nothing can be computed.
+struct UsedByData;
+
+/// Replaces a constant in all code with what `compute` builds.
+fn compute_at_run_time(
+    constant: Value,
+    compute: &dyn Fn(Builder) -> Value,
+) -> std::result::Result<(), UsedByData> {
+    constant.users().into_iter().try_for_each(|user| {
         let operands = user.operands();
         let is_it = |operand: Value| operand == constant;
+
         match user.kind() {
             ValueKind::INSTRUCTION => {
                 let value = compute(Builder::at_entry_of(user));
@@ -132,7 +142,7 @@ fn compute_at_run_time(constant: Value, compute: &dyn Fn(Builder) -> Value) -> b
                 {
                     user.set_operand(index, value);
                 }
-                true
+                Ok(())
             }
             ValueKind::CONSTANT_EXPRESSION => compute_at_run_time(user, &|builder| {
                 let computed = compute(builder);
@@ -148,7 +158,7 @@ fn compute_at_run_time(constant: Value, compute: &dyn Fn(Builder) -> Value) -> b
                     cast => builder.cast(cast, operands[0], user.type_of()),
                 }
             }),
-            _ => false,
+            _ => Err(UsedByData),
         }
     })
 }

@@ -15,7 +15,8 @@ use offramp_jit::toolkits::{LINKERS, Llvm};
 use tempfile::TempDir;
 
 use super::ir::{self, IrModule};
-use super::{Result, compile, repair};
+use super::repair::{self, Repair};
+use super::{Result, compile};
 
 /// The real linker: the one beside the compiler that started this, or else the JIT's.
 fn find_real(name: &OsStr) -> Result<PathBuf> {
@@ -33,7 +34,7 @@ fn repaired(bitcode: &[u8]) -> Result<Option<Vec<u8>>> {
         return Ok(None);
     };
     let machine = compile::gpu_machine(module, vendor, None, &arch)?;
-    if !repair::repair(module, vendor, warp_size_of(&arch), &machine)? {
+    if repair::repair(module, vendor, warp_size_of(&arch), &machine)? == Repair::NotNeeded {
         return Ok(None);
     }
     module.verify()?;
@@ -67,7 +68,8 @@ fn undefined_in(errors: &str) -> impl Iterator<Item = &str> {
 
 /// Links, and gives the exit status.
 pub fn link(name: &OsStr, mut arguments: Vec<OsString>) -> Result<u8> {
-    let (real, folder) = (find_real(name)?, TempDir::new()?);
+    let real = find_real(name)?;
+    let folder = TempDir::new()?;
     repair_inputs(&mut arguments, folder.path())?;
     if name == LINKERS[0] {
         arguments.extend(["--error-limit=0", "--no-demangle"].map(OsString::from));

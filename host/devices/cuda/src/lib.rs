@@ -200,7 +200,8 @@ impl VendorDriver for Cuda {
 
     /// Nothing gives the count, but an index past the end is an invalid value.
     unsafe fn parameter_sizes(&self, function: usize) -> Option<Vec<usize>> {
-        let (later, mut sizes) = (self.later.as_ref()?, Vec::new());
+        let later = self.later.as_ref()?;
+        let mut sizes = Vec::new();
         loop {
             let (mut offset, mut size) = (0, 0);
             // SAFETY: the caller's promise.

@@ -108,11 +108,13 @@ fn format_conversion(
             _ => format.push(byte),
         }
     }
+
     if conversion.argument == Argument::Long && letter != b'p' {
         format.push(b'l');
     }
     format.push(letter);
     let format = CString::new(format).ok()?;
+
     let mut printed: *mut c_char = std::ptr::null_mut();
     // SAFETY: the format is one conversion that writes nothing, and it gets the type that it takes.
     // `asprintf` gives that many bytes from `malloc` unless it fails.

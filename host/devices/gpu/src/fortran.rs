@@ -135,7 +135,8 @@ pub(crate) fn carry_out(record: &[u8]) -> Option<()> {
     let [(Step::Place, line, file), (beginning, unit, format), rest @ ..] = &parts[..] else {
         return None;
     };
-    let (file, unit) = (CString::new(*file).ok()?, *unit as i32);
+    let file = CString::new(*file).ok()?;
+    let unit = *unit as i32;
     let place = || format!("{}:{line}", file.to_string_lossy().escape_debug());
 
     let is_it = |(number, _): &&(u64, FortranIo)| *number == u64::from_le_bytes(*library);
@@ -184,6 +185,7 @@ impl FortranIo {
         (step, operand, data): Part<'_>,
     ) -> Option<()> {
         let (code, size) = (operand as u8, operand as usize >> 8);
+
         // SAFETY: the caller's promise. The descriptor is true to the aligned copy.
         unsafe {
             match step {

@@ -21,7 +21,8 @@ pub fn check_parameters(launch: &Launch<'_>, sizes: &[usize]) -> Result<(), Fail
     if let Some(values) = launch.values() {
         return values.check(sizes);
     }
-    let (taken, given) = (sizes.len(), parameters(launch, 0).count());
+    let taken = sizes.len();
+    let given = parameters(launch, 0).count();
     if taken != given {
         return Err(Failure::new(format_args!("it takes {taken} parameters, not {given}")));
     }

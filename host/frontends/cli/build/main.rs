@@ -31,7 +31,10 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
     for sources in ["Cargo.lock", "core", "device-rt", "host"] {
         println!("cargo:rerun-if-changed={}", workspace.join(sources).display());
     }
-    let (program, target, lib) = (env::var("CARGO")?, env::var("TARGET")?, out.join("lib"));
+
+    let program = env::var("CARGO")?;
+    let target = env::var("TARGET")?;
+    let lib = out.join("lib");
     let cargo = |subcommand: &str| {
         let mut cargo = Command::new(&program);
         cargo.current_dir(workspace).args([
@@ -47,6 +50,7 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
         cargo.env("CARGO_PROFILE_RELEASE_STRIP", "debuginfo").env_remove("RUSTC_WORKSPACE_WRAPPER");
         cargo
     };
+
     libraries::build(cargo, &[])?;
     if lib.exists() {
         fs::remove_dir_all(&lib)?;

@@ -21,7 +21,10 @@ pub fn run(action: Action) -> Result<ExitCode> {
     let cache = cache.context("there is no cache; set OFFRAMP_CACHE_DIR or HOME")?;
     let folder = cache.folder.display();
     let listings = cache.list().with_context(|| format!("cannot read {folder}"))?;
-    let (count, mut text, mut status) = (listings.len(), String::new(), ExitCode::SUCCESS);
+
+    let count = listings.len();
+    let mut text = String::new();
+    let mut status = ExitCode::SUCCESS;
     match action {
         Action::List => {
             text.extend(listings.iter().map(row));

@@ -57,11 +57,13 @@ impl Flags {
 /// The flags for compiling and linking, on one line.
 pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
     let installation = Installation { lib: private::plain_path(&installation.lib, Need::Lasting)? };
-    let (arch, lib) = (choice.arch.trim().to_lowercase(), installation.lib.display());
+    let arch = choice.arch.trim().to_lowercase();
+    let lib = installation.lib.display();
     let mut flags = Flags {
         compile: vec!["-fopenmp".into()],
         link: vec![format!("-L{lib}"), format!("-Wl,-rpath,{lib}")],
     };
+
     match Vendor::of_arch(&arch) {
         Some(vendor) => {
             add_gpu(&mut flags, &installation.lib.join("offramp"), vendor, &arch, choice)?
@@ -75,6 +77,7 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
             "`{arch}` is not an architecture; use cpu, sm_NN (such as sm_90) or gfxNNN (such as gfx942)"
         ),
     }
+
     if choice.fortran {
         flags.link.extend(SHARE_FORTRAN_OUTPUT.map(String::from));
         if arch == "cpu" {
@@ -85,6 +88,7 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
         flags.link.insert(0, "--start-no-unused-arguments".into());
         flags.link.push("--end-no-unused-arguments".into());
     }
+
     let words = [flags.compile, flags.link].concat();
     if let Some(word) = words.iter().find(|word| word.contains(char::is_whitespace)) {
         bail!("a shell would split `{word}` at its space; move that folder, or link to it");
@@ -106,6 +110,7 @@ fn add_gpu(
          `cargo xtask package`, and use the command in that archive",
         runtime.display()
     );
+
     flags.compile.push(format!("--offload-arch={arch}"));
     if !choice.fortran {
         // With `-g`, clang marks a region's shared variables `restrict`, and then reads them ahead of
@@ -119,6 +124,7 @@ fn add_gpu(
             ["-Xflang", "-mllvm", "-Xflang", "-openmp-opt-disable-spmdization"].map(String::from),
         );
     }
+
     flags.for_device_linker([format!("-L{}", runtime.display()), "-lompdevice".into()]);
     if choice.jit {
         flags.compile.push("-nogpulib".into());
@@ -132,6 +138,7 @@ fn add_gpu(
     if !choice.jit {
         flags.link.push(format!("-Wl,--device-compiler=-B{}", runtime.display()));
     }
+
     match vendor {
         Vendor::Nvidia => add_nvidia(flags, bundled, arch, choice),
         Vendor::Amd if choice.jit => Ok(()),
@@ -152,6 +159,7 @@ fn add_nvidia(flags: &mut Flags, bundled: &Path, arch: &str, choice: &Choice) ->
     let number: Option<u32> =
         arch.trim_start_matches("sm_").trim_end_matches(char::is_alphabetic).parse().ok();
     ensure!(number >= Some(70), "{arch} is too old: the device runtime needs sm_70 or later");
+
     if choice.jit {
         ensure!(
             !choice.fortran,
@@ -162,6 +170,7 @@ fn add_nvidia(flags: &mut Flags, bundled: &Path, arch: &str, choice: &Choice) ->
         flags.link.extend([format!("-Wl,--device-compiler={feature}"), feature]);
         return Ok(());
     }
+
     let cuda = toolkits::cuda(bundled).map_err(|why| anyhow!("{why}, or use --jit"))?;
     if choice.fortran {
         let bin = cuda.join("bin");

@@ -44,6 +44,7 @@ pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
     if let Some(folder) = &request.extract {
         offramp_inspect::extract(&mut files, folder).map_err(|why| anyhow!(printable(&why)))?;
     }
+
     let text: String = if request.json {
         // JSON's own escapes leave some control codes as they are.
         format!("{:#}", json!({"files": files})).lines().map(|it| printable(it) + "\n").collect()
@@ -53,6 +54,7 @@ pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
         readable.map(FileReport::to_string).collect::<Vec<String>>().join("\n")
     };
     let mut status: ExitCode = crate::print(&text)?;
+
     for file in &files {
         for error in &file.errors {
             let line: String = printable(&format!("{}: {error}", file.path.display()));

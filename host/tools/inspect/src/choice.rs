@@ -26,6 +26,7 @@ impl FileReport {
         let mut matches = tests.iter().map(|test| all().filter(|(_, it)| test(it)).collect());
         let found: Vec<ChosenKernel<'_>> =
             matches.find(|it: &Vec<ChosenKernel<'_>>| !it.is_empty()).unwrap_or_default();
+
         let path = self.path.display();
         let Some((first_image, first)) = found.first() else {
             let heading: String = match all().next() {
@@ -36,6 +37,7 @@ impl FileReport {
                 self.images.iter().filter(|it| it.unit.is_none()).flat_map(|it| &it.warnings);
             return Err(listing(heading, all()).into_iter().chain(warnings.cloned()).collect());
         };
+
         let is_same = |(image, kernel): &ChosenKernel<'_>| {
             image.object == first_image.object && kernel.names.symbol == first.names.symbol
         };

@@ -13,6 +13,7 @@ use crate::report::FileReport;
 pub fn extract(files: &mut [FileReport], folder: &Path) -> Result<(), String> {
     let fail = |path: &Path, why: io::Error| format!("cannot write {}: {why}", path.display());
     fs::create_dir_all(folder).map_err(|why| fail(folder, why))?;
+
     let images = files.iter_mut().flat_map(|FileReport { path, images, .. }| {
         let stem: String = path.file_stem().unwrap_or_default().to_string_lossy().into();
         images.iter_mut().map(move |image| (stem.clone(), image))

@@ -75,7 +75,7 @@ impl FileReport {
             search
                 .archive(bytes)
                 .unwrap_or_else(|why| search.fail(format!("it is damaged: {why}")));
-        } else if !search.any(bytes) {
+        } else if let Err(UnknownKind) = search.any(bytes) {
             search.fail(
                 "it is not an ELF file, an archive, an offload container, an HCF object or a device image",
             );
@@ -83,6 +83,9 @@ impl FileReport {
         search.file
     }
 }
+
+/// Some bytes are of no kind that can hold an image.
+struct UnknownKind;
 
 struct Search<'a> {
     file: FileReport,
@@ -111,7 +114,8 @@ impl<'a> Search<'a> {
 
     fn add(&mut self, bytes: &[u8], image: ImageReport) {
         if self.spend(bytes.len()) {
-            let (member, size) = (self.member.clone(), bytes.len());
+            let member = self.member.clone();
+            let size = bytes.len();
             self.file.images.push(ImageReport { member, size, bytes: bytes.into(), ..image });
         }
     }
@@ -121,28 +125,28 @@ impl<'a> Search<'a> {
             let member = member?;
             self.member = Some(format!("{:.255}", String::from_utf8_lossy(member.name())));
             // An archive may hold anything else too.
-            self.any(member.data(bytes)?);
+            let _ = self.any(member.data(bytes)?);
             self.member = None;
         }
         Ok(())
     }
 
-    /// Says whether `bytes` are of a known kind.
-    fn any(&mut self, bytes: &'a [u8]) -> bool {
+    fn any(&mut self, bytes: &'a [u8]) -> Result<(), UnknownKind> {
         match (CodeKind::of(bytes), Format::of(bytes)) {
             _ if container::is_container(bytes) => self.containers(bytes),
             (None, Format::Elf) => self.host_elf(bytes),
             _ if hcf::is_hcf(bytes) => self.object(bytes, "the HCF object"),
-            (None, Format::Unknown) => return false,
+            (None, Format::Unknown) => return Err(UnknownKind),
             _ => self.bare(bytes, ImageReport::default()),
         }
-        true
+        Ok(())
     }
 
     fn bare(&mut self, bytes: &[u8], image: ImageReport) {
         if CodeKind::of(bytes) != Some(CodeKind::Fatbinary) {
             return self.add(bytes, image);
         }
+
         match fatbinary::members(bytes) {
             Ok(members) if members.iter().all(|member| member.plain.is_some()) => {
                 for fatbinary::FatbinaryMember { arch, plain, .. } in members {
@@ -170,7 +174,9 @@ impl<'a> Search<'a> {
             Ok(elf) => elf,
             Err(why) => return self.fail(why),
         };
-        let (sections, before) = (elf.sections(), self.file.images.len());
+
+        let sections = elf.sections();
+        let before = self.file.images.len();
         for section in sections.iter() {
             if sections.section_name(ENDIAN, section).is_ok_and(|name| name == SECTION) {
                 match section.data(ENDIAN, bytes) {
@@ -183,6 +189,7 @@ impl<'a> Search<'a> {
         if sections.is_empty() {
             self.unmarked_containers(bytes);
         }
+
         for hcf::Embedded { offset, bytes } in hcf::embedded(bytes) {
             let place: String = format!("the HCF object at byte {offset}");
             match bytes {
@@ -190,6 +197,7 @@ impl<'a> Search<'a> {
                 Err(why) => self.fail(format!("{place}: {why}")),
             }
         }
+
         // A host file has its regions' host versions too, but does not export them.
         let exports_a_region = || {
             let symbols = elf.dynamic_symbols().ok()?;
@@ -251,6 +259,7 @@ impl<'a> Search<'a> {
         if !self.objects.insert(bytes) {
             return;
         }
+
         let unit: Arc<Unit> = match Unit::parse(bytes) {
             Ok(unit) if unit.object.images.is_empty() => {
                 return self.fail(format!("{place}: it has no image"));
@@ -258,6 +267,7 @@ impl<'a> Search<'a> {
             Ok(unit) => unit,
             Err(why) => return self.fail(format!("{place}: {why}")),
         };
+
         for hcf::Image { name, format, variant, bytes, .. } in &unit.object.images {
             let image = ImageReport {
                 model: OffloadModel::Sycl,

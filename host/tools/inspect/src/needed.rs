@@ -67,12 +67,14 @@ impl Tags {
         let file = Elf::parse(&bytes).ok()?;
         let (entries, link) = file.sections().dynamic(ENDIAN, &*bytes).ok()??;
         let strings = file.sections().strings(ENDIAN, &*bytes, link).ok()?;
+
         let origin: PathBuf = path.canonicalize().ok()?.parent()?.into();
         let expand = |folder: &[u8]| {
             let rest = folder.strip_prefix(b"$ORIGIN").or(folder.strip_prefix(b"${ORIGIN}"));
             let whole = rest.map(|rest| [origin.as_os_str().as_bytes(), rest].concat());
             PathBuf::from(OsStr::from_bytes(whole.as_deref().unwrap_or(folder)))
         };
+
         let mut tags = Self::default();
         for entry in entries.iter().filter(|entry| entry.is_string(ENDIAN)).take(MAX_LIBRARIES) {
             let text: &[u8] = entry.string(ENDIAN, strings).ok()?;

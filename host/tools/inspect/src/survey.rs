@@ -31,12 +31,14 @@ pub fn survey(paths: &[PathBuf], jit: Result<&Jit, &str>, runtime: &Runtime) -> 
     };
     let mut files: Vec<FileReport> = paths.iter().map(open).collect();
     name_providers(&mut files);
+
     let imports = files.iter().flat_map(|file| &file.images).flat_map(|image| &image.imports);
     if imports.clone().any(|import| import.provider.is_none()) {
         files.extend(paths.iter().flat_map(|path| needed_libraries(path)).map(|path| open(&path)));
         name_providers(&mut files);
         files.truncate(paths.len());
     }
+
     if files.iter().any(|file| !file.images.is_empty()) {
         runtime.start_all();
     }
@@ -66,6 +68,7 @@ fn name_providers(files: &mut [FileReport]) {
     let mut registry = Registry::default();
     let mut homes: HashMap<ObjectId, String> = HashMap::new();
     let mut definitions: HashMap<(String, String), String> = HashMap::new();
+
     for FileReport { path, images, errors } in files.iter_mut() {
         let mut said: HashSet<String> = errors.iter().cloned().collect();
         for image in images {
@@ -86,9 +89,11 @@ fn name_providers(files: &mut [FileReport]) {
             }
         }
     }
+
     let is_builtin = std::cell::LazyCell::new(builtin_test);
     for image in files.iter_mut().flat_map(|file| &mut file.images) {
-        let (family, is_sycl) = (family(image), image.unit.is_some());
+        let family = family(image);
+        let is_sycl = image.unit.is_some();
         for import in image.imports.iter_mut().filter(|import| import.provider.is_none()) {
             let symbol: &String = &import.names.symbol;
             import.provider = match registry.providers_of(symbol).first() {

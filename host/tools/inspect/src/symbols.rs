@@ -95,6 +95,7 @@ impl ImageReport {
         let mut images = unit.object.images.iter();
         let own =
             images.find(|it| Some(&it.name) == self.name.as_ref()).ok_or("it has no entry")?;
+
         for kernel in unit.object.kernels_of(own) {
             let parameter = |parameter: &hcf::Parameter| ParameterReport {
                 kind: Some(parameter.kind),
@@ -112,6 +113,7 @@ impl ImageReport {
                 ..KernelReport::default()
             });
         }
+
         // Such an entry may not say which image it is for, so the first lists it.
         let first = unit.object.images.iter().find(|it| it.format == hcf::Image::BITCODE);
         if first.is_some_and(|first| std::ptr::eq(first, own)) {
@@ -123,6 +125,7 @@ impl ImageReport {
         }
         self.exports = own.exports.iter().map(|symbol| Symbol::of(symbol)).collect();
         own.imports.iter().for_each(|symbol| self.add_import(symbol, None));
+
         let outline: Outline = outliner(&self.bytes)?;
         // The object lists no name that starts so, which leaves out the builtins.
         let is_unlisted = |it: &&String| it.starts_with("__") && *it != "__gxx_personality_v0";
@@ -205,6 +208,7 @@ impl ImageReport {
         let is_linked: bool = file.header().e_type.get(ENDIAN) != elf::ET_REL;
         let table = if is_linked { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB };
         let symbols = file.sections().symbols(ENDIAN, bytes, table)?;
+
         for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
             let name = String::from_utf8_lossy(symbols.symbol_name(ENDIAN, symbol)?);
             match symbol.st_type() {
@@ -218,6 +222,7 @@ impl ImageReport {
             }
         }
         self.kernels.sort_by(|a, b| a.names.symbol.cmp(&b.names.symbol));
+
         // The runtime binds hidden functions too, so they count as exports.
         let functions =
             file.definitions()?.into_iter().filter(|it| it.is_function && !it.is_static);
@@ -225,6 +230,7 @@ impl ImageReport {
             functions.map(|it| String::from_utf8_lossy(it.name)).collect();
         self.exports =
             names.iter().filter(|it| is_the_programs(it)).map(|it| Symbol::of(it)).collect();
+
         for import in file.imports()?.into_iter().filter(|it| !(it.is_system && it.is_weak)) {
             let name = String::from_utf8_lossy(import.name);
             self.add_import(

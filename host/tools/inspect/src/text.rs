@@ -28,6 +28,7 @@ fn describe(number: usize, image: &ImageReport, lines: &mut Vec<String>) {
     };
     lines.push(format!("image {number}: {model}{}, {} bytes", image.format, image.size));
     let mut row = |label: &str, value: &str| lines.push(format!("  {label:<10} {value}"));
+
     let devices =
         image.devices.iter().map(|device| format!("{} ({})", device.number, device.plugin));
     let devices: String = devices.collect::<Vec<String>>().join(", ");
@@ -45,6 +46,7 @@ fn describe(number: usize, image: &ImageReport, lines: &mut Vec<String>) {
     image.producers.iter().for_each(|producer| row("producer", producer));
     row("runs on", if devices.is_empty() { "no device here" } else { &devices });
     image.warnings.iter().for_each(|warning| row("warning", warning));
+
     for KernelReport { number, names, parameters, compile_options, error, .. } in &image.kernels {
         row(&format!("kernel {number}"), &names.name);
         error.iter().for_each(|error| row("", &format!("  malformed: {error}")));
@@ -55,6 +57,7 @@ fn describe(number: usize, image: &ImageReport, lines: &mut Vec<String>) {
             row("", &format!("  compiled with {}", compile_options.join(", ")));
         }
     }
+
     for global in &image.globals {
         row("global", &format!("{}, {} bytes", global.names.name, global.size));
     }

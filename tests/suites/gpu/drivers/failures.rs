@@ -83,6 +83,7 @@ unsafe fn exercise(driver: &Driver, image: &Image, name: &CStr) -> Result<()> {
     let none = || [][..].into();
     driver.start()?;
     driver.open(0).and(driver.open(1))?;
+
     // SAFETY: the caller's promise. Each block has a word, and outlives the work on it.
     unsafe {
         let load = Load {
@@ -160,6 +161,7 @@ fn the_plugin_leaks_nothing_and_works_afterwards() -> Result<()> {
         let is_cuda = env::var("OFFRAMP_DEVICES")? == Double::Cuda.plugin();
         return exercise_twice(if is_cuda { Double::Cuda } else { Double::Hip }, &image);
     }
+
     for double in Double::BOTH {
         let image = extract_image(&Program::new("gpu-tools/dot.c").with_twin(double.arch())?)?;
         let run = || {

@@ -75,6 +75,7 @@ fn check(
     for (expression, value) in facts {
         text += &format!("static_assert(({expression}) == {value});\n");
     }
+
     let file = tempfile::Builder::new().suffix(".cpp").tempfile()?;
     fs::write(&file, text)?;
     let mut clang = Clang::V22.compiler(file.path());
@@ -167,8 +168,10 @@ fn hip_agrees() -> Result<()> {
             offramp_plugin_amdgpu::attribute_number(attribute).into(),
         ));
     }
+
     let flags = "hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent";
     facts.push((flags.into(), offramp_plugin_amdgpu::PINNED_FLAGS.into()));
+
     // Debian's header is that of HIP 5.2, which lacks these.
     facts.retain(|(name, _)| name != "hipLimitStackSize");
     let mut functions = functions_of("amdgpu", 1)?;

@@ -58,6 +58,7 @@ fn both_plugins_pass_the_exam_with_each_kind_of_image() -> Result<()> {
         fatbinary::members(bytes).unwrap().iter().filter(|it| it.plain.is_some()).count()
     };
     assert_eq!((kept(&plain), kept(&compressed)), (3, 0));
+
     for (double, image, devices) in [
         (Double::Cuda, twin("sm_80")?, "sm_80,sm_130"),
         (Double::Cuda, code("sm_80", &["-S"])?, "sm_80,sm_120"),
@@ -89,6 +90,7 @@ fn an_image_that_cannot_run_is_declined_with_the_reason() -> Result<()> {
     [&narrower, &fewer]
         .iter()
         .try_for_each(|text| Double::add_twin(text.as_bytes(), &twin("sm_80")?))?;
+
     for (double, image, device, reason) in [
         (
             Double::Cuda,

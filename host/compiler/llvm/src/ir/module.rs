@@ -31,7 +31,8 @@ impl IrModule {
 
     /// Text for the same target as this module.
     pub fn parse_companion(self, source: &str) -> Result<Self> {
-        let (layout, triple) = (text(llvm!(GetDataLayoutStr(self))), self.triple());
+        let layout = text(llvm!(GetDataLayoutStr(self)));
+        let triple = self.triple();
         Self::parse(
             format!("target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n{source}")
                 .as_bytes(),

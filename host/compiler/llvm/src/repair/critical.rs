@@ -8,19 +8,18 @@
 //! do { if (lane == turn) { section }  wave barrier } while (++turn < lanes)
 //! ```
 
-use super::calls_of;
+use super::{Repair, calls_of};
 use crate::Result;
 use crate::ir::{BasicBlock, Builder, IrModule, Opcode, TargetMachine, Type, Value};
 
 const BEGINNINGS: [&str; 2] = ["__kmpc_critical", "__kmpc_critical_with_hint"];
 const LOCK: usize = 2;
 
-/// Says whether there was any such section.
 pub fn admit_lanes_in_turn(
     module: IrModule,
     machine: &TargetMachine,
     warp_size: u32,
-) -> Result<bool> {
+) -> Result<Repair> {
     let has_turns: Vec<Value> =
         calls_of(module, "__kmpc_syncwarp").into_iter().map(Value::function).collect();
     let is_bare = |call: &Value| {
@@ -42,7 +41,7 @@ pub fn admit_lanes_in_turn(
         add_loop(module, [before, section, last, after], warp_size);
         machine.run_on("mem2reg", begin.function())?;
     }
-    Ok(!sections.is_empty())
+    Ok(Repair::made_if(!sections.is_empty()))
 }
 
 /// The first call after `begin` that opens its lock.
@@ -67,7 +66,8 @@ fn end_of(begin: Value, ends: &[Value]) -> Option<Value> {
 }
 
 fn add_loop(module: IrModule, [before, section, last, after]: [BasicBlock; 4], warp_size: u32) {
-    let (word, function) = (Type::integer(32), before.instructions()[0].function());
+    let word = Type::integer(32);
+    let function = before.instructions()[0].function();
     let (head, latch) = (BasicBlock::after(before), BasicBlock::after(last));
     let turn = Builder::at_start_of(function).spill(word.constant(0));
 

@@ -6,6 +6,7 @@
 use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::MODE_GENERIC;
 
+use super::Repair;
 use super::configuration::{Configuration, Field};
 use crate::ir::IrModule;
 
@@ -13,8 +14,8 @@ const MAX_THREADS: u64 = 1024;
 
 const AMD_BOUNDS: &str = "amdgpu-flat-work-group-size";
 
-/// Raises the limit of each generic kernel that states one. Says whether there was any.
-pub fn add_main_warps(module: IrModule, vendor: Vendor, warp_size: u32) -> bool {
+/// Raises the limit of each generic kernel that states one.
+pub fn add_main_warps(module: IrModule, vendor: Vendor, warp_size: u32) -> Repair {
     // A limit that the compiler chose is also the size of the launch, so it stays.
     let chosen: u64 = if vendor == Vendor::Amd { 256 } else { 128 };
     let kernels = Configuration::all(module).into_iter();
@@ -24,7 +25,7 @@ pub fn add_main_warps(module: IrModule, vendor: Vendor, warp_size: u32) -> bool 
     for function in module.functions().into_iter().filter(|it| raised && !it.is_kernel()) {
         function.remove_setting(AMD_BOUNDS);
     }
-    raised
+    Repair::made_if(raised)
 }
 
 fn raise(configuration: Configuration, chosen: u64, warp_size: u64) -> Option<()> {
@@ -33,7 +34,8 @@ fn raise(configuration: Configuration, chosen: u64, warp_size: u64) -> Option<()
         return None;
     }
 
-    let (raised, kernel) = (MAX_THREADS.min(limit + warp_size), configuration.kernel);
+    let raised = MAX_THREADS.min(limit + warp_size);
+    let kernel = configuration.kernel;
     configuration.set(Field::MaxThreads, raised);
     for (name, before) in
         [("omp_target_thread_limit", ""), ("nvvm.maxntid", ""), (AMD_BOUNDS, "1,")]

@@ -15,22 +15,34 @@ use offramp_device_protocol::ORDERED_CHUNK;
 use super::Result;
 use super::ir::{IrModule, TargetMachine, Value, ValueKind};
 
-/// Says whether anything changed.
+/// What a repair did to a module.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repair {
+    Made,
+    NotNeeded,
+}
+
+impl Repair {
+    fn made_if(has_changed: bool) -> Self {
+        if has_changed { Self::Made } else { Self::NotNeeded }
+    }
+}
+
 pub fn repair(
     module: IrModule,
     vendor: Vendor,
     warp_size: u32,
     machine: &TargetMachine,
-) -> Result<bool> {
-    let is_amd = vendor == Vendor::Amd;
+) -> Result<Repair> {
     // Workers come first, since they make more kernels generic.
-    let changes = [
-        is_amd && workers::enlist(module),
-        is_amd && critical::admit_lanes_in_turn(module, machine, warp_size)?,
-        limits::add_main_warps(module, vendor, warp_size),
-        mark_ordered_loops(module),
-    ];
-    Ok(changes.contains(&true))
+    let mut repairs: Vec<Repair> = Vec::new();
+    if vendor == Vendor::Amd {
+        repairs.push(workers::enlist(module));
+        repairs.push(critical::admit_lanes_in_turn(module, machine, warp_size)?);
+    }
+    repairs.push(limits::add_main_warps(module, vendor, warp_size));
+    repairs.push(mark_ordered_loops(module));
+    Ok(Repair::made_if(repairs.contains(&Repair::Made)))
 }
 
 /// The calls of the function with this name.
@@ -53,7 +65,7 @@ fn reaching(module: IrModule, names: &[&str]) -> Vec<Value> {
 }
 
 /// flang compiles an ordered loop as any other. A loop is one if its body reaches an `ordered` region.
-fn mark_ordered_loops(module: IrModule) -> bool {
+fn mark_ordered_loops(module: IrModule) -> Repair {
     const BODY: usize = 1;
     const CHUNK: usize = 5;
     let bodies: Vec<Value> = reaching(module, &["__kmpc_ordered"]);
@@ -70,5 +82,5 @@ fn mark_ordered_loops(module: IrModule) -> bool {
         let mark = call.operands()[CHUNK].type_of().constant(ORDERED_CHUNK);
         call.set_operand(CHUNK, mark);
     }
-    !ordered.is_empty()
+    Repair::made_if(!ordered.is_empty())
 }

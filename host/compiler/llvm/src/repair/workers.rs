@@ -9,6 +9,7 @@ use std::collections::HashSet;
 
 use offramp_device_protocol::{MODE_GENERIC, MODE_SPMD};
 
+use super::Repair;
 use super::configuration::{Configuration, Field};
 use crate::ir::{Builder, IrModule, Linkage, Opcode, Type, Value, ValueKind};
 
@@ -29,13 +30,13 @@ const COUNT: usize = 8;
 /// What the runtime can call a region with.
 const MAX_WORDS: u64 = 127;
 
-/// It is for AMD, since flang's code for NVIDIA is never bitcode. Says whether there was any such kernel.
-pub fn enlist(module: IrModule) -> bool {
+/// It is for AMD, since flang's code for NVIDIA is never bitcode.
+pub fn enlist(module: IrModule) -> Repair {
     // An image with version 0.1.0 of the runtime linked in lacks the `distribute` that this needs.
     let is_usable = |fork: &Value| {
         fork.is_declaration() || module.function(&format!("{OPEN_DISTRIBUTE}4")).is_some()
     };
-    let Some(fork) = module.function(FORK).filter(is_usable) else { return false };
+    let Some(fork) = module.function(FORK).filter(is_usable) else { return Repair::NotNeeded };
     let is_bare = |call: &Value| {
         call.operands().get(WRAPPER).is_some_and(|it| it.kind() == ValueKind::NULL_POINTER)
     };
@@ -81,7 +82,7 @@ pub fn enlist(module: IrModule) -> bool {
             .filter(|it| bare.contains(it))
             .for_each(|call| _ = wrap(module, call));
     }
-    !forking.is_empty()
+    Repair::made_if(!forking.is_empty())
 }
 
 /// A search of the code that a kernel's main thread runs outside any region.
@@ -137,6 +138,7 @@ fn has_effects(function: Value, serial: &Serial<'_>) -> bool {
             other => return other == Some(Opcode::ALLOCATE),
         }
     };
+
     function.instructions().into_iter().any(|instruction| {
         let operands = instruction.operands();
         match instruction.opcode() {
@@ -213,7 +215,8 @@ fn move_to(address: Value, generic: Value) {
 /// Where a kernel's main thread begins. What the kernel does ahead of that is moved there.
 fn start_of_main_thread(init: Value) -> Option<Value> {
     let start = init.block().successors().first()?.instructions()[0];
-    let (mut setting_up, builder) = (init.block().instructions(), Builder::before(start));
+    let mut setting_up = init.block().instructions();
+    let builder = Builder::before(start);
     let branch = setting_up.pop()?;
     setting_up.retain(|it| {
         it.opcode() != Opcode::ALLOCATE && *it != init && !branch.operands().contains(it)
@@ -227,7 +230,9 @@ fn start_of_main_thread(init: Value) -> Option<Value> {
 
 /// Moves the variables whose addresses a region might get to memory that the team shares.
 fn share_variables(module: IrModule, function: Value) {
-    let (size, pointer, code) = (Type::integer(64), Type::pointer(), function.instructions());
+    let size = Type::integer(64);
+    let pointer = Type::pointer();
+    let code = function.instructions();
     let calls_to = |name: &str| -> Vec<Value> {
         super::calls_of(module, name).into_iter().filter(|it| code.contains(it)).collect()
     };
@@ -252,7 +257,8 @@ fn share_variables(module: IrModule, function: Value) {
 
     let allocate = module.declare("__kmpc_alloc_shared", pointer.function(&[size]));
     let free = module.declare("__kmpc_free_shared", Type::procedure(&[pointer, size]));
-    let (starting, mut allocations) = (Builder::before(start), Vec::new());
+    let starting = Builder::before(start);
+    let mut allocations = Vec::new();
     for variable in shared.collect::<Vec<Value>>() {
         let element = module.size_of(variable.allocated_type()) as u64;
         let bytes = size.constant(element * variable.operands()[0].integer().unwrap_or(1));
@@ -279,8 +285,10 @@ fn fields_at(module: IrModule, address: Value, offset: u64) -> Option<Vec<(u64, 
 /// Passes the fields of a region's struct as its arguments, and gives it a wrapper. If that cannot be
 /// done, or a field turns out to point into the stack, the main thread runs the region.
 fn wrap(module: IrModule, call: Value) -> Option<()> {
-    let (operands, pointer, word, byte) =
-        (call.operands(), Type::pointer(), Type::integer(32), Type::integer(8));
+    let operands = call.operands();
+    let pointer = Type::pointer();
+    let word = Type::integer(32);
+    let byte = Type::integer(8);
     let region = Some(operands[REGION])
         .filter(|it| it.kind() == ValueKind::FUNCTION && !it.is_declaration())?;
     let fields = match region.parameters()[..] {
@@ -308,8 +316,8 @@ fn wrap(module: IrModule, call: Value) -> Option<()> {
 
     let (wrapper, builder) =
         module.define(&(region.name() + ".wrapper"), Type::procedure(&[Type::integer(16), word]));
-    let (list, thread) =
-        (room(builder, 0), builder.cast_pointer(builder.spill(wrapper.parameters()[1]), pointer));
+    let list = room(builder, 0);
+    let thread = builder.cast_pointer(builder.spill(wrapper.parameters()[1]), pointer);
     builder
         .call(module.declare("__kmpc_get_shared_variables", Type::procedure(&[pointer])), &[list]);
     let list = builder.load(pointer, list);
@@ -325,11 +333,9 @@ fn wrap(module: IrModule, call: Value) -> Option<()> {
         });
     }
 
-    let (list, builder, mut condition) = (
-        room(Builder::at_entry_of(call), 8 * count as u64),
-        Builder::before(call),
-        operands[CONDITION],
-    );
+    let list = room(Builder::at_entry_of(call), 8 * count as u64);
+    let builder = Builder::before(call);
+    let mut condition = operands[CONDITION];
     let is_private =
         module.declare("llvm.amdgcn.is.private", Type::integer(1).function(&[pointer]));
     for (index, &(offset, _)) in fields.iter().enumerate() {

@@ -43,6 +43,7 @@ impl IrText {
             }
             narrow => format!("%r = trunc i64 %answer to {narrow}"),
         };
+
         self.define(
             name,
             result,
@@ -71,6 +72,7 @@ pub fn definitions(warp_size: u32) -> String {
          %hook = load ptr, ptr @{hook}\n%site = load i32, ptr @{SITE}\n\
          %answer = call i64 %hook(i32 %operation, i32 %site, i64 %a, i64 %b, i64 %c)\nret i64 %answer\n}}\n"
     ));
+
     text.forward("poll", "void", "i64 %changes", "", Operation::Poll, ["%changes", "0", "0"]);
     text.forward(
         "unsupported",
@@ -80,12 +82,14 @@ pub fn definitions(warp_size: u32) -> String {
         Operation::Unsupported,
         ["%at", "0", "0"],
     );
+
     // It stays a call, so that its return address gives the line.
     text.0 += &format!(
         "define void @{PREFIX}llvm.trap() noinline \"frame-pointer\"=\"all\" {{\n\
          %frame = call ptr @llvm.frameaddress.p0(i32 0)\n%at = ptrtoint ptr %frame to i64\n{}\nunreachable\n}}\n",
         ask("%answer", Operation::Trap, ["%at", "0", "0"])
     );
+
     text.forward("llvm.readsteadycounter", "i64", "", "", Operation::Clock, NONE);
     for name in ["llvm.nvvm.read.ptx.sreg.warpsize", "llvm.amdgcn.wavefrontsize"] {
         text.define(name, "i32", "", &format!("%r = add i32 {warp_size}, 0"));
@@ -100,6 +104,7 @@ pub fn definitions(warp_size: u32) -> String {
             ["%at", "0", "0"],
         );
     }
+
     nvidia(&mut text);
     amd(&mut text, warp_size);
     text.0
@@ -107,7 +112,8 @@ pub fn definitions(warp_size: u32) -> String {
 
 fn nvidia(text: &mut IrText) {
     let register = |name: &str| format!("llvm.nvvm.read.ptx.sreg.{name}");
-    let (converged, lane) = (CONVERGED_LANES.to_string(), ask("%lane", Operation::Lane, NONE));
+    let converged = CONVERGED_LANES.to_string();
+    let lane = ask("%lane", Operation::Lane, NONE);
     for (name, operation) in [
         ("tid", Operation::Thread),
         ("ntid", Operation::Threads),
@@ -222,10 +228,8 @@ fn nvidia(text: &mut IrText) {
                  %valid = icmp {test} i64 %wanted, %bound\n%source = select i1 %valid, i64 %wanted, i64 %lane",
                 widen(&["lanes", "raw", "operand", "limits"])
             );
-            let (name, parameters) = (
-                format!("llvm.nvvm.shfl.sync.{mode}.{suffix}"),
-                format!("i32 %lanes, {ty} %value, i32 %operand, i32 %limits"),
-            );
+            let name = format!("llvm.nvvm.shfl.sync.{mode}.{suffix}");
+            let parameters = format!("i32 %lanes, {ty} %value, i32 %operand, i32 %limits");
             text.forward(
                 &name,
                 ty,
@@ -240,7 +244,9 @@ fn nvidia(text: &mut IrText) {
 
 fn amd(text: &mut IrText, warp_size: u32) {
     let name = |name: &str| format!("llvm.amdgcn.{name}");
-    let (converged, lane) = (CONVERGED_LANES.to_string(), ask("%lane", Operation::Lane, NONE));
+    let converged = CONVERGED_LANES.to_string();
+    let lane = ask("%lane", Operation::Lane, NONE);
+
     for (kind, operation) in [("workitem", Operation::Thread), ("workgroup", Operation::Block)] {
         for (axis, letter) in ["x", "y", "z"].into_iter().enumerate() {
             text.forward(
@@ -262,6 +268,7 @@ fn amd(text: &mut IrText, warp_size: u32) {
         NONE,
     );
     dispatch_packet(text);
+
     text.forward(&name("s.memrealtime"), "i64", "", "", Operation::Clock, NONE);
     text.forward(&name("s.barrier"), "void", "", "", Operation::Barrier, ["0", "0", "1"]);
     text.forward(&name("wave.barrier"), "void", "", "", Operation::Ballot, [&converged, "1", "0"]);
@@ -274,6 +281,7 @@ fn amd(text: &mut IrText, warp_size: u32) {
         ["%time64", "0", "0"],
     );
     text.define(&name("s.waitcnt"), "void", "i32 %counters", "fence seq_cst");
+
     for ty in ["i32", "i64"] {
         let operands = [&converged, "%vote64", "0"];
         text.forward(
@@ -285,7 +293,9 @@ fn amd(text: &mut IrText, warp_size: u32) {
             operands,
         );
     }
-    let (operands, last) = ([&converged, "%value64", "%source"], warp_size - 1);
+
+    let operands = [&converged, "%value64", "%source"];
+    let last = warp_size - 1;
     let by_byte = format!(
         "{}%word = lshr i64 %byte64, 2\n%source = and i64 %word, {last}",
         widen(&["byte", "value"])
@@ -298,6 +308,7 @@ fn amd(text: &mut IrText, warp_size: u32) {
         Operation::Shuffle,
         operands,
     );
+
     let by_lane = format!("{}%source = and i64 %from64, {last}", widen(&["from", "value"]));
     text.forward(
         &name("readlane.i32"),
@@ -307,6 +318,7 @@ fn amd(text: &mut IrText, warp_size: u32) {
         Operation::Shuffle,
         operands,
     );
+
     let active = ask("%active", Operation::Ballot, [&converged, "1", "0"]);
     let first = format!(
         "{}{active}\n%source = call i64 @llvm.cttz.i64(i64 %active, i1 false)",
@@ -320,6 +332,7 @@ fn amd(text: &mut IrText, warp_size: u32) {
         Operation::Shuffle,
         operands,
     );
+
     // Each counts the set bits of its half of a mask that lie below this lane.
     for (half, shift) in [("lo", 0), ("hi", 32)] {
         let body = format!(

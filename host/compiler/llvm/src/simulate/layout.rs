@@ -31,8 +31,9 @@ pub fn preserve(module: IrModule, gpu: &TargetMachine) -> Result<()> {
 
     let word = Type::integer(32);
     for instruction in code().collect::<Vec<Value>>() {
-        let (builder, operands, of) =
-            (Builder::before(instruction), instruction.operands(), instruction.type_of());
+        let builder = Builder::before(instruction);
+        let operands = instruction.operands();
+        let of = instruction.type_of();
         match instruction.opcode() {
             Opcode::GET_ELEMENT_POINTER if of.is_pointer() => count_in_bytes(module, instruction),
             Opcode::STORE if is_narrow(operands[0].type_of()) => {
@@ -127,7 +128,8 @@ pub fn match_calls(module: IrModule) {
     for callee in module.functions().into_iter().filter(|function| !function.is_declaration()) {
         let (signature, parameters) = (callee.content_type(), callee.parameters());
         for call in callee.calls().into_iter().filter(|call| call.called_type() != signature) {
-            let (builder, operands) = (Builder::before(call), call.operands());
+            let builder = Builder::before(call);
+            let operands = call.operands();
             let pairs =
                 || operands.iter().zip(&parameters).map(|(&given, taken)| (given, taken.type_of()));
             let fits = operands.len() == parameters.len() + 1

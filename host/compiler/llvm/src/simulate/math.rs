@@ -73,6 +73,7 @@ pub fn definitions() -> String {
             ),
         );
     }
+
     for (name, ty, intrinsic) in [
         ("min", "i32", "smin"),
         ("max", "i32", "smax"),

@@ -23,9 +23,11 @@ pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec
     gpu.run("expand-variadics", module)?;
     layout::match_calls(module);
     layout::preserve(module, gpu)?;
+
     let host = TargetMachine::new(arch::TRIPLE, arch::SIMULATOR_CPU, "", OptLevel::LESS)?;
     module.retarget(&host);
     share_memory_per_thread(module);
+
     let own: Vec<Value> =
         module.functions().into_iter().filter(|function| !function.is_declaration()).collect();
     let declared: Vec<Value> =
@@ -41,6 +43,7 @@ pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec
             function.rename(&format!("device.{}", function.name()));
         }
     }
+
     module.link(
         module.parse_companion(&(intrinsics::definitions(warp_size) + &math::definitions()))?,
     )?;
@@ -48,6 +51,7 @@ pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec
     for function in declared {
         replace_declaration(module, function)?;
     }
+
     for symbol in module.symbols() {
         if symbol.name().starts_with(PREFIX) && symbol.name() != HOOK.to_string_lossy() {
             symbol.set_linkage(Linkage::INTERNAL);
@@ -56,6 +60,7 @@ pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec
     own.into_iter()
         .filter(|function| function.is_kernel())
         .for_each(|kernel| add_entry(module, kernel));
+
     host.run("always-inline,globaldce", module)?;
     host.emit(module, FileType::OBJECT)
 }
@@ -91,6 +96,7 @@ fn mark_waits(module: IrModule, functions: &[Value]) -> Result<()> {
     let poll = |instruction: Value, changes: u64| {
         Builder::before(instruction).call(poll, &[Type::integer(64).constant(changes)])
     };
+
     let mut sites: u64 = 0;
     for (function, instruction) in functions
         .iter()

@@ -27,9 +27,11 @@ impl BuiltinLibrary {
             Destination::Gpu(Vendor::Amd, _) => AMD,
         };
         let text: String = [own, COMMON].concat().join("\n\n");
+
         let lets = text.lines().filter_map(|line| line.strip_prefix("; let ")?.split_once('='));
         let mut settings: Bindings = layout(destination);
         settings.extend(lets.map(|(name, value)| (name.trim().into(), value.trim().into())));
+
         let mut library = Self { templates: Vec::new(), definitions: HashMap::new() };
         for paragraph in fill(&text, &settings).split("\n\n") {
             let (comments, code): (Vec<&str>, Vec<&str>) =

@@ -70,7 +70,8 @@ pub fn finish(
 
 /// Puts a call of the kernel in place of `call`, with values that are read once, before the loops.
 fn call_with_values(call: Value, kernel: Value) {
-    let (start, values) = (Builder::at_entry_of(call), call.operands()[0]);
+    let start = Builder::at_entry_of(call);
+    let values = call.operands()[0];
     let argument = |(index, parameter): (usize, Value)| {
         let address: Value = start.load_element(Type::pointer(), values, index);
         let value: Value = start.load(parameter.type_of(), address);

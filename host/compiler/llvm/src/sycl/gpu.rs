@@ -27,12 +27,15 @@ pub fn finish(
     let features: &str = if vendor == Vendor::Nvidia { ptx_feature(processor) } else { "" };
     let machine = TargetMachine::new(vendor.triple(), processor, features, OptLevel::DEFAULT)?;
     module.retarget(&machine);
+
     move_variables(module);
     if vendor == Vendor::Amd {
         move_stacks(module);
     }
+
     call_library_math(module);
     let unresolved = supply::builtins(module, destination, &[])?;
+
     kernel.remove_attribute("alwaysinline");
     kernel.export();
     kernel.make_kernel(vendor);
@@ -42,6 +45,7 @@ pub fn finish(
         function.add_setting("frame-pointer", "none");
         function.add_setting("target-cpu", processor);
     }
+
     machine.run("always-inline,globaldce,lto-pre-link<O2>", module)?;
     unresolved.refuse(module)?;
     module.bitcode()

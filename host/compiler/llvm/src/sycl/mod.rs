@@ -51,11 +51,13 @@ fn wrap(module: IrModule, job: &Lowering<'_>) -> Result<Value> {
         let pointers = types.iter_mut().filter(|it| **it == Type::pointer());
         pointers.for_each(|pointer| *pointer = Type::pointer_to(GLOBAL_MEMORY));
     }
+
     inner.rename("");
     let name: String = job.kernel.replace(|c: char| !c.is_ascii_alphanumeric() && c != '$', "_");
     let name =
         if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name };
     let (outer, builder) = module.define(&name, Type::procedure(&types));
+
     let mut arguments: Vec<Value> = Vec::new();
     for (index, (passed, known)) in outer.parameters().into_iter().zip(&job.parameters).enumerate()
     {
@@ -77,6 +79,7 @@ fn wrap(module: IrModule, job: &Lowering<'_>) -> Result<Value> {
             false => value,
         });
     }
+
     builder.call(inner, &arguments);
     builder.finish();
     Ok(outer)

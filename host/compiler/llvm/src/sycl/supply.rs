@@ -24,6 +24,7 @@ pub fn fold_queries(module: IrModule, job: &Lowering<'_>) {
             query.replace_with(answer);
         }
     }
+
     // Older compilers ask through variables.
     for variable in module.variables() {
         let (name, of) = (variable.name(), variable.content_type());
@@ -53,6 +54,7 @@ pub fn builtins(module: IrModule, destination: &Destination, extra: &[&str]) -> 
     let (supplied, mut missing): (Vec<String>, Vec<String>) =
         (module.symbols().into_iter().filter(is_needed).map(Value::name))
             .partition(|name| library.has(name));
+
     let variants = supplied.iter().flat_map(|name| [name.clone(), name.clone() + STANDARD_SUFFIX]);
     let wanted: Vec<String> = variants.chain(extra.iter().map(|&name| name.into())).collect();
     let definitions: IrModule = module.parse_companion(&library.text(wanted))?;
@@ -60,6 +62,7 @@ pub fn builtins(module: IrModule, destination: &Destination, extra: &[&str]) -> 
     let defined = definitions.functions().into_iter().filter(|it| !it.is_declaration());
     let defined: Vec<String> = defined.map(Value::name).collect();
     module.link(definitions)?;
+
     for builtin in supplied.iter().filter_map(|name| module.function(name)) {
         for call in builtin.calls() {
             let signature = call.called_type();
@@ -73,6 +76,7 @@ pub fn builtins(module: IrModule, destination: &Destination, extra: &[&str]) -> 
             call.set_callee(callee);
         }
     }
+
     for name in defined.iter().filter(|name| !extra.contains(&name.as_str())) {
         module.function(name).inspect(|builtin| builtin.set_linkage(Linkage::INTERNAL));
     }

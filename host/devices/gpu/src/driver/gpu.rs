@@ -77,6 +77,7 @@ impl Gpu {
             api.device_name(name.as_mut_ptr(), name.len() as i32 - 1, device)?;
             api.total_memory(&mut memory, device)?;
         }
+
         let ask = |attribute: Attribute| -> DriverResult<u32> {
             let mut value: i32 = 0;
             // SAFETY: the call only writes the value.
@@ -86,6 +87,7 @@ impl Gpu {
         let axes = |attribute: fn(i32) -> Attribute| -> DriverResult<[u32; 3]> {
             Ok([ask(attribute(0))?, ask(attribute(1))?, ask(attribute(2))?])
         };
+
         let arch = backend.arch(api, device)?;
         // An AMD GPU can take a page fault only in this mode, whatever the system supports.
         let sees_host = ask(Attribute::SeesHost)? != 0 && !arch.contains("xnack-");
@@ -97,6 +99,7 @@ impl Gpu {
         // A driver opens its compiler when it first loads a module.
         let flags = table::ACCELERATOR | table::LOADS_EARLY | sharing;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
+
         Ok(Self {
             driver,
             device,
@@ -155,7 +158,8 @@ impl Gpu {
     #[inline]
     fn enter_context(&'static self, context: usize) -> DriverResult<Current> {
         let GpuDriver { api, backend, .. } = self.driver;
-        let (place, previous) = (backend.place(self.device, context), backend.current()?);
+        let place = backend.place(self.device, context);
+        let previous = backend.current()?;
         if previous != Some(place) {
             // SAFETY: the context is retained for as long as the process lives.
             unsafe { backend.make_current(place) }?;
@@ -211,7 +215,8 @@ impl Gpu {
 
 impl Current {
     pub(super) fn allocate(&self, size: usize, kind: MemoryKind) -> DriverResult<usize> {
-        let (mut address, size) = (0, size.max(1));
+        let mut address = 0;
+        let size = size.max(1);
         // SAFETY: each call only writes the address.
         unsafe {
             match kind {

@@ -86,7 +86,8 @@ pub(super) fn rank_bitcode(
     jit: &Jit,
     bytes: &[u8],
 ) -> Result<i32, String> {
-    let (symbols, arch) = (jit.symbols(bytes)?, &gpu.arch);
+    let symbols = jit.symbols(bytes)?;
+    let arch = &gpu.arch;
     if symbols.vendor != vendor {
         return Err(format!("its bitcode is for {}", symbols.vendor.triple()));
     }

@@ -42,7 +42,9 @@ impl GpuKernel {
         parameter_sizes: Option<Vec<usize>>,
         environment: Option<KernelEnvironment>,
     ) -> DriverResult<Self> {
-        let (gpu, mut threads, mut shared) = (current.gpu, 0, 0);
+        let gpu = current.gpu;
+        let mut threads = 0;
+        let mut shared = 0;
         // SAFETY: the caller's promise.
         let parameter_sizes = unsafe {
             current.api.function_attribute(&mut threads, DriverApi::FUNCTION_THREADS, function)?;
@@ -53,7 +55,9 @@ impl GpuKernel {
             )?;
             parameter_sizes.or_else(|| gpu.driver.backend.parameter_sizes(function))
         };
-        let (max_threads, usual_threads) = (threads.max(1) as u32, USUAL_WARPS * gpu.warp_size);
+
+        let max_threads = threads.max(1) as u32;
+        let usual_threads = USUAL_WARPS * gpu.warp_size;
         let most_blocks = gpu.driver.traits.max_grid_threads / u64::from(max_threads);
         let limits = Limits {
             warp_size: gpu.warp_size,
@@ -62,6 +66,7 @@ impl GpuKernel {
             max_blocks: most_blocks.min(gpu.max_blocks[0].into()) as u32,
             filling_blocks: (gpu.resident_threads / usual_threads).max(1) * WAVES,
         };
+
         Ok(Self {
             function,
             parameter_sizes,
@@ -79,6 +84,7 @@ impl GpuKernel {
             |asked: &[u32; 3], most: &[u32; 3]| asked.iter().zip(most).any(|(a, b)| a > b);
         let in_block = threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count));
         let (most, most_in_grid) = (self.limits.max_threads, gpu.driver.traits.max_grid_threads);
+
         let why = if in_block > most {
             format!("a block of {threads:?} threads has more than {most}")
         } else if exceeds(threads, &gpu.max_threads) {
@@ -140,6 +146,7 @@ impl GpuKernel {
                 *allowed = shared;
             }
         }
+
         let mut words: SmallVec<[usize; USUAL_PARAMETERS]> = SmallVec::new();
         let mut addresses: SmallVec<[usize; USUAL_PARAMETERS]> = SmallVec::new();
         if let Some(values) = launch.values() {
@@ -152,8 +159,11 @@ impl GpuKernel {
             words.extend(crate::parameters(launch, record));
             addresses.extend(words.iter().map(|word| ptr::from_ref(word).expose_provenance()));
         }
+
         stream.prepare_launch(current)?;
-        let (function, parameters, extra) = (self.function, addresses.as_ptr(), ptr::null_mut());
+        let function = self.function;
+        let parameters = addresses.as_ptr();
+        let extra = ptr::null_mut();
         let _permit = current.gpu.lent.permit_launch();
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
         unsafe {

@@ -119,6 +119,7 @@ impl GpuModule {
         if contents.as_ref().is_some_and(has_llvms_runtime) {
             current.size_drivers_heap();
         }
+
         let mut module = Self {
             gpu: current.gpu,
             handle: load_code(current, &code)?,
@@ -132,6 +133,7 @@ impl GpuModule {
             lifetime: Lifetime::default(),
         };
         module.fill_records(current, load).map_err(|refusal| current.gpu.failure(refusal))?;
+
         // A driver may put off loading a kernel until it is looked up, and a failure then is the load's.
         for entry in load.entries.get() {
             let found = module.find(entry.name.get(), entry.kind)?;
@@ -325,6 +327,7 @@ impl GpuModule {
         let contents = self.contents.as_ref().ok_or_else(|| {
             Failure::new("its constructors cannot be listed, since its fat binary is compressed")
         })?;
+
         let prefix = format!("{array}_object_");
         let mut objects: Vec<(u64, usize, usize)> = Vec::new();
         for name in contents.variables.keys().filter(|name| name.starts_with(&prefix)) {
@@ -337,6 +340,7 @@ impl GpuModule {
             }
         }
         objects.sort_unstable();
+
         let functions: Vec<usize> = objects.iter().map(|&(.., function)| function).collect();
         let block = current.block(size_of_val(&functions[..]), MemoryKind::Device)?;
         // SAFETY: the block is as large.

@@ -63,9 +63,11 @@ impl<V: Connect> GpuPlugin<V> {
 
     fn connect() -> Result<StartedDriver, Failure> {
         let (api, backend) = V::connect()?;
-        let (traits, mut count) = (backend.traits(), 0);
+        let traits = backend.traits();
+        let mut count = 0;
         // SAFETY: the flags must be 0, and the other call only writes the count.
         let answer = unsafe { api.init(0).and_then(|()| api.device_count(&mut count)) };
+
         if count <= 0 {
             let setting =
                 |name: &&str| Some(format!("; {name} is `{}`", std::env::var_os(name)?.display()));
@@ -78,7 +80,9 @@ impl<V: Connect> GpuPlugin<V> {
                 Err(why) => format!("the driver does not start: {why}{settings}"),
             }));
         }
-        let (settings, device_count) = (GpuSettings::from_environment(), count as u32);
+
+        let settings = GpuSettings::from_environment();
+        let device_count = count as u32;
         let driver =
             Box::leak(Box::new(GpuDriver { api, backend, traits, settings, device_count }));
         Ok(StartedDriver {
@@ -134,7 +138,8 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
     }
 
     fn rank(index: i32, image: &Image<'_>) -> Result<i32, Failure> {
-        let (gpu, bytes) = (Self::gpu(index)?, image.bytes.get());
+        let gpu = Self::gpu(index)?;
+        let bytes = image.bytes.get();
         match image.format {
             FORMAT_BITCODE => images::rank_bitcode(gpu, V::VENDOR, Self::jit()?, bytes),
             _ => images::rank_code(gpu, bytes),
@@ -290,7 +295,8 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
     unsafe fn interop(index: i32, queue: Option<&mut Queue>) -> Result<Foreign, Failure> {
         Self::on(index, |current| {
             let (runtime, vendor) = current.gpu.driver.traits.foreign;
-            let (device, context) = (current.gpu.device as isize, current.context);
+            let device = current.gpu.device as isize;
+            let context = current.context;
             let mut foreign = Foreign { runtime, vendor, device, context, stream: 0 };
             if let Some(queue) = queue {
                 // SAFETY: the runtime vouches for the queue.

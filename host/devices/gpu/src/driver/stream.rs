@@ -112,7 +112,8 @@ impl Current {
     /// # Safety
     /// The device must have room for the values at `to`.
     pub(super) unsafe fn write<T: Copy>(&self, to: usize, values: &[T]) -> DriverResult {
-        let (from, size) = (values.as_ptr().expose_provenance(), size_of_val(values));
+        let from = values.as_ptr().expose_provenance();
+        let size = size_of_val(values);
         // SAFETY: the caller's promise.
         self.at_once(|stream| unsafe { stream.upload(self, to, from, size) })
     }

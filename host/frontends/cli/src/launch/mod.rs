@@ -99,6 +99,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
     list_contents(&mut file, jit.as_ref().map_err(String::as_str));
     let versions: Vec<(&ImageReport, &KernelReport)> =
         file.find_kernel(&request.kernel).map_err(|lines| anyhow!(Lines(lines)))?;
+
     let runtime = Runtime::from_config(&installation.config(&request.selection.plugins)?);
     let (image, kernel, module, device) = choose(&runtime, &versions)?;
     let _providers: Vec<Module> = load_providers(&runtime, request, &file, image)?;
@@ -106,6 +107,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
         Some(unit) => device.sycl_kernel(unit.object.id.0, &kernel.names.symbol)?,
         None => module.kernel(&device, &kernel.names.symbol)?,
     };
+
     let mut values: Vec<Value> = request.values(image, kernel)?;
     let upload = |value: &Value| match value {
         Value::Buffer(array, _) => device.upload(&array.data).map(Some),
@@ -119,6 +121,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
             Value::Buffer(..) => buffer.as_mut().map(Argument::slice_mut),
         })
         .collect();
+
     // SAFETY: the user asked for this kernel to run with these arguments, as they would run a program.
     unsafe {
         match image.model {
@@ -132,6 +135,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
         }
     }
     drop(arguments);
+
     for (value, buffer) in values.iter_mut().zip(&buffers) {
         if let (Value::Buffer(array, Some(path)), Some(buffer)) = (value, buffer) {
             buffer.slice(..).copy_to(&mut array.data)?;
@@ -178,7 +182,8 @@ fn choose<'a>(
     runtime: &Runtime,
     versions: &[(&'a ImageReport, &'a KernelReport)],
 ) -> Result<(&'a ImageReport, &'a KernelReport, Module, Device)> {
-    let (mut usable, mut refusal) = (Vec::new(), anyhow!("the file has no such kernel"));
+    let mut usable = Vec::new();
+    let mut refusal = anyhow!("the file has no such kernel");
     let mut modules: Vec<Module> = Vec::new();
     for &(image, kernel) in versions {
         let module: Module = load(runtime, image)?;

@@ -39,6 +39,7 @@ pub(super) unsafe fn run_region(
         Ok(bytes.iter().rfold(0, |word: usize, &byte| word << 8 | usize::from(byte)))
     };
     let mut words: Vec<usize> = arguments.iter().map(word).collect::<Result<_>>()?;
+
     let major =
         |producer: &String| producer.split_once("ang version ")?.1.split('.').next()?.parse().ok();
     let convention = match image.producers.iter().filter_map(major).max() {
@@ -47,6 +48,7 @@ pub(super) unsafe fn run_region(
         Some(23..) => Convention::EnvironmentLast,
     };
     words.extend((convention == Convention::EnvironmentLast).then_some(0));
+
     // Zero leaves the choice to the plugin.
     let narrow = |axes: Option<[usize; 3]>| match axes.unwrap_or([0, 1, 1]) {
         [count, 1, 1] => Ok([u32::try_from(count).context("the grid is too large")?, 0, 0]),

@@ -36,6 +36,7 @@ impl Value {
             }
             _ => bail!("the image does not say that this is a number; write {FORMS}"),
         };
+
         let kind: Option<ParameterKind> = parameter.and_then(|parameter| parameter.kind);
         let (given, allowed): (&str, &[ParameterKind]) = match &value {
             Self::Buffer(..) => ("a buffer", &[Pointer]),
@@ -80,6 +81,7 @@ fn number(name: &str, text: &str) -> Result<Value> {
     let bytes: Option<Vec<u8>> = parsed!(i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64);
     let bytes: Vec<u8> =
         bytes.with_context(|| format!("`{text}` is not a number that fits {name}"))?;
+
     // A float that is too large parses as infinity, which has no digit when it is meant.
     let is_infinite: bool = match name {
         "f32" => text.parse().is_ok_and(f32::is_infinite),
@@ -88,6 +90,7 @@ fn number(name: &str, text: &str) -> Result<Value> {
     };
     let is_overflow: bool = is_infinite && text.contains(|c: char| c.is_ascii_digit());
     ensure!(!is_overflow, "`{text}` is not a number that fits {name}");
+
     let flags: usize = match name.chars().next() {
         Some('f') => VALUE_IS_FLOAT,
         Some('i') => VALUE_IS_SIGNED,

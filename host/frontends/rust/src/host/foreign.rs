@@ -131,6 +131,7 @@ impl Runtime {
             containers if containers.is_empty() => Image::unpack(bytes),
             containers => containers.into_iter().flat_map(Image::unpack).collect(),
         };
+
         if let Some(why) = images.iter().find_map(Image::defect) {
             return Err(Error::Image(format!("{name} is damaged: {why}")));
         }
@@ -139,6 +140,7 @@ impl Runtime {
                 "{name} is not device code in any format that Offramp knows"
             )));
         }
+
         // No table of entries is at address zero.
         let identity = Identity {
             entries: HostAddr(0),

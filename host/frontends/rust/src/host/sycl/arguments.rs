@@ -29,7 +29,8 @@ fn refusal(table: &[Parameter], arguments: &[Argument<'_>]) -> Option<String> {
 
 /// What the argument is, if the parameter cannot take it.
 fn misfit(parameter: &Parameter, given: &Argument<'_>) -> Option<String> {
-    let (kind, len) = (parameter.kind, given.bytes.len());
+    let kind = parameter.kind;
+    let len = given.bytes.len();
     if given.device.is_some() && kind != ParameterKind::Pointer {
         Some("a slice".into())
     } else if len != parameter.size as usize {

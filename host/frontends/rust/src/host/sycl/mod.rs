@@ -92,7 +92,8 @@ impl Device {
     /// The object may be in a [`Module`](crate::Module) of this runtime, or in a library of this process
     /// that registers with `libofframp_acpp.so`, even one whose constructors have not run yet.
     pub fn sycl_kernel(&self, object: u64, name: &str) -> Result<Kernel> {
-        let (engine, id) = (&self.runtime.0.engine, ObjectId(object));
+        let engine = &self.runtime.0.engine;
+        let id = ObjectId(object);
         engine.find_object_library();
         let unit: Option<Arc<Unit>> = engine.object(id).or_else(|| {
             engine.scan_for_objects();

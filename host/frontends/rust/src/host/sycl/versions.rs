@@ -79,7 +79,9 @@ impl Sycl {
         };
         let constants: Vec<Option<u64>> =
             self.entry.parameters.iter().zip(&values).map(constant).collect();
-        let (engine, image) = (&self.device.runtime.0.engine, &self.unit.object.images[self.image]);
+
+        let engine = &self.device.runtime.0.engine;
+        let image = &self.unit.object.images[self.image];
         let providers: Vec<Provider> = engine.providers_for(image);
         let kernel: Kernel = self.version(&constants, &providers).or_else(|refusal| {
             if image.imports.is_empty() {
@@ -94,6 +96,7 @@ impl Sycl {
                 self.version(&constants, &more)
             }
         })?;
+
         // SAFETY: the caller's promise, and the lowered kernel takes the table's parameters.
         unsafe { kernel.launch(grid, &values) }
     }
@@ -111,6 +114,7 @@ impl Sycl {
         if let Some(kernel) = versions().get(&key) {
             return Ok(kernel.clone());
         }
+
         let name: &str = &self.entry.name;
         let Lowered { image, kernel } = self.lower(constants, providers).map_err(|why| {
             Error::Image(format!("kernel `{name}` cannot run on {:?}: {why}", self.device))
@@ -119,6 +123,7 @@ impl Sycl {
         // SAFETY: the JIT's image has no constructors.
         let module = unsafe { self.device.runtime.load_images(title, &image) }?;
         let kernel: Kernel = module.kernel(&self.device, &kernel)?;
+
         let mut versions = versions();
         let evicted = (versions.len() == MAX_VERSIONS).then(|| std::mem::take(&mut *versions));
         let replaced: Option<Kernel> = versions.insert(key, kernel.clone());
