@@ -9,7 +9,7 @@ use offramp_device_protocol::{
     Console, DeviceEnvironment, LaunchEnvironment, LibraryEnvironment, Services,
 };
 use offramp_gpu::fortran::HostLibrary;
-use offramp_gpu::{Grid, Limits, Settings, console};
+use offramp_gpu::{GpuSettings, LaunchGrid, Limits, console};
 use offramp_jit::simulated::DYNAMIC_SHARED_BYTES;
 use offramp_plugin::table::{Launch, Shape};
 use offramp_plugin::{Failure, Fault, SourceLine};
@@ -27,9 +27,9 @@ const MAX_THREADS: u32 = 1024;
 const FILLING_BLOCKS: u32 = 16;
 
 pub(crate) struct SimDevice {
-    common_settings: Settings,
+    common_settings: GpuSettings,
     /// Known once the device has its number.
-    own_settings: OnceLock<Settings>,
+    own_settings: OnceLock<GpuSettings>,
     heap: usize,
     /// For images with version 0.1.0 of the device runtime.
     free_list_heap: usize,
@@ -53,7 +53,7 @@ impl Drop for DeviceTurn<'_> {
 }
 
 impl SimDevice {
-    pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
+    pub(crate) fn new(settings: &GpuSettings) -> Result<Self, Failure> {
         Ok(Self {
             common_settings: *settings,
             own_settings: OnceLock::new(),
@@ -70,7 +70,7 @@ impl SimDevice {
         self.own_settings.get_or_init(|| self.common_settings.for_device(number));
     }
 
-    fn settings(&self) -> &Settings {
+    fn settings(&self) -> &GpuSettings {
         self.own_settings.get().unwrap_or(&self.common_settings)
     }
 
@@ -105,7 +105,7 @@ impl SimDevice {
         DeviceTurn(&self.running_in)
     }
 
-    fn choose_grid(&self, kernel: &SimKernel, shape: &Shape) -> Result<Grid, Failure> {
+    fn choose_grid(&self, kernel: &SimKernel, shape: &Shape) -> Result<LaunchGrid, Failure> {
         let SimKernel { warp_size, environment, .. } = *kernel;
         let limits = Limits {
             warp_size,
@@ -114,7 +114,7 @@ impl SimDevice {
             max_blocks: i32::MAX as u32,
             filling_blocks: FILLING_BLOCKS,
         };
-        let grid = Grid::choose(shape, environment.as_ref(), &limits, self.settings());
+        let grid = LaunchGrid::choose(shape, environment.as_ref(), &limits, self.settings());
 
         if grid.threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count))
             > MAX_THREADS

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use offramp_device_protocol::{MODE_GENERIC, MODE_SPMD};
-use offramp_gpu::Grid;
+use offramp_gpu::LaunchGrid;
 use offramp_jit::simulated::STACK_BYTES;
 use offramp_system::stacks::StackPool;
 use offramp_system::thread;
@@ -23,7 +23,7 @@ static STACKS: StackPool = StackPool::new(STACK_BYTES, usize::MAX);
 pub(crate) struct SimLaunch<'a> {
     pub(crate) entry: ThreadEntry,
     pub(crate) parameters: &'a [*const usize],
-    pub(crate) grid: Grid,
+    pub(crate) grid: LaunchGrid,
     pub(crate) warp_size: u32,
     /// Whether threads may end while others go on to a barrier, as a main thread's neighbours do.
     pub(crate) may_end_early: bool,
@@ -39,9 +39,13 @@ pub(crate) struct SimLaunch<'a> {
 unsafe impl Sync for SimLaunch<'_> {}
 
 impl<'a> SimLaunch<'a> {
-    pub(crate) fn new(kernel: &SimKernel, parameters: &'a [*const usize], grid: Grid) -> Self {
+    pub(crate) fn new(
+        kernel: &SimKernel,
+        parameters: &'a [*const usize],
+        grid: LaunchGrid,
+    ) -> Self {
         let mode = kernel.environment.map_or(MODE_SPMD, |environment| environment.mode);
-        let Grid { blocks, threads: [x, y, z] } = grid;
+        let LaunchGrid { blocks, threads: [x, y, z] } = grid;
         let mut hidden_arguments: [u32; 64] = [0; 64];
         hidden_arguments[..5].copy_from_slice(&[blocks[0], blocks[1], blocks[2], x | y << 16, z]);
 

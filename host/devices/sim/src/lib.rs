@@ -13,7 +13,7 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use offramp_core::image::gpu::Vendor;
-use offramp_gpu::Settings;
+use offramp_gpu::GpuSettings;
 use offramp_gpu::modules::{self, Modules};
 use offramp_jit::Jit;
 use offramp_plugin::table::{
@@ -33,7 +33,7 @@ const VENDOR: &str = "OFFRAMP_SIM_VENDOR";
 
 struct Simulator {
     jit: Jit,
-    settings: Settings,
+    settings: GpuSettings,
     /// Whose code it runs, if not both vendors'.
     vendor: Option<Vendor>,
     devices: [OnceLock<SimDevice>; DEVICE_COUNT],
@@ -79,7 +79,7 @@ impl Plugin for Simulator {
         }
         let made = Self {
             jit,
-            settings: Settings::from_environment(),
+            settings: GpuSettings::from_environment(),
             vendor: chosen_vendor()?,
             devices: Default::default(),
             modules: Modules::default(),

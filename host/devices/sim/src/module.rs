@@ -94,7 +94,7 @@ impl SimModule {
             _loaded: (object, file),
         };
 
-        for offramp_jit::Kernel { name, parameter_sizes } in compiled.kernels {
+        for offramp_jit::CompiledKernel { name, parameter_sizes } in compiled.kernels {
             let Some(entry) = module.address_of(format!("{ENTRY_PREFIX}{name}").as_bytes()) else {
                 continue;
             };
