@@ -1,7 +1,7 @@
 //! The devices, and what they say of themselves.
 
 use crate::state::{
-    Answer, INVALID_VALUE, NO_DEVICE, State, broken, is_set, require, setting, state,
+    CallResult, DoubleState, INVALID_VALUE, NO_DEVICE, broken, is_set, require, setting, state,
 };
 
 /// As many as the simulator has.
@@ -13,7 +13,7 @@ pub const MAX_THREADS: [u32; 3] = [1024, 1024, 64];
 pub const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 pub const MAX_SHARED_BYTES: u32 = 64 << 10;
 
-pub struct Device {
+pub struct FakeDevice {
     pub arch: String,
     /// Its number before any were hidden.
     pub physical: usize,
@@ -44,8 +44,8 @@ extern "C" fn shut_down() {
     state.memory.revoke_all();
 }
 
-impl State {
-    pub fn init(&mut self, flags: u32) -> Answer {
+impl DoubleState {
+    pub fn init(&mut self, flags: u32) -> CallResult {
         require(flags == 0, "the flags of the initialisation are 0");
         if self.process.replace(std::process::id()).is_none() {
             let usual = if self.is_hip { "gfx90a:sramecc+:xnack-" } else { "sm_80" };
@@ -61,7 +61,7 @@ impl State {
                 }
                 (false, _) => visible(all, "CUDA_VISIBLE_DEVICES"),
             };
-            self.devices.extend(chosen.into_iter().map(|physical| Device {
+            self.devices.extend(chosen.into_iter().map(|physical| FakeDevice {
                 arch: archs[physical].into(),
                 physical,
                 is_retained: false,
@@ -77,7 +77,7 @@ impl State {
         if self.devices.is_empty() { Err(NO_DEVICE) } else { Ok(()) }
     }
 
-    pub fn device(&mut self, number: i32) -> &mut Device {
+    pub fn device(&mut self, number: i32) -> &mut FakeDevice {
         self.devices.get_mut(number as usize).unwrap_or_else(|| broken("a device exists"))
     }
 
@@ -94,7 +94,7 @@ impl State {
         device
     }
 
-    pub fn attribute(&mut self, attribute: i32, device: i32) -> Answer<u32> {
+    pub fn attribute(&mut self, attribute: i32, device: i32) -> CallResult<u32> {
         let arch = self.device(device).arch.clone();
         let capability: u32 = arch.trim_start_matches("sm_").parse().unwrap_or(0);
         let is_apu = setting::<String>("DOUBLE_SHARING").is_some_and(|it| it == "apu");

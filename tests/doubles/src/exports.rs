@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char};
 
 use crate::devices::{MAX_SHARED_BYTES, capacity};
-use crate::memory::Kind;
-use crate::state::{self, Answer, CURRENT, State, begin, require, setting};
+use crate::memory::AllocationKind;
+use crate::state::{self, CURRENT, CallResult, DoubleState, begin, require, setting};
 use crate::{modules, streams};
 
 /// Defines a function under each of its names. The body gets the state, or else only the name.
@@ -23,15 +23,15 @@ macro_rules! export {
     };
 }
 
-fn locked(name: &str, body: impl FnOnce(&mut State) -> Answer) -> Answer {
+fn locked(name: &str, body: impl FnOnce(&mut DoubleState) -> CallResult) -> CallResult {
     body(&mut *begin(name)?)
 }
 
-fn unlocked(name: &str, body: impl FnOnce(&str) -> Answer) -> Answer {
+fn unlocked(name: &str, body: impl FnOnce(&str) -> CallResult) -> CallResult {
     body(name)
 }
 
-fn give<T>(out: &mut T, value: T) -> Answer {
+fn give<T>(out: &mut T, value: T) -> CallResult {
     *out = value;
     Ok(())
 }
@@ -41,14 +41,14 @@ fn text<'a>(name: *const c_char) -> &'a str {
     unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default()
 }
 
-fn write_text(out: *mut u8, room: usize, text: &str) -> Answer {
+fn write_text(out: *mut u8, room: usize, text: &str) -> CallResult {
     let bytes = [&text.as_bytes()[..text.len().min(room - 1)], b"\0"].concat();
     // SAFETY: the caller of the driver gave this much room.
     unsafe { out.copy_from(bytes.as_ptr(), bytes.len()) };
     Ok(())
 }
 
-fn enable_peer(state: &mut State, peer: usize, flags: u32) -> Answer {
+fn enable_peer(state: &mut DoubleState, peer: usize, flags: u32) -> CallResult {
     let device = state.current()?;
     require(flags == 0 && peer != device, "a peer is another device");
     let peers = &mut state.devices[device].peers;
@@ -59,7 +59,7 @@ fn enable_peer(state: &mut State, peer: usize, flags: u32) -> Answer {
     Ok(())
 }
 
-fn set_limit(state: &mut State, limit: i32, value: usize) -> Answer {
+fn set_limit(state: &mut DoubleState, limit: i32, value: usize) -> CallResult {
     const STACK: i32 = 0;
     const HEAP: i32 = 2;
     state.current()?;
@@ -79,7 +79,7 @@ fn load(
     code: *const u8,
     options: &[i32],
     values: &[usize],
-) -> Answer {
+) -> CallResult {
     const LOG_OPTIONS: [i32; 2] = [5, 6];
     // SAFETY: the caller of the driver gave a whole image.
     let loaded = unsafe { modules::load(call, code) };
@@ -117,9 +117,9 @@ export! {
 
     cuDevicePrimaryCtxRetain | hipDevicePrimaryCtxRetain (context: &mut usize, device: i32) locked |it| {
         it.device(device).is_retained = true;
-        give(context, State::context_of(device as usize))
+        give(context, DoubleState::context_of(device as usize))
     };
-    cuCtxGetCurrent (context: &mut usize) locked |_| give(context, CURRENT.get().map_or(0, State::context_of));
+    cuCtxGetCurrent (context: &mut usize) locked |_| give(context, CURRENT.get().map_or(0, DoubleState::context_of));
     cuCtxSetCurrent (context: usize) locked |it| {
         CURRENT.set((context != 0).then(|| it.device_of(context)));
         Ok(())
@@ -161,15 +161,15 @@ export! {
 
     cuMemAlloc_v2 | hipMalloc (address: &mut usize, size: usize) locked |it| {
         let device = it.current()?;
-        give(address, it.memory.allocate(size, Kind::Device(device))?)
+        give(address, it.memory.allocate(size, AllocationKind::Device(device))?)
     };
     cuMemAllocManaged | hipMallocManaged (address: &mut usize, size: usize, flags: u32) locked |it| {
         require(flags == 1, "managed memory is attached to every stream");
-        give(address, it.current().and_then(|_| it.memory.allocate(size, Kind::Managed))?)
+        give(address, it.current().and_then(|_| it.memory.allocate(size, AllocationKind::Managed))?)
     };
     cuMemHostAlloc | hipHostMalloc (address: &mut usize, size: usize, flags: u32) locked |it| {
         require(flags & 3 == 3, "pinned memory is portable and mapped");
-        give(address, it.current().and_then(|_| it.memory.allocate(size, Kind::Pinned))?)
+        give(address, it.current().and_then(|_| it.memory.allocate(size, AllocationKind::Pinned))?)
     };
     cuMemFree_v2 | hipFree (address: usize) locked |it| it.free(address, false);
     cuMemFreeHost | hipHostFree (address: usize) locked |it| it.free(address, true);

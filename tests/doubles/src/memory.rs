@@ -8,14 +8,14 @@ use std::ptr;
 use offramp_system::memory::page_size;
 
 use crate::devices::{capacity, sees_host};
-use crate::state::{Answer, OUT_OF_MEMORY, broken, require};
+use crate::state::{CallResult, OUT_OF_MEMORY, broken, require};
 
 const ARENA_SIZE: usize = 1 << 40;
 const SPOILED_BYTES: usize = 64 << 10;
 const ACCESSIBLE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum AllocationKind {
     Device(usize),
     Pinned,
     Managed,
@@ -24,14 +24,14 @@ pub enum Kind {
 }
 
 #[derive(Default)]
-pub struct Memory {
+pub struct FakeMemory {
     arena: usize,
     used: usize,
-    blocks: BTreeMap<usize, (usize, Kind)>,
+    blocks: BTreeMap<usize, (usize, AllocationKind)>,
     taken: BTreeMap<usize, usize>,
 }
 
-fn map(size: usize, access: i32) -> Answer<usize> {
+fn map(size: usize, access: i32) -> CallResult<usize> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: this asks for new memory.
     match unsafe { libc::mmap(ptr::null_mut(), size, access, flags, -1, 0) } {
@@ -51,15 +51,15 @@ fn protect(address: usize, size: usize, access: i32) {
     };
 }
 
-impl Memory {
-    pub fn allocate(&mut self, size: usize, kind: Kind) -> Answer<usize> {
+impl FakeMemory {
+    pub fn allocate(&mut self, size: usize, kind: AllocationKind) -> CallResult<usize> {
         require(size > 0, "a block is not empty");
         if size > capacity() {
             return Err(OUT_OF_MEMORY);
         }
 
         let address = match kind {
-            Kind::Device(device) => {
+            AllocationKind::Device(device) => {
                 let taken = self.taken.entry(device).or_default();
                 *taken = Some(*taken + size).filter(|&it| it <= capacity()).ok_or(OUT_OF_MEMORY)?;
                 if self.arena == 0 {
@@ -89,9 +89,10 @@ impl Memory {
     pub fn free(&mut self, address: usize, is_pinned: bool) {
         let (size, kind) =
             self.blocks.remove(&address).unwrap_or_else(|| broken("a freed block is live"));
-        let is_right = (kind == Kind::Pinned) == is_pinned && !matches!(kind, Kind::Global(_));
+        let is_right = (kind == AllocationKind::Pinned) == is_pinned
+            && !matches!(kind, AllocationKind::Global(_));
         require(is_right, "a block is freed by the function for its kind");
-        if let Kind::Device(device) = kind {
+        if let AllocationKind::Device(device) = kind {
             *self.taken.entry(device).or_default() -= size;
         }
         protect(address, size, libc::PROT_NONE);
@@ -100,7 +101,7 @@ impl Memory {
     }
 
     pub fn add_global(&mut self, address: usize, size: usize, device: usize) {
-        self.blocks.insert(address, (size, Kind::Global(device)));
+        self.blocks.insert(address, (size, AllocationKind::Global(device)));
     }
 
     pub fn remove_global(&mut self, address: usize) {
@@ -110,36 +111,36 @@ impl Memory {
     /// As when the driver shuts down.
     pub fn revoke_all(&self) {
         for (&address, &(size, kind)) in &self.blocks {
-            if matches!(kind, Kind::Pinned | Kind::Managed) {
+            if matches!(kind, AllocationKind::Pinned | AllocationKind::Managed) {
                 protect(address, size, libc::PROT_NONE);
             }
         }
     }
 
     pub fn block_count(&self) -> usize {
-        self.blocks.values().filter(|(_, kind)| !matches!(kind, Kind::Global(_))).count()
+        self.blocks.values().filter(|(_, kind)| !matches!(kind, AllocationKind::Global(_))).count()
     }
 
     fn is_in_arena(&self, address: usize) -> bool {
         (self.arena..self.arena + self.used).contains(&address)
     }
 
-    fn kind_of(&self, address: usize, size: usize) -> Option<Kind> {
+    fn kind_of(&self, address: usize, size: usize) -> Option<AllocationKind> {
         let (start, &(len, kind)) = self.blocks.range(..=address).next_back()?;
         (address + size <= start + len).then_some(kind)
     }
 
     pub fn check_device_range(&self, address: usize, size: usize, device: usize) {
         let is_valid = match self.kind_of(address, size) {
-            Some(Kind::Device(owner) | Kind::Global(owner)) => owner == device,
-            Some(Kind::Pinned | Kind::Managed) => true,
+            Some(AllocationKind::Device(owner) | AllocationKind::Global(owner)) => owner == device,
+            Some(AllocationKind::Pinned | AllocationKind::Managed) => true,
             None => sees_host() && !self.is_in_arena(address),
         };
         require(is_valid, "a copy stays inside one live block of its device");
     }
 
     pub fn check_host_range(&self, address: usize) {
-        let is_global = matches!(self.kind_of(address, 1), Some(Kind::Global(_)));
+        let is_global = matches!(self.kind_of(address, 1), Some(AllocationKind::Global(_)));
         require(!self.is_in_arena(address) && !is_global, "a copy's host address is the host's");
     }
 

@@ -14,9 +14,10 @@ use offramp_plugin::table::{
 };
 use offramp_plugin::{Driver, Failure};
 
-use crate::memory::{self, Memory};
+use crate::memory::{self, FakeMemory};
 use crate::state::{
-    Answer, INVALID_PTX, NO_BINARY_FOR_GPU, NOT_FOUND, State, begin, broken, require, setting,
+    CallResult, DoubleState, INVALID_PTX, NO_BINARY_FOR_GPU, NOT_FOUND, begin, broken, require,
+    setting,
 };
 
 /// The kernels that the vendors' code generators make, with the twin's own for each.
@@ -52,7 +53,7 @@ fn simulator() -> &'static Driver {
     SIMULATOR.get_or_init(|| driver)
 }
 
-pub struct Module {
+pub struct FakeModule {
     pub device: usize,
     contents: CodeContents,
     twin: Option<usize>,
@@ -62,7 +63,7 @@ pub struct Module {
     stand_ins: Vec<usize>,
 }
 
-pub struct Function {
+pub struct FakeFunction {
     pub module: usize,
     pub name: String,
     pub parameter_sizes: Vec<usize>,
@@ -94,7 +95,7 @@ fn twin_of(code: &[u8]) -> Vec<Vec<u8>> {
     (0..).map_while(|index: usize| fs::read(folder.join(format!("{index}.bc"))).ok()).collect()
 }
 
-fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<CodeContents> {
+fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> CallResult<CodeContents> {
     let kind = CodeKind::of(code).unwrap_or_else(|| broken("a module is GPU code"));
     require((kind == CodeKind::CodeObject) == is_hip, "a module is for the driver's own vendor");
 
@@ -126,7 +127,7 @@ fn read(code: &[u8], bitcode: &[Vec<u8>], arch: &str, is_hip: bool) -> Answer<Co
 
 /// # Safety
 /// As for [`extent`].
-pub unsafe fn load(call: &str, start: *const u8) -> Answer<usize> {
+pub unsafe fn load(call: &str, start: *const u8) -> CallResult<usize> {
     let state = begin(call)?;
     let device = state.current()?;
     let is_hip = state.is_hip;
@@ -156,11 +157,11 @@ pub unsafe fn load(call: &str, start: *const u8) -> Answer<usize> {
     });
 
     let (variables, stand_ins) = (BTreeMap::new(), Vec::new());
-    let module = Module { device, contents, twin, _bitcode: bitcode, variables, stand_ins };
+    let module = FakeModule { device, contents, twin, _bitcode: bitcode, variables, stand_ins };
     crate::state::state().add_module(module)
 }
 
-pub fn unload(call: &str, handle: usize) -> Answer {
+pub fn unload(call: &str, handle: usize) -> CallResult {
     let mut state = begin(call)?;
     let module = state.module(handle)?;
     require(!state.has_queued_kernel_of(handle), "a module is not unloaded under its kernels");
@@ -185,7 +186,7 @@ fn stand_in_value(name: &str, index: usize) -> usize {
         | index
 }
 
-impl Module {
+impl FakeModule {
     fn in_twin(&self, name: &CStr, kind: SymbolKind) -> Option<usize> {
         let twin = self.twin?;
         // SAFETY: the twin is loaded.
@@ -193,7 +194,7 @@ impl Module {
     }
 
     /// NVIDIA's kernel calls what the host has listed, so the list must be whole and in order.
-    fn check_array(&self, memory: &Memory, array: &str) {
+    fn check_array(&self, memory: &FakeMemory, array: &str) {
         let value = |suffix: &str| memory.word(self.variables[&format!("{array}_{suffix}")]);
         let (start, end) = (value("start"), value("end"));
         memory.check_device_range(start, end.wrapping_sub(start), self.device);
@@ -208,7 +209,7 @@ impl Module {
 
     pub fn run(
         &self,
-        memory: &Memory,
+        memory: &FakeMemory,
         name: &str,
         values: &[Vec<u8>],
         shape: Shape,
@@ -231,25 +232,27 @@ impl Module {
     }
 }
 
-impl State {
-    fn add_module(&mut self, mut module: Module) -> Answer<usize> {
+impl DoubleState {
+    fn add_module(&mut self, mut module: FakeModule) -> CallResult<usize> {
         for (index, (name, &size)) in module.contents.variables.iter().enumerate() {
-            let address =
-                match module.in_twin(&expect(CString::new(&name[..])), SymbolKind::Variable) {
-                    Some(address) => {
-                        self.memory.add_global(address, size, module.device);
-                        address
-                    }
-                    None => {
-                        let address = expect(
-                            self.memory.allocate(size.max(8), memory::Kind::Device(module.device)),
-                        );
-                        let value = stand_in_value(name, index);
-                        self.memory.copy(address, &raw const value as usize, 8);
-                        module.stand_ins.push(address);
-                        address
-                    }
-                };
+            let address = match module
+                .in_twin(&expect(CString::new(&name[..])), SymbolKind::Variable)
+            {
+                Some(address) => {
+                    self.memory.add_global(address, size, module.device);
+                    address
+                }
+                None => {
+                    let address = expect(
+                        self.memory
+                            .allocate(size.max(8), memory::AllocationKind::Device(module.device)),
+                    );
+                    let value = stand_in_value(name, index);
+                    self.memory.copy(address, &raw const value as usize, 8);
+                    module.stand_ins.push(address);
+                    address
+                }
+            };
             module.variables.insert(name.clone(), address);
         }
 
@@ -267,18 +270,18 @@ impl State {
         Ok(handle)
     }
 
-    pub fn module(&self, handle: usize) -> Answer<Arc<Module>> {
+    pub fn module(&self, handle: usize) -> CallResult<Arc<FakeModule>> {
         let module = self.modules.get(&handle).unwrap_or_else(|| broken("a module is loaded"));
         require(module.device == self.current()?, "a module is used in its own context");
         Ok(Arc::clone(module))
     }
 
-    pub fn global(&self, module: usize, name: &str) -> Answer<(usize, usize)> {
+    pub fn global(&self, module: usize, name: &str) -> CallResult<(usize, usize)> {
         let module = self.module(module)?;
         Ok((*module.variables.get(name).ok_or(NOT_FOUND)?, module.contents.variables[name]))
     }
 
-    pub fn find_function(&mut self, module: usize, name: &str) -> Answer<usize> {
+    pub fn find_function(&mut self, module: usize, name: &str) -> CallResult<usize> {
         let sizes = self.module(module)?.contents.kernels.get(name).cloned().ok_or(NOT_FOUND)?;
         let parameter_sizes = sizes.unwrap_or_else(|| broken("a kernel's parameters are known"));
         let allowed_shared_bytes =
@@ -286,12 +289,12 @@ impl State {
         let handle = self.new_handle();
         self.functions.insert(
             handle,
-            Function { module, name: name.into(), parameter_sizes, allowed_shared_bytes },
+            FakeFunction { module, name: name.into(), parameter_sizes, allowed_shared_bytes },
         );
         Ok(handle)
     }
 
-    pub fn function(&mut self, handle: usize) -> Answer<&mut Function> {
+    pub fn function(&mut self, handle: usize) -> CallResult<&mut FakeFunction> {
         let function = self.functions.get(&handle).unwrap_or_else(|| broken("a function is live"));
         self.module(function.module)?;
         self.functions.get_mut(&handle).ok_or(NOT_FOUND)

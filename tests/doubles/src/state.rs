@@ -6,12 +6,12 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::devices::Device;
-use crate::memory::Memory;
-use crate::modules::{Function, Module};
-use crate::streams::Stream;
+use crate::devices::FakeDevice;
+use crate::memory::FakeMemory;
+use crate::modules::{FakeFunction, FakeModule};
+use crate::streams::FakeStream;
 
-pub type Answer<T = ()> = Result<T, i32>;
+pub type CallResult<T = ()> = Result<T, i32>;
 
 pub const INVALID_VALUE: i32 = 1;
 pub const OUT_OF_MEMORY: i32 = 2;
@@ -50,16 +50,16 @@ thread_local! {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct DoubleState {
     pub is_hip: bool,
     /// The process that initialised the driver.
     pub process: Option<u32>,
     pub is_shut_down: bool,
-    pub devices: Vec<Device>,
-    pub memory: Memory,
-    pub streams: BTreeMap<usize, Stream>,
-    pub modules: BTreeMap<usize, Arc<Module>>,
-    pub functions: BTreeMap<usize, Function>,
+    pub devices: Vec<FakeDevice>,
+    pub memory: FakeMemory,
+    pub streams: BTreeMap<usize, FakeStream>,
+    pub modules: BTreeMap<usize, Arc<FakeModule>>,
+    pub functions: BTreeMap<usize, FakeFunction>,
     pub has_run_a_kernel: bool,
     pub has_overlapped: bool,
     /// The error that this call is to return.
@@ -68,13 +68,14 @@ pub struct State {
     handles: usize,
 }
 
-pub fn state() -> MutexGuard<'static, State> {
-    static STATE: std::sync::LazyLock<Mutex<State>> = std::sync::LazyLock::new(Mutex::default);
+pub fn state() -> MutexGuard<'static, DoubleState> {
+    static STATE: std::sync::LazyLock<Mutex<DoubleState>> =
+        std::sync::LazyLock::new(Mutex::default);
     STATE.lock().unwrap_or_else(|_| broken("the double panicked"))
 }
 
 /// Counts and logs a call, and decides whether it can go on.
-pub fn begin(name: &str) -> Answer<MutexGuard<'static, State>> {
+pub fn begin(name: &str) -> CallResult<MutexGuard<'static, DoubleState>> {
     let mut state = state();
     state.is_hip = name.starts_with("hip");
     state.calls += 1;
@@ -106,9 +107,9 @@ pub fn begin(name: &str) -> Answer<MutexGuard<'static, State>> {
     Ok(state)
 }
 
-impl State {
+impl DoubleState {
     /// The injected error, if this call has one.
-    pub fn outcome(&mut self) -> Answer {
+    pub fn outcome(&mut self) -> CallResult {
         self.injected.take().map_or(Ok(()), Err)
     }
 
@@ -118,7 +119,7 @@ impl State {
     }
 
     /// The thread's device, unless a fault has ruined it.
-    pub fn current(&self) -> Answer<usize> {
+    pub fn current(&self) -> CallResult<usize> {
         let device = CURRENT.get().or(self.is_hip.then_some(0));
         let device = device.unwrap_or_else(|| broken("a context is current"));
         if self.devices[device].has_faulted { Err(LAUNCH_FAILED) } else { Ok(device) }

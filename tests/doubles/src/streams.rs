@@ -5,24 +5,26 @@ use std::time::{Duration, Instant};
 use offramp_plugin::table::{Convention, Shape};
 
 use crate::devices::{MAX_BLOCKS, MAX_THREADS};
-use crate::state::{Answer, LAUNCH_FAILED, State, begin, broken, is_set, require, setting, state};
+use crate::state::{
+    CallResult, DoubleState, LAUNCH_FAILED, begin, broken, is_set, require, setting, state,
+};
 
 /// It only ends a hang.
 const OVERLAP_PATIENCE: Duration = Duration::from_secs(60);
 
-enum Work {
+enum QueuedWork {
     Copy { to: usize, from: usize, size: usize },
     Kernel { module: usize, name: String, values: Vec<Vec<u8>>, shape: Shape },
 }
 
-pub struct Stream {
+pub struct FakeStream {
     device: usize,
-    queued: Vec<Work>,
+    queued: Vec<QueuedWork>,
 }
 
-impl Stream {
+impl FakeStream {
     fn has_kernel(&self) -> bool {
-        self.queued.iter().any(|work| matches!(work, Work::Kernel { .. }))
+        self.queued.iter().any(|work| matches!(work, QueuedWork::Kernel { .. }))
     }
 }
 
@@ -30,7 +32,7 @@ pub fn max_threads() -> u32 {
     setting("DOUBLE_MAX_THREADS").unwrap_or(1024)
 }
 
-pub fn wait(call: &str, handle: usize) -> Answer {
+pub fn wait(call: &str, handle: usize) -> CallResult {
     let mut guard = begin(call)?;
     let outcome = guard.outcome();
     let start = Instant::now();
@@ -55,22 +57,22 @@ pub fn wait(call: &str, handle: usize) -> Answer {
     outcome.and_then(|()| guard.run(handle))
 }
 
-impl State {
-    pub fn create_stream(&mut self, flags: u32) -> Answer<usize> {
+impl DoubleState {
+    pub fn create_stream(&mut self, flags: u32) -> CallResult<usize> {
         require(flags == 1, "a stream does not block on the default one");
         let (device, handle) = (self.current()?, self.new_handle());
-        self.streams.insert(handle, Stream { device, queued: Vec::new() });
+        self.streams.insert(handle, FakeStream { device, queued: Vec::new() });
         Ok(handle)
     }
 
-    fn stream(&mut self, handle: usize) -> Answer<&mut Stream> {
+    fn stream(&mut self, handle: usize) -> CallResult<&mut FakeStream> {
         let device = self.current()?;
         let stream = self.streams.get_mut(&handle).unwrap_or_else(|| broken("a stream is live"));
         require(stream.device == device, "a stream is used in its own context");
         Ok(stream)
     }
 
-    pub fn destroy_stream(&mut self, handle: usize) -> Answer {
+    pub fn destroy_stream(&mut self, handle: usize) -> CallResult {
         self.run(handle)?;
         self.streams.remove(&handle);
         self.outcome()
@@ -78,7 +80,7 @@ impl State {
 
     pub fn has_queued_kernel_of(&self, handle: usize) -> bool {
         let mut all = self.streams.values().flat_map(|stream| &stream.queued);
-        all.any(|work| matches!(work, Work::Kernel { module, .. } if *module == handle))
+        all.any(|work| matches!(work, QueuedWork::Kernel { module, .. } if *module == handle))
     }
 
     /// Each end is an address and its device, or none for the host.
@@ -87,14 +89,14 @@ impl State {
         ends: [(usize, Option<usize>); 2],
         size: usize,
         stream: usize,
-    ) -> Answer {
+    ) -> CallResult {
         for (address, device) in ends {
             match device {
                 Some(device) => self.memory.check_device_range(address, size, device),
                 None => self.memory.check_host_range(address),
             }
         }
-        self.stream(stream)?.queued.push(Work::Copy { to: ends[0].0, from: ends[1].0, size });
+        self.stream(stream)?.queued.push(QueuedWork::Copy { to: ends[0].0, from: ends[1].0, size });
         Ok(())
     }
 
@@ -107,7 +109,7 @@ impl State {
         group_memory: u32,
         stream: usize,
         parameters: *const *const u8,
-    ) -> Answer {
+    ) -> CallResult {
         let is_within =
             |asked: [u32; 3], most: [u32; 3]| (0..3).all(|i| (1..=most[i]).contains(&asked[i]));
         require(
@@ -131,7 +133,7 @@ impl State {
         let copy = |(index, &size): (usize, &usize)| unsafe {
             std::slice::from_raw_parts(parameters.add(index).read(), size).to_vec()
         };
-        let work = Work::Kernel {
+        let work = QueuedWork::Kernel {
             module: function.module,
             name: function.name.clone(),
             values: function.parameter_sizes.iter().enumerate().map(copy).collect(),
@@ -144,16 +146,16 @@ impl State {
         Ok(())
     }
 
-    fn run(&mut self, handle: usize) -> Answer {
+    fn run(&mut self, handle: usize) -> CallResult {
         let stream = self.stream(handle)?;
         let device = stream.device;
         for work in std::mem::take(&mut stream.queued) {
             let ran = match work {
-                Work::Copy { to, from, size } => {
+                QueuedWork::Copy { to, from, size } => {
                     self.memory.copy(to, from, size);
                     continue;
                 }
-                Work::Kernel { module, name, values, shape } => {
+                QueuedWork::Kernel { module, name, values, shape } => {
                     self.modules[&module].run(&self.memory, &name, &values, shape)
                 }
             };
@@ -169,7 +171,7 @@ impl State {
         Ok(())
     }
 
-    pub fn run_all(&mut self) -> Answer {
+    pub fn run_all(&mut self) -> CallResult {
         let device = self.current()?;
         let own = self.streams.iter().filter(|(_, stream)| stream.device == device);
         own.map(|(&handle, _)| handle)
@@ -179,7 +181,7 @@ impl State {
     }
 
     /// Freeing waits for the device.
-    pub fn free(&mut self, address: usize, is_pinned: bool) -> Answer {
+    pub fn free(&mut self, address: usize, is_pinned: bool) -> CallResult {
         self.run_all()?;
         self.memory.free(address, is_pinned);
         self.outcome()

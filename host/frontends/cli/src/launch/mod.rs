@@ -15,7 +15,7 @@ use offramp_inspect::{
 use offramp_system::arch;
 
 use self::passing::{pack_for_rust, run_region};
-use self::values::Value;
+use self::values::ArgumentValue;
 use crate::Selection;
 use crate::installation::Installation;
 
@@ -108,17 +108,17 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
         None => module.kernel(&device, &kernel.names.symbol)?,
     };
 
-    let mut values: Vec<Value> = request.values(image, kernel)?;
-    let upload = |value: &Value| match value {
-        Value::Buffer(array, _) => device.upload(&array.data).map(Some),
-        Value::Bits(..) => Ok(None),
+    let mut values: Vec<ArgumentValue> = request.values(image, kernel)?;
+    let upload = |value: &ArgumentValue| match value {
+        ArgumentValue::Buffer(array, _) => device.upload(&array.data).map(Some),
+        ArgumentValue::Bits(..) => Ok(None),
     };
     let mut buffers: Vec<Option<Buffer<u8>>> =
         values.iter().map(upload).collect::<Result<_, _>>()?;
     let arguments: Vec<Argument<'_>> = (values.iter().zip(&mut buffers))
         .filter_map(|(value, buffer)| match value {
-            Value::Bits(bytes, flags) => Some(Argument::of_bytes(bytes.clone(), *flags)),
-            Value::Buffer(..) => buffer.as_mut().map(Argument::slice_mut),
+            ArgumentValue::Bits(bytes, flags) => Some(Argument::of_bytes(bytes.clone(), *flags)),
+            ArgumentValue::Buffer(..) => buffer.as_mut().map(Argument::slice_mut),
         })
         .collect();
 
@@ -137,7 +137,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
     drop(arguments);
 
     for (value, buffer) in values.iter_mut().zip(&buffers) {
-        if let (Value::Buffer(array, Some(path)), Some(buffer)) = (value, buffer) {
+        if let (ArgumentValue::Buffer(array, Some(path)), Some(buffer)) = (value, buffer) {
             buffer.slice(..).copy_to(&mut array.data)?;
             array.write(path)?;
         }
@@ -146,7 +146,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
 }
 
 impl Request {
-    fn values(&self, image: &ImageReport, kernel: &KernelReport) -> Result<Vec<Value>> {
+    fn values(&self, image: &ImageReport, kernel: &KernelReport) -> Result<Vec<ArgumentValue>> {
         // Only these two models pass exactly what the image lists.
         let table = kernel
             .parameters
@@ -156,7 +156,7 @@ impl Request {
             bail!("`{}` takes {count} arguments, not {}", kernel.names.name, self.arguments.len());
         }
         let parse = |(index, word): (usize, &String)| {
-            Value::parse(word, table.and_then(|table| table.get(index)))
+            ArgumentValue::parse(word, table.and_then(|table| table.get(index)))
                 .with_context(|| format!("argument {index} (`{word}`)"))
         };
         self.arguments.iter().enumerate().map(parse).collect()

@@ -7,14 +7,17 @@ use offramp_inspect::ImageReport;
 use offramp_plugin::table::{Convention, Shape};
 
 use super::Request;
-use super::values::Value;
+use super::values::ArgumentValue;
 
 /// A Rust kernel takes one record. A slice in it is an address and a size on three axes.
-pub(super) fn pack_for_rust(values: &[Value], arguments: &[Argument<'_>]) -> Argument<'static> {
+pub(super) fn pack_for_rust(
+    values: &[ArgumentValue],
+    arguments: &[Argument<'_>],
+) -> Argument<'static> {
     let mut record: Vec<u8> = Vec::new();
     for (value, argument) in values.iter().zip(arguments) {
         record.extend(argument.as_bytes());
-        if let Value::Buffer(array, _) = value {
+        if let ArgumentValue::Buffer(array, _) = value {
             record.extend([array.len, 1, 1].map(usize::to_le_bytes).as_flattened());
         }
         record.resize(record.len().next_multiple_of(align_of::<Slot<u8>>()), 0);

@@ -10,14 +10,14 @@ use offramp_plugin::table::{VALUE_IS_FLOAT, VALUE_IS_SIGNED};
 
 const FORMS: &str = "in:FILE, inout:FILE, out:FILE:TYPE:SHAPE, TYPE:NUMBER, bytes:HEX or null";
 
-pub enum Value {
+pub enum ArgumentValue {
     /// Plain bits, and the plugin table's flags for their type.
     Bits(Vec<u8>, usize),
     /// A buffer, and the file that it goes to afterwards.
     Buffer(Array, Option<PathBuf>),
 }
 
-impl Value {
+impl ArgumentValue {
     /// A bare number takes its type from `parameter`, where that is known.
     pub fn parse(word: &str, parameter: Option<&ParameterReport>) -> Result<Self> {
         let value: Self = match (word.split_once(':'), parameter.map(|it| (it.kind, it.size))) {
@@ -52,13 +52,13 @@ impl Value {
     }
 }
 
-fn output(text: &str) -> Result<Value> {
+fn output(text: &str) -> Result<ArgumentValue> {
     let [shape, name, path] = text.rsplitn(3, ':').collect::<Vec<&str>>()[..] else {
         bail!("write out:FILE:TYPE:SHAPE, such as out:c.npy:f32:100x20");
     };
     let axes = shape.split(['x', ',']).map(str::parse).collect::<Result<Vec<usize>, _>>();
     let axes = axes.ok().with_context(|| format!("`{shape}` is not a shape such as 100x20"))?;
-    Ok(Value::Buffer(Array::zeros(name, &axes)?, Some(path.into())))
+    Ok(ArgumentValue::Buffer(Array::zeros(name, &axes)?, Some(path.into())))
 }
 
 fn hexadecimal(digits: &str) -> Result<Vec<u8>> {
@@ -68,7 +68,7 @@ fn hexadecimal(digits: &str) -> Result<Vec<u8>> {
     Ok(values.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())
 }
 
-fn number(name: &str, text: &str) -> Result<Value> {
+fn number(name: &str, text: &str) -> Result<ArgumentValue> {
     macro_rules! parsed {
         ($($type:ident)*) => {
             match name {
@@ -96,5 +96,5 @@ fn number(name: &str, text: &str) -> Result<Value> {
         Some('i') => VALUE_IS_SIGNED,
         _ => 0,
     };
-    Ok(Value::Bits(bytes, flags))
+    Ok(ArgumentValue::Bits(bytes, flags))
 }
