@@ -17,8 +17,6 @@ pub mod simulated;
 pub mod sycl;
 pub mod toolkits;
 
-#[doc(hidden)]
-pub use CompiledKernel as Kernel;
 pub use client::Jit;
 pub use compilation::{
     BitcodeSymbols, CONSTRUCTOR, Compilation, Compiled, CompiledKernel, DESTRUCTOR, IMPORT_TABLE,

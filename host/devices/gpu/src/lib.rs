@@ -15,5 +15,3 @@ mod settings;
 pub use grid::{LaunchGrid, Limits};
 pub use launch::{check_parameters, kernel_environment, parameters, reduction_bytes};
 pub use settings::GpuSettings;
-#[doc(hidden)]
-pub use {GpuSettings as Settings, LaunchGrid as Grid};
