@@ -18,9 +18,10 @@ use std::time::{Duration, Instant};
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use libloading::Library as SharedLibrary;
-use offramp::internal::{LoadedObject, Runtime, Workspace};
+use offramp::internal::{Runtime, Site, Workspace};
 use offramp_core::registry::Library;
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
+use offramp_system::loader::LoadedObject;
 use tempfile::TempDir;
 
 use crate::common::{kernel, library};
@@ -161,8 +162,7 @@ fn kernel_lookup(criterion: &mut Criterion) {
         bencher.iter(|| runtime.find_kernel(device, black_box(kernel(7))).unwrap());
     });
     group.bench_function("warm", |bencher| {
-        bencher
-            .iter(|| runtime.cached_kernel(device, black_box(kernel(7)), &mut workspace).unwrap());
+        bencher.iter(|| workspace.kernel(&runtime, device, black_box(kernel(7))).unwrap());
     });
 }
 
@@ -178,7 +178,10 @@ fn mapping_lookup(criterion: &mut Criterion) {
     for count in MAPPINGS {
         for index in std::mem::replace(&mut mapped, count)..count {
             let range = HostRange::new(address(index), SPACING / 2).unwrap();
-            device.associate(range, DeviceAddr(range.start().0)).unwrap();
+            runtime
+                .call(Site::of_caller())
+                .associate(device, range, DeviceAddr(range.start().0))
+                .unwrap();
         }
         for (name, step) in [("repeated", 0), ("scattered", STEP)] {
             let mut index = count / 2;

@@ -31,9 +31,6 @@ pub struct EntryTable {
     pub requirements: Option<Requirements>,
 }
 
-#[doc(hidden)]
-pub use EntryTable as Table;
-
 /// Two files of one library have different `requires` directives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Disagreement(pub Requirements, pub Requirements);

@@ -49,17 +49,28 @@ impl Table {
     }
 
     /// Lists the copies back that a region which has been filled but not committed is sure to make,
-    /// so that they can be queued behind its kernel. No other construct can refer to its new entries.
+    /// so that they can be queued behind its kernel. No other construct can refer to its new entries,
+    /// and an older one is pinned until the commit, so that no pointer is attached in it meanwhile. One
+    /// that is getting a pointer now is left to [`Table::exit`].
     ///
     /// Says whether it has a new entry that is not copied back, which others might want to share.
-    pub fn foresee_exit(&self, items: &[MapItem], plan: &Plan, downloads: &mut Vec<Step>) -> bool {
+    pub fn foresee_exit(
+        &mut self,
+        items: &[MapItem],
+        plan: &mut Plan,
+        downloads: &mut Vec<Step>,
+    ) -> bool {
         let mut has_new_input: bool = false;
-        for (item, &id) in items.iter().zip(&plan.held).filter(|(item, _)| item.kind.is_storage()) {
-            let Some(entry) = self.entries.get(id) else { continue };
+        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.kind.is_storage()) {
+            let id: EntryId = plan.held[index];
+            let Some(entry) = self.entries.get_mut(id) else { continue };
             let is_new = entry.claim == Some(Claim::Filling);
             if !item.kind.has(MapType::FROM) {
                 has_new_input |= is_new && item.kind.has(MapType::TO);
-            } else if is_new || item.kind.has(MapType::ALWAYS) {
+            } else if is_new || item.kind.has(MapType::ALWAYS) && entry.claim.is_none() {
+                if !is_new {
+                    plan.pin(id, entry);
+                }
                 let label = item.label;
                 entry.for_each_plain_piece(item.range, |host, len| {
                     downloads.push(Step::Download {

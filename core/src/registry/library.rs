@@ -8,6 +8,10 @@ use core::fmt;
 use crate::image::Image;
 use crate::{HostAddr, HostRange};
 
+/// A library's serial number. It is never reused, and its order is that of registration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LibraryId(pub u64);
+
 /// What tells one registration from another, and pairs it with its unregistration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {

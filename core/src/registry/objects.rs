@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::{LibraryId, Registry};
+use super::library::LibraryId;
 use crate::hcf::{self, HcfError, Object, ObjectId};
 
 /// An object, with the bytes that it was read from.
@@ -60,39 +60,42 @@ struct Registration {
     count: usize,
 }
 
+/// The registered objects.
 #[derive(Debug, Default)]
-pub(super) struct Objects {
+pub struct ObjectRegistry {
     by_id: HashMap<ObjectId, Registration>,
     providers: HashMap<String, SmallVec<[Provider; 1]>>,
+    next_id: u64,
 }
 
-impl Registry {
+impl ObjectRegistry {
     /// Adds an object. The same bytes again are counted, and must be unregistered as often.
-    pub fn register_object(&mut self, unit: &Arc<Unit>) -> Result<LibraryId, IdConflict> {
+    pub fn register(&mut self, unit: &Arc<Unit>) -> Result<LibraryId, IdConflict> {
         let id: ObjectId = unit.object.id;
-        if let Some(earlier) = self.objects.by_id.get_mut(&id) {
+        if let Some(earlier) = self.by_id.get_mut(&id) {
             if earlier.unit.bytes != unit.bytes {
                 return Err(IdConflict(id));
             }
             earlier.count += 1;
             return Ok(earlier.library);
         }
-        let library: LibraryId = self.next_id();
+
+        let library = LibraryId(self.next_id);
         self.next_id += 1;
         let images = unit.object.images.iter().enumerate();
         for (index, image) in images.filter(|(_, image)| image.format == hcf::Image::BITCODE) {
             for symbol in &image.exports {
                 let provider = Provider { library, unit: Arc::clone(unit), index };
-                self.objects.providers.entry_ref(symbol).or_default().push(provider);
+                self.providers.entry_ref(symbol).or_default().push(provider);
             }
         }
-        self.objects.by_id.insert(id, Registration { library, unit: Arc::clone(unit), count: 1 });
+        self.by_id.insert(id, Registration { library, unit: Arc::clone(unit), count: 1 });
         Ok(library)
     }
 
     /// Ends one registration of an object. An id that is unknown is harmless.
-    pub fn unregister_object(&mut self, id: ObjectId) {
-        let Objects { by_id, providers } = &mut self.objects;
+    pub fn unregister(&mut self, id: ObjectId) {
+        let Self { by_id, providers, .. } = self;
         let Some(registration) = by_id.get_mut(&id) else { return };
         registration.count -= 1;
         if registration.count > 0 {
@@ -111,18 +114,18 @@ impl Registry {
 
     /// The object that is registered as `id`.
     pub fn object(&self, id: ObjectId) -> Option<(LibraryId, &Arc<Unit>)> {
-        self.objects.by_id.get(&id).map(|found| (found.library, &found.unit))
+        self.by_id.get(&id).map(|found| (found.library, &found.unit))
     }
 
     /// The objects, in the order of registration.
     pub fn objects(&self) -> Vec<(LibraryId, Arc<Unit>)> {
-        let all = self.objects.by_id.values().map(|found| (found.library, Arc::clone(&found.unit)));
+        let all = self.by_id.values().map(|found| (found.library, Arc::clone(&found.unit)));
         all.collect::<BTreeMap<LibraryId, Arc<Unit>>>().into_iter().collect()
     }
 
     /// The images that export `symbol`, in the order of registration. The first provides it.
     pub fn providers_of(&self, symbol: &str) -> &[Provider] {
-        self.objects.providers.get(symbol).map_or(&[], |providers| providers)
+        self.providers.get(symbol).map_or(&[], |providers| providers)
     }
 
     /// The images that `image` imports from, directly or not, in the order of registration.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use offramp_core::hcf::{Image, Object, ObjectId};
-use offramp_core::registry::{IdConflict, Provider, Registry, Unit};
+use offramp_core::registry::{IdConflict, ObjectRegistry, Provider, Unit};
 
 fn unit(id: u64, exports: &[&str], imports: &[&str]) -> Arc<Unit> {
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
@@ -17,34 +17,34 @@ fn ids(providers: &[Provider]) -> Vec<u64> {
 
 #[test]
 fn the_same_bytes_twice_are_harmless_and_other_bytes_are_refused() {
-    let mut registry = Registry::default();
-    let first = registry.register_object(&unit(7, &["f"], &[])).unwrap();
-    assert_eq!(registry.register_object(&unit(7, &["f"], &[])), Ok(first));
-    assert_eq!(registry.register_object(&unit(7, &["g"], &[])), Err(IdConflict(ObjectId(7))));
+    let mut registry = ObjectRegistry::default();
+    let first = registry.register(&unit(7, &["f"], &[])).unwrap();
+    assert_eq!(registry.register(&unit(7, &["f"], &[])), Ok(first));
+    assert_eq!(registry.register(&unit(7, &["g"], &[])), Err(IdConflict(ObjectId(7))));
     assert!(registry.providers_of("g").is_empty());
-    registry.unregister_object(ObjectId(7));
+    registry.unregister(ObjectId(7));
     assert_eq!(ids(registry.providers_of("f")), [7]);
-    registry.unregister_object(ObjectId(7));
-    registry.unregister_object(ObjectId(7));
+    registry.unregister(ObjectId(7));
+    registry.unregister(ObjectId(7));
     assert!(registry.object(ObjectId(7)).is_none());
-    assert_ne!(registry.register_object(&unit(7, &["g"], &[])).unwrap(), first);
+    assert_ne!(registry.register(&unit(7, &["g"], &[])).unwrap(), first);
 }
 
 #[test]
 fn providers_keep_the_order_of_registration_and_leave_with_their_objects() {
-    let mut registry = Registry::default();
+    let mut registry = ObjectRegistry::default();
     for id in [9, 2, 5] {
-        registry.register_object(&unit(id, &["f"], &[])).unwrap();
+        registry.register(&unit(id, &["f"], &[])).unwrap();
     }
     assert_eq!(ids(registry.providers_of("f")), [9, 2, 5]);
-    registry.unregister_object(ObjectId(9));
-    registry.register_object(&unit(9, &["f"], &[])).unwrap();
+    registry.unregister(ObjectId(9));
+    registry.register(&unit(9, &["f"], &[])).unwrap();
     assert_eq!(ids(registry.providers_of("f")), [2, 5, 9]);
 }
 
 #[test]
 fn imports_are_followed_through_chains_and_cycles() {
-    let mut registry = Registry::default();
+    let mut registry = ObjectRegistry::default();
     let importer = unit(1, &["top"], &["middle", "absent"]);
     for unit in [
         &unit(4, &["bottom"], &["middle", "top"]),
@@ -53,9 +53,9 @@ fn imports_are_followed_through_chains_and_cycles() {
         &unit(2, &["middle"], &["bottom"]),
         &unit(5, &["middle"], &["unused"]),
     ] {
-        registry.register_object(unit).unwrap();
+        registry.register(unit).unwrap();
     }
     assert_eq!(ids(&registry.providers_for(&importer.object.images[0])), [4, 2]);
-    registry.unregister_object(ObjectId(2));
+    registry.unregister(ObjectId(2));
     assert_eq!(ids(&registry.providers_for(&importer.object.images[0])), [3, 5]);
 }

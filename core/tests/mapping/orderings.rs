@@ -141,6 +141,33 @@ fn an_attachment_waits_for_copies_that_do_not_know_of_it() {
 }
 
 #[test]
+fn an_attachment_waits_for_a_copy_back_that_is_queued_behind_a_kernel() {
+    let mut machine = machine_with(&[parent(MapType::TO)]);
+    let items = [parent(MapType::FROM | MapType::ALWAYS)];
+    let (mut region, mut downloads) = (entering(&mut machine, &items), Vec::new());
+    machine.table.foresee_exit(&items, &mut region, &mut downloads);
+    assert_eq!(downloads.len(), 1);
+
+    assert_eq!(machine.reserve(&[attached_array()], &mut Plan::default()), BLOCKED);
+    machine.finish(&mut region);
+    machine.enter(&[attached_array()]);
+    assert_eq!(machine.device_pointer(0), machine.translate(128));
+}
+
+#[test]
+fn a_copy_back_is_not_queued_early_while_a_pointer_is_being_attached() {
+    let mut machine = machine_with(&[parent(MapType::TO)]);
+    let items = [parent(MapType::FROM | MapType::ALWAYS)];
+    let mut region = reserved(&mut machine, &items);
+    reserved(&mut machine, &[attached_array()]);
+
+    let mut downloads = Vec::new();
+    machine.fill(&items, &mut region);
+    machine.table.foresee_exit(&items, &mut region, &mut downloads);
+    assert!(downloads.is_empty());
+}
+
+#[test]
 fn a_pinned_entry_can_be_shared_but_cannot_end() {
     type Start = fn(&mut Machine, &[MapItem]) -> Plan;
     let copy = [parent(MapType::TO | MapType::FROM | MapType::ALWAYS)];

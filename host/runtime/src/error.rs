@@ -1,9 +1,12 @@
 //! Why the runtime could not do something.
 
+use offramp_core::image::entries::Disagreement;
 use offramp_core::mapping::{Label, MapError};
-use offramp_core::registry::RequirementsConflict;
+use offramp_core::registry::{Library, RequirementsConflict};
 use offramp_core::{HostAddr, HostRange};
 use offramp_plugin::Failure;
+
+use crate::devices::Device;
 
 /// The error is boxed so that success stays one word wide.
 pub type Result<T, E = Box<Error>> = std::result::Result<T, E>;
@@ -16,6 +19,8 @@ pub enum Error {
     Map(MapError),
     #[error(transparent)]
     Requirements(RequirementsConflict),
+    #[error("one file of {library} requires {}, but another requires {}", .between.0, .between.1)]
+    Disagreement { library: String, between: Disagreement },
     #[error("device {device} has no memory left for {range}")]
     OutOfMemory { device: usize, range: HostRange, label: Label, failure: Failure },
     #[error("device {device} could not {action}: {failure}")]
@@ -42,6 +47,12 @@ pub enum Error {
     HostOnlyImport { library: String, device: usize, symbol: String, owner: String },
     #[error("a library was unloaded while its device code was in use")]
     Unloaded,
+}
+
+impl Error {
+    pub(crate) fn load(library: &Library, device: &Device, failure: Failure) -> Box<Self> {
+        Box::new(Self::Load { library: library.name.clone(), device: device.number(), failure })
+    }
 }
 
 impl From<MapError> for Box<Error> {

@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use offramp_system::fork::Generation;
+
 use crate::lock;
 
 const POLL: Duration = Duration::from_micros(100);
@@ -13,7 +15,7 @@ const POLL: Duration = Duration::from_micros(100);
 #[derive(Debug)]
 pub(crate) struct Gate<T> {
     result: OnceLock<T>,
-    /// The process and thread that took the work on, or 0.
+    /// The generation of the process and the thread that took the work on, or 0.
     owner: AtomicU64,
 }
 
@@ -59,7 +61,7 @@ impl<T> Gate<T> {
 }
 
 fn this_thread() -> u64 {
-    u64::from(std::process::id()) << 32 | u64::from(lock::thread_number())
+    u64::from(Generation::current().number()) << 32 | u64::from(lock::thread_number())
 }
 
 /// Leaves work that panics to whoever passes next.

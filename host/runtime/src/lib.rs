@@ -1,45 +1,43 @@
-//! Offramp's runtime: it holds the locks, loads the plugins, and carries out what `offramp-core`
+//! Offramp's runtime: it holds the locks, drives the backends, and carries out what `offramp-core`
 //! decides. It has no globals, prints nothing and never aborts.
 //!
-//! Everything is under [`internal`], which serves Offramp's own drop-in library and command.
+//! A front end registers libraries with a `Runtime`, and makes each launch or copy through a `Call`.
+//! The work goes down to a `Backend`, and every `Tool` hears of it as a stream of `Event`s.
+//!
+//! Everything is under [`internal`], which serves Offramp's own front ends and tools.
 
 #![warn(missing_docs)]
 
-mod announcements;
-mod batch;
+mod backend;
+mod calls;
 mod config;
-mod construct;
-mod device;
-mod direct;
+mod devices;
 mod error;
 mod event;
-mod fork;
 mod gate;
-mod imports;
-mod leases;
-mod libraries;
-mod loading;
 mod lock;
-mod narration;
-mod objects;
-mod plugins;
-mod process;
-mod report;
+mod registration;
 mod runtime;
-mod starting;
-mod variables;
+mod tools;
+mod transfer;
 
 /// Not a stable interface: any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    pub use offramp_core::registry::MAX_DEVICES;
+    pub use offramp_plugin::{Failure, table};
+
+    pub use crate::backend::{Backend, PluginSource};
+    pub use crate::calls::{Arguments, Call, FoundKernel, Value, ValueClass, Workspace};
     pub use crate::config::{Config, Finder};
-    pub use crate::construct::Workspace;
-    pub use crate::device::Device;
+    pub use crate::devices::{Device, Skipped};
     pub use crate::error::{Error, Result};
-    pub use crate::event::{Detail, Event, KernelRun, Observer, Phase};
-    pub use crate::fork::ForkGuard;
-    pub use crate::objects::{ListObjects, VisitObject, dump_object};
-    pub use crate::process::{LoadedObject, read_constant_string};
-    pub use crate::report::Skipped;
-    pub use crate::runtime::{MAX_DEVICES, Runtime};
+    pub use crate::event::{
+        ConstructKind, Event, KernelRun, Location, MemorySpace, Outcome, Phase, Pointer, Request,
+        Site,
+    };
+    pub use crate::registration::{ListObjects, Objects, Preloading, VisitObject, dump_object};
+    pub use crate::runtime::Runtime;
+    pub use crate::tools::{Detail, Shutdown, Tool};
+    pub use crate::transfer::{Action, Cause, Transfer};
 }

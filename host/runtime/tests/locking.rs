@@ -7,35 +7,54 @@ mod common;
 mod watched;
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use loom::thread::JoinHandle;
 use offramp_core::HostRange;
-use offramp_core::mapping::{Label, MapType, Mapping};
+use offramp_core::mapping::{Label, MapItem, MapType, Mapping};
 use offramp_core::registry::{Entry, EntryKind, Library, LibraryId};
+use offramp_plugin::table;
 use offramp_runtime::internal::Runtime;
 
-use crate::common::{Client, Construct, incrementing, item, kernel, library};
+use crate::common::{Client, Construct, Double, incrementing, item, kernel, library, runtime_on};
 use crate::watched::{Watched, array, blocks, values};
 
 /// Bounds the models that register, which take too many locks to try every order.
 const PREEMPTIONS: Option<usize> = Some(3);
 const EVERY_ORDER: Option<usize> = None;
 
-/// Runs `model` on a new runtime in each order, and returns the distinct results.
-fn explore<T: Ord + Send + 'static>(
+/// The flags of devices whose regions run stepwise, in one batch, and with small copies under the lock.
+const STEPWISE: u32 = 0;
+const BATCHED: u32 = table::ACCELERATOR;
+const SMALL_COPIES: u32 = table::PLAIN_MEMORY;
+const EVERY_PATH: &[u32] = &[STEPWISE, BATCHED, SMALL_COPIES];
+
+/// Runs `model` on a new runtime in each order, and returns the distinct results. They must be the same
+/// on each of the `paths`.
+fn explore<T: Ord + Debug + Send + 'static>(
     preemptions: Option<usize>,
+    paths: &[u32],
     model: fn(&Arc<Runtime>) -> T,
 ) -> Vec<T> {
-    let results: Arc<Mutex<BTreeSet<T>>> = Arc::default();
-    let (mut builder, seen) = (loom::model::Builder::new(), Arc::clone(&results));
-    builder.preemption_bound = preemptions;
-    builder.check(move || {
-        watched::reset();
-        let result = spawn(move || model(&Arc::new(common::runtime::<Watched>()))).join();
-        seen.lock().unwrap().insert(result.unwrap());
-    });
-    std::mem::take(&mut *results.lock().unwrap()).into_iter().collect()
+    let on_path = |&flags: &u32| {
+        let results: Arc<Mutex<BTreeSet<T>>> = Arc::default();
+        let (mut builder, seen) = (loom::model::Builder::new(), Arc::clone(&results));
+        builder.preemption_bound = preemptions;
+        builder.check(move || {
+            watched::reset();
+            let result =
+                spawn(move || model(&runtime_on(Double::<Watched>::new(flags)).into())).join();
+            seen.lock().unwrap().insert(result.unwrap());
+        });
+        std::mem::take(&mut *results.lock().unwrap()).into_iter().collect::<Vec<T>>()
+    };
+    let agreed = |first, other| {
+        assert_eq!(first, other, "the paths differ");
+        first
+    };
+    paths.iter().map(on_path).reduce(agreed).unwrap()
 }
 
 /// loom's own stacks are too small for a debug build of the runtime.
@@ -84,8 +103,62 @@ fn mappings(runtime: &Runtime) -> Vec<Mapping> {
 }
 
 #[test]
+fn each_kind_of_device_takes_its_own_path() {
+    // An accelerator's wait for the empty region that warms it is counted too.
+    for (flags, copies, waits) in [(STEPWISE, 2, 0), (BATCHED, 2, 2), (SMALL_COPIES, 0, 0)] {
+        let once = move || {
+            watched::reset();
+            let double = Double::<Watched>::new(flags);
+            let runtime = runtime_on(double.clone());
+            increment(&mut warm(&runtime), array(&[10]), 0);
+            let counts = [&double.copies, &double.waits].map(|it| it.load(Ordering::Relaxed));
+            assert_eq!(counts, [copies, waits]);
+        };
+        loom::model(move || spawn(once).join().unwrap());
+    }
+}
+
+#[test]
+fn a_copy_back_against_an_attachment_leaves_the_host_its_own_pointer() {
+    let results = explore(EVERY_ORDER, EVERY_PATH, |runtime| {
+        let (mut client, data) = (warm(runtime), array(&[7]));
+        let parent = array(&[data.start().0, 20]);
+        client.run(Construct::Enter, &[item(parent, MapType::TO)]).unwrap();
+
+        let other = beside(runtime, move |runtime| {
+            let pointee = item(data, MapType::TO | MapType::POINTER_AND_OBJECT);
+            Client::new(runtime)
+                .run(Construct::Enter, &[MapItem { base: parent.start(), ..pointee }])
+        });
+        let fetched = [item(parent, MapType::FROM | MapType::ALWAYS)];
+        client.run(Construct::Target(kernel(0)), &fetched).unwrap();
+        other.join().unwrap().unwrap();
+        values(parent) == [data.start().0, 20]
+    });
+    assert_eq!(results, [true]);
+}
+
+#[test]
+fn a_nowait_region_that_shares_its_input_keeps_it_until_both_have_ended() {
+    let results = explore(EVERY_ORDER, EVERY_PATH, |runtime| {
+        warm(runtime);
+        let (input, outputs) = (array(&[1]), [array(&[10]), array(&[20])]);
+        let launch = move |runtime: &Runtime, output: HostRange| {
+            let [output, index] = incrementing(output, 0);
+            let items = [output, index, item(input, MapType::TO)];
+            Client::new(runtime).run(Construct::Nowait(kernel(0)), &items).unwrap();
+        };
+        let other = beside(runtime, move |runtime| launch(runtime, outputs[1]));
+        launch(runtime, outputs[0]);
+        other.join().unwrap();
+        (outputs.map(values), blocks())
+    });
+    assert_eq!(results, [([vec![11], vec![21]], 4)]);
+}
+
+#[test]
 fn threads_that_map_one_range_see_it_whole_and_lose_no_copy_back() {
-    let results = explore(EVERY_ORDER, |runtime| {
+    let results = explore(EVERY_ORDER, EVERY_PATH, |runtime| {
         let (mut client, shared) = (warm(runtime), array(&[10, 20]));
         let other = beside(runtime, move |runtime| increment(&mut Client::new(runtime), shared, 1));
         increment(&mut client, shared, 0);
@@ -97,7 +170,7 @@ fn threads_that_map_one_range_see_it_whole_and_lose_no_copy_back() {
 
 #[test]
 fn data_whose_upload_failed_is_never_found_present() {
-    let results = explore(EVERY_ORDER, |runtime| {
+    let results = explore(EVERY_ORDER, &[STEPWISE, BATCHED], |runtime| {
         warm(runtime);
         let shared = array(&[10]);
         let launch = move |runtime: &Runtime| {
@@ -112,7 +185,7 @@ fn data_whose_upload_failed_is_never_found_present() {
 
 #[test]
 fn an_update_against_an_exit_copies_all_or_nothing() {
-    let results = explore(EVERY_ORDER, |runtime| {
+    let results = explore(EVERY_ORDER, EVERY_PATH, |runtime| {
         let (mut client, shared) = (warm(runtime), array(&[10, 20]));
         client.run(Construct::Enter, &[item(shared, MapType::TO)]).unwrap();
         (0..2).for_each(|index| increment(&mut client, shared, index));
@@ -128,7 +201,7 @@ fn an_update_against_an_exit_copies_all_or_nothing() {
 
 #[test]
 fn a_lease_against_an_exit_loses_no_launch() {
-    let results = explore(EVERY_ORDER, |runtime| {
+    let results = explore(EVERY_ORDER, EVERY_PATH, |runtime| {
         let (mut client, shared) = (warm(runtime), array(&[0, 0]));
         client.run(Construct::Enter, &[item(shared, MapType::TO)]).unwrap();
         // Under loom, one launch on resident data earns a lease.
@@ -146,7 +219,7 @@ fn a_lease_against_an_exit_loses_no_launch() {
 
 #[test]
 fn threads_that_race_to_load_an_image_keep_exactly_one() {
-    let results = explore(PREEMPTIONS, |runtime| {
+    let results = explore(PREEMPTIONS, &[STEPWISE], |runtime| {
         register(runtime, library(0));
         let find = |runtime: &Runtime| runtime.find_kernel(runtime.device(0).unwrap(), kernel(0));
         let other = beside(runtime, find);
@@ -162,7 +235,7 @@ fn threads_that_race_to_load_an_image_keep_exactly_one() {
 
 #[test]
 fn a_registration_against_a_launch_has_its_variable_mapped_before_its_kernel_runs() {
-    let results = explore(PREEMPTIONS, |runtime| {
+    let results = explore(PREEMPTIONS, &[STEPWISE], |runtime| {
         let (mut client, variable) = (warm(runtime), array(&[10]));
         // So that the launch has to catch up, and may do so on either side of the registration.
         register(runtime, library(2));
@@ -184,7 +257,7 @@ fn a_registration_against_a_launch_has_its_variable_mapped_before_its_kernel_run
 
 #[test]
 fn a_library_that_goes_while_a_device_loads_it_leaves_no_variable() {
-    let results = explore(PREEMPTIONS, |runtime| {
+    let results = explore(PREEMPTIONS, &[STEPWISE], |runtime| {
         register(runtime, library_with_variable(0, array(&[10])));
         let other = beside(runtime, catch_up);
         runtime.unregister(library(0).identity);
@@ -196,7 +269,7 @@ fn a_library_that_goes_while_a_device_loads_it_leaves_no_variable() {
 
 #[test]
 fn a_library_that_comes_back_while_it_is_being_forgotten_keeps_its_variable() {
-    let results = explore(PREEMPTIONS, |runtime| {
+    let results = explore(PREEMPTIONS, &[STEPWISE], |runtime| {
         let variable = array(&[10]);
         let first = register(runtime, library_with_variable(0, variable));
         catch_up(runtime);

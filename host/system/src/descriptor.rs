@@ -44,3 +44,12 @@ pub unsafe fn copy_checked(to: usize, from: usize, len: usize) -> io::Result<()>
     };
     if is_copied { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
 }
+
+/// Closes a descriptor whose owner will never be dropped.
+///
+/// # Safety
+/// Nothing may use or close it afterwards.
+pub unsafe fn close(descriptor: BorrowedFd<'_>) {
+    // SAFETY: the caller gives it up.
+    unsafe { libc::close(descriptor.as_raw_fd()) };
+}

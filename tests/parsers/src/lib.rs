@@ -11,9 +11,9 @@ use offramp_core::hcf::{self, Document, Object};
 use offramp_core::image::entries::EntryTable;
 use offramp_core::image::gpu::{CodeContents, CodeKind, code_object, fatbinary};
 use offramp_core::image::{Image, container};
-use offramp_isolation::protocol::{self, LastWords, Reply, Request};
 use offramp_jit::cache::{self, CacheKey};
 use offramp_jit::{BitcodeSymbols, Compiled};
+use offramp_worker::protocol::{self, CrashReport, Reply, Request};
 
 pub use counting::{counted, read};
 
@@ -110,7 +110,7 @@ fn cache_entry(bytes: &[u8]) -> Result<(), String> {
 fn message(bytes: &[u8]) -> Result<(), String> {
     let (reply, last) = (
         protocol::decode::<Reply>(bytes).map(drop),
-        protocol::decode::<LastWords>(bytes).map(drop),
+        protocol::decode::<CrashReport>(bytes).map(drop),
     );
     protocol::decode::<Request<'_>>(bytes)
         .map(drop)

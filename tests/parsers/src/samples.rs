@@ -7,9 +7,9 @@ use std::process::Command;
 use offramp_core::hcf::MARKER;
 use offramp_core::image::container::MAGIC;
 use offramp_core::image::gpu::Vendor;
-use offramp_isolation::protocol::{Answer, Batch, Call, Output, Reply, Request};
 use offramp_jit::{BitcodeSymbols, Compiled, CompiledKernel};
 use offramp_plugin::table::{Convention, Shape};
+use offramp_worker::protocol::{Answer, Batch, KernelCall, Output, Reply, Request};
 
 fn bytes_of(words: impl IntoIterator<Item = usize>) -> Vec<u8> {
     words.into_iter().flat_map(usize::to_le_bytes).collect()
@@ -109,7 +109,7 @@ pub fn cache_entries(count: usize) -> Vec<Vec<u8>> {
 }
 
 pub fn messages(count: usize) -> Vec<Vec<u8>> {
-    let call = Call {
+    let call = KernelCall {
         kernel: 1,
         shape: Shape::single(Convention::Words),
         parameters: vec![1, 2],

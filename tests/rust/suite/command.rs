@@ -33,11 +33,3 @@ fn the_command_shows_and_launches_a_rust_kernel() -> Result<()> {
     }
     Ok(())
 }
-
-#[test]
-fn the_tools_say_that_they_are_not_for_rust_kernels() -> Result<()> {
-    let run = offramp()?.args(["run", "--check", "--"]).args([env::current_exe()?]);
-    let outcome = run.args(["--exact", "host::a_long_panic_keeps_its_whole_message"]).finish()?;
-    ensure!(outcome.said(&["nothing that uses the Rust API is checked"])?.status.success());
-    Ok(())
-}

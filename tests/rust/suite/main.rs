@@ -6,3 +6,4 @@ mod devices;
 mod foreign;
 mod host;
 mod packages;
+mod tools;

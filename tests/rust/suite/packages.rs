@@ -16,7 +16,7 @@ use crate::devices::{AMD_ON_SIM, KINDS, Kind, NVIDIA_ON_SIM};
 
 const EXAMPLES: [&str; 4] = ["saxpy", "reduction", "matmul", "mandelbrot"];
 
-fn example(name: &str) -> PathBuf {
+pub fn example(name: &str) -> PathBuf {
     // With the whole workspace selected, cargo reuses what it built for the tests.
     static BUILT: LazyLock<String> = LazyLock::new(|| {
         let bins = EXAMPLES.map(|name| format!("--bin={name}"));

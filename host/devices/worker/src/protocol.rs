@@ -1,7 +1,7 @@
 //! What the host and a worker say to each other.
 //!
 //! A [`Channel`] carries one [`Request`] and then its [`Reply`]; threads that work at once use a channel
-//! each. A worker that cannot go on sends [`LastWords`] on a channel of its own. No message holds a
+//! each. A worker that cannot go on sends [`CrashReport`] on a channel of its own. No message holds a
 //! host address that the worker would have to follow, so a transport needs no shared memory: it can
 //! serve every copy with `Read` and `Write`.
 
@@ -11,7 +11,9 @@ use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use offramp_plugin::table::{Convention, Shape, SymbolKind};
+use offramp_plugin::table::{Convention, Launch, Shape, SymbolKind};
+use offramp_plugin::{Failure, Fault, FaultKind, SourceLine};
+use offramp_system::signal;
 use postcard::ser_flavors::Size;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -84,7 +86,7 @@ pub enum Request<'a> {
         memory: Range<usize>,
     },
     /// Answered with `Loaded`.
-    Load(Box<Load>),
+    Load(Box<LoadMessage>),
     Unload {
         image: usize,
     },
@@ -97,7 +99,7 @@ pub enum Request<'a> {
     },
     Bind {
         image: usize,
-        import: Import,
+        import: ImportMessage,
     },
     Link {
         image: usize,
@@ -127,12 +129,12 @@ pub enum Request<'a> {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Load {
-    pub image: Image,
+pub struct LoadMessage {
+    pub image: ImageMessage,
     pub library: u64,
-    pub entries: Vec<Entry>,
-    pub imports: Vec<Import>,
-    pub providers: Vec<Image>,
+    pub entries: Vec<EntryMessage>,
+    pub imports: Vec<ImportMessage>,
+    pub providers: Vec<ImageMessage>,
     /// The host's copies of the system libraries that the image needs.
     pub system_libraries: Vec<PathBuf>,
     /// The number that programs know the device by, and how many devices there are.
@@ -140,14 +142,14 @@ pub struct Load {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Image {
+pub struct ImageMessage {
     pub bytes: ByteBuf,
     pub format: u32,
     pub machine: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct EntryMessage {
     pub name: CString,
     pub host: usize,
     pub size: usize,
@@ -156,13 +158,13 @@ pub struct Entry {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Import {
+pub struct ImportMessage {
     pub name: CString,
-    pub provider: Provider,
+    pub provider: ImportTarget,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Provider {
+pub enum ImportTarget {
     /// An address in the worker.
     Address(usize),
     /// A library with no device code, of which the worker loads a copy.
@@ -172,20 +174,20 @@ pub enum Provider {
 /// Launches that run one after another.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
-    pub calls: Vec<Call>,
+    pub calls: Vec<KernelCall>,
     /// Indexes into `calls`, since a loop makes the same few again and again.
     #[serde(with = "serde_bytes")]
     pub order: Vec<u8>,
 }
 
-impl From<Call> for Batch {
-    fn from(call: Call) -> Self {
+impl From<KernelCall> for Batch {
+    fn from(call: KernelCall) -> Self {
         Self { calls: vec![call], order: vec![0] }
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Call {
+pub struct KernelCall {
     pub kernel: usize,
     #[serde(with = "ShapeCopy")]
     pub shape: Shape,
@@ -194,10 +196,84 @@ pub struct Call {
     pub values: Vec<ByteBuf>,
 }
 
+impl KernelCall {
+    /// # Safety
+    /// If the launch passes values, they must be readable.
+    pub unsafe fn of(kernel: usize, launch: &Launch<'_>) -> Self {
+        let copy = |(&address, size): (&usize, usize)| {
+            let start: *const u8 = std::ptr::with_exposed_provenance(address);
+            // SAFETY: the caller vouches for each value.
+            ByteBuf::from(unsafe { std::slice::from_raw_parts(start, size) })
+        };
+        let values: Vec<ByteBuf> = launch.values().map_or_else(Vec::new, |values| {
+            values.addresses.iter().zip(values.sizes()).map(copy).collect()
+        });
+        Self { kernel, shape: launch.shape, parameters: launch.parameters.get().into(), values }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
     pub output: Vec<Output>,
-    pub answer: Result<Answer, String>,
+    pub answer: Result<Answer, Refusal>,
+}
+
+/// A plugin's failure, as it travels.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    report: String,
+    fault: Option<FaultMessage>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct FaultMessage {
+    #[serde(with = "FaultKindCopy")]
+    kind: FaultKind,
+    message: String,
+    place: Option<LineMessage>,
+    team: Option<[u32; 3]>,
+    thread: Option<[u32; 3]>,
+}
+
+/// A file and a line in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LineMessage(pub String, pub u32);
+
+impl From<SourceLine> for LineMessage {
+    fn from(SourceLine { file, line }: SourceLine) -> Self {
+        Self(file, line)
+    }
+}
+
+impl From<LineMessage> for SourceLine {
+    fn from(LineMessage(file, line): LineMessage) -> Self {
+        Self { file, line }
+    }
+}
+
+impl fmt::Display for LineMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.0, self.1)
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        let fault =
+            failure.fault().cloned().map(|Fault { kind, message, place, team, thread, .. }| {
+                FaultMessage { kind, message, place: place.map(Into::into), team, thread }
+            });
+        Self { report: failure.to_string(), fault }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(Refusal { report, fault }: Refusal) -> Self {
+        let Some(FaultMessage { kind, message, place, team, thread }) = fault else {
+            return Self::new(report);
+        };
+        Fault { kind, report, message, place: place.map(Into::into), team, thread }.into()
+    }
 }
 
 /// What kernels have printed through C's streams.
@@ -233,7 +309,7 @@ pub struct Ran {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Sample {
-    pub accesses: Vec<Access>,
+    pub accesses: Vec<SampledAccess>,
     /// Whether the kernels went on with no one looking.
     pub is_cut_short: bool,
 }
@@ -242,7 +318,7 @@ pub struct Sample {
 pub type Frames = [usize; 12];
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Access {
+pub struct SampledAccess {
     pub address: usize,
     pub reads: bool,
     pub writes: bool,
@@ -255,17 +331,23 @@ pub struct Access {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LastWords {
+pub struct CrashReport {
     pub output: Vec<Output>,
-    pub cause: Cause,
+    pub cause: CrashCause,
     /// The kernel that did it or, if that is not known, all that were running.
     pub kernels: Vec<usize>,
+    pub place: Option<LineMessage>,
+}
+
+impl CrashReport {
     /// `file:line`
-    pub line: Option<String>,
+    pub fn line(&self) -> Option<String> {
+        self.place.as_ref().map(LineMessage::to_string)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cause {
+pub enum CrashCause {
     Read(usize),
     Write(usize),
     Jump(usize),
@@ -276,7 +358,17 @@ pub enum Cause {
     Exit(i32),
 }
 
-impl fmt::Display for Cause {
+impl CrashCause {
+    pub fn kind(self) -> FaultKind {
+        match self {
+            Self::Read(_) | Self::Write(_) | Self::Jump(_) | Self::WildAccess => FaultKind::Access,
+            Self::StackOverflow => FaultKind::StackOverflow,
+            Self::Signal(_) | Self::Exit(_) => FaultKind::Other,
+        }
+    }
+}
+
+impl fmt::Display for CrashCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Read(address) => write!(f, "reads {address:#x}, which is not its memory"),
@@ -284,9 +376,9 @@ impl fmt::Display for Cause {
             Self::Jump(address) => write!(f, "calls {address:#x}, which is not its code"),
             Self::WildAccess => write!(f, "uses a pointer that is no address, or is misaligned"),
             Self::StackOverflow => write!(f, "overflows its stack"),
-            Self::Signal(libc::SIGABRT) => write!(f, "aborts"),
-            Self::Signal(libc::SIGFPE) => write!(f, "divides by zero, or overflows a division"),
-            Self::Signal(libc::SIGILL | libc::SIGTRAP) => write!(f, "reaches a trap"),
+            Self::Signal(signal::SIGABRT) => write!(f, "aborts"),
+            Self::Signal(signal::SIGFPE) => write!(f, "divides by zero, or overflows a division"),
+            Self::Signal(signal::SIGILL | signal::SIGTRAP) => write!(f, "reaches a trap"),
             Self::Signal(signal) => write!(f, "gets signal {signal}"),
             Self::Exit(status) => write!(f, "calls exit({status})"),
         }
@@ -299,6 +391,17 @@ enum SymbolKindCopy {
     Kernel,
     Variable,
     Indirect,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "FaultKind")]
+enum FaultKindCopy {
+    Other,
+    Access,
+    StackOverflow,
+    Assertion,
+    Panic,
+    Deadlock,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -329,7 +432,8 @@ mod tests {
     #[test]
     fn a_request_is_decoded_as_it_was_and_a_cut_one_is_refused() {
         let shape = Shape::single(Convention::EnvironmentLast);
-        let call = Call { kernel: 7, shape, parameters: vec![1, usize::MAX], values: Vec::new() };
+        let call =
+            KernelCall { kernel: 7, shape, parameters: vec![1, usize::MAX], values: Vec::new() };
         let request = Request::Run { batch: Cow::Owned(call.into()), watches: vec![1..2, 8..9] };
         let wire = encode(&request).unwrap();
         for len in 0..wire.len() {
@@ -337,5 +441,19 @@ mod tests {
         }
         let received: Request<'_> = decode(&wire).unwrap();
         assert_eq!(format!("{received:?}"), format!("{request:?}"));
+    }
+
+    #[test]
+    fn a_fault_keeps_its_structure() {
+        let place = Some(SourceLine { file: "a.c".into(), line: 7 });
+        let fault = Fault {
+            place,
+            team: Some([1, 2, 3]),
+            ..Fault::new(FaultKind::Deadlock, "stuck".into())
+        };
+        for failure in [fault.into(), Failure::new("no")] {
+            let wire = encode(&Refusal::from(failure.clone())).unwrap();
+            assert_eq!(Failure::from(decode::<Refusal>(&wire).unwrap()), failure);
+        }
     }
 }

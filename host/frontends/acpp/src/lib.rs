@@ -3,49 +3,22 @@
 //! They are in a library of their own, so that a process which uses AdaptiveCpp beside the OpenMP
 //! drop-in keeps its own. It only holds the objects: every runtime in the process reads them from here.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::fmt::Display;
 use std::io::Write;
-use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use offramp_core::hcf::ObjectId;
-use offramp_core::registry::{LibraryId, Registry, Unit};
+use offramp_core::registry::{LibraryId, ObjectRegistry, Unit};
 use offramp_runtime::internal::{ListObjects, VisitObject, dump_object};
+use offramp_system::fork::ForkMutex;
 
-static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+/// A child of `fork` that got the lock held would hang in its destructors, which unregister.
+static REGISTRY: ForkMutex<ObjectRegistry> = ForkMutex::new();
 
 /// Moves, under the lock, whenever the set of objects does.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
-
-fn registry() -> MutexGuard<'static, Registry> {
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Makes `fork` wait for the lock. A child that got it held would hang in its destructors, which
-/// unregister.
-extern "C" fn guard_forks() {
-    thread_local! {
-        /// It has no destructor, since registering one would take the loader lock.
-        static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, Registry>>>> =
-            const { Cell::new(None) };
-    }
-    extern "C" fn hold() {
-        // The first use of a thread-local may wait for the loader, so it comes before the lock.
-        HELD.with(|held| held.set(Some(ManuallyDrop::new(registry()))));
-    }
-    extern "C" fn release() {
-        drop(HELD.take().map(ManuallyDrop::into_inner));
-    }
-    // SAFETY: the handlers live as long as the process, since this library is never unloaded.
-    unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) };
-}
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = guard_forks;
 
 /// The caller has no way to hear of a failure, and the program's other objects are still of use.
 fn report(level: &str, message: impl Display) {
@@ -70,17 +43,19 @@ pub unsafe extern "C" fn __acpp_register_hcf(bytes: *const u8, size: usize) {
             return report("error", format_args!("the HCF object at {bytes:p} is ignored: {why}"));
         }
     };
+
     let id: ObjectId = unit.object.id;
-    let mut registry = registry();
+    let mut registry = REGISTRY.lock();
     let is_new: bool = registry.object(id).is_none();
-    let outcome = registry.register_object(&unit);
+    let outcome = registry.register(&unit);
     if is_new {
         GENERATION.fetch_add(1, Ordering::Release);
     } else if outcome.is_ok() {
         // The scan repeats what a constructor does, and only the destructor will unregister.
-        registry.unregister_object(id);
+        registry.unregister(id);
     }
     drop(registry);
+
     if let Err(conflict) = outcome {
         return report("error", conflict);
     }
@@ -93,8 +68,8 @@ pub unsafe extern "C" fn __acpp_register_hcf(bytes: *const u8, size: usize) {
 /// Unregisters an object, however often it was registered. An id that is unknown is harmless.
 #[unsafe(no_mangle)]
 pub extern "C" fn __acpp_unregister_hcf(id: usize) {
-    let mut registry = registry();
-    registry.unregister_object(ObjectId(id as u64));
+    let mut registry = REGISTRY.lock();
+    registry.unregister(ObjectId(id as u64));
     GENERATION.fetch_add(1, Ordering::Release);
 }
 
@@ -115,7 +90,7 @@ pub unsafe extern "C" fn offramp_acpp_objects(
     if GENERATION.load(Ordering::Acquire) == known {
         return known;
     }
-    let registry = registry();
+    let registry = REGISTRY.lock();
     let objects: Vec<(LibraryId, Arc<Unit>)> = registry.objects();
     let generation: u64 = GENERATION.load(Ordering::Acquire);
     drop(registry);

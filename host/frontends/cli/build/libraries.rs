@@ -18,7 +18,7 @@ const OTHER_SONAMES: [&str; 3] =
 const PARTS: &[[&str; 3]] = &[
     ["offramp-omptarget", "libofframp_omptarget.so", SONAME],
     ["offramp-acpp", "libofframp_acpp.so", "libofframp_acpp.so"],
-    ["offramp-isolation", "offramp-worker", "offramp/offramp-worker"],
+    ["offramp-checker", "offramp-worker", "offramp/offramp-worker"],
     ["offramp-compiler", "offramp-jit", "offramp/offramp-jit"],
 ];
 

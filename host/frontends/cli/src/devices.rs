@@ -1,28 +1,22 @@
 //! `offramp devices`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
-use offramp::internal::{Config, Device, Event, Observer, Runtime, Skipped};
+use offramp::internal::{Config, Device, Runtime, Skipped};
+use offramp_diagnostics::Messages;
 use offramp_plugin::table::ACCELERATOR;
 use offramp_system::{environment, stderr};
 use serde_json::{Value, json};
 
 use crate::installation::Installation;
 
-struct Warnings;
-
-impl Observer for Warnings {
-    fn observe(&self, event: Event<'_>) {
-        if let Event::Warning(message) = event {
-            stderr::warn(message);
-        }
-    }
-}
-
 pub fn list(installation: &Installation, plugins: &[String], as_json: bool) -> Result<ExitCode> {
-    let runtime =
-        Runtime::new(&Config { observer: Some(&Warnings), ..installation.config(plugins)? });
+    let runtime = Runtime::new(&Config {
+        tools: vec![Arc::new(Messages { is_debugging: false })],
+        ..installation.config(plugins)?
+    });
     if environment::text("OMP_TARGET_OFFLOAD").is_some_and(|it| it == "disabled") {
         stderr::warn(format_args!("OMP_TARGET_OFFLOAD is disabled, so programs see no devices"));
     } else {

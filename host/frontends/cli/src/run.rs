@@ -14,7 +14,7 @@ use crate::check::Checking;
 use crate::installation::Installation;
 use crate::private::{self, Need};
 
-/// Each sets a variable that the drop-in library reads.
+/// Each sets a variable that the drop-in library reads. A Rust program reads those of the profile and the trace.
 #[derive(Args)]
 pub struct Tools {
     #[command(flatten)]

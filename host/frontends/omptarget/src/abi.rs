@@ -1,6 +1,10 @@
 //! The records that compilers hand to the runtime.
 
 use std::ffi::{c_char, c_void};
+
+use offramp_core::HostAddr;
+use offramp_runtime::internal::{Location, Site};
+use offramp_system::arch::Caller;
 use std::slice;
 
 /// A construct's place in the source.
@@ -9,6 +13,19 @@ pub(crate) struct Ident {
     flags: [i32; 4],
     /// `;file;function;line;column;;`
     pub(crate) source: *const c_char,
+}
+
+/// The address of a construct's location string, or null.
+#[inline]
+pub(crate) fn location(ident: Option<&Ident>) -> HostAddr {
+    ident.map(|ident| HostAddr::of(ident.source)).unwrap_or_default()
+}
+
+/// The site of a routine, which passes no location. The exports mark the callers that are in a task.
+#[inline]
+pub(crate) fn site_of(caller: Caller) -> Site {
+    let (location, kernel) = (Location::OpenMp(HostAddr(0)), HostAddr(0));
+    Site { location, caller: caller.address(), kernel, is_nowait: caller.is_marked() }
 }
 
 #[repr(C)]

@@ -1,29 +1,15 @@
 //! The environment variables that the drop-in library reads. A bad value gets a warning.
 
-use std::path::PathBuf;
-
-use offramp_system::device_variables;
-use offramp_system::environment::{self, boolean, path};
-
-use crate::log;
-
-/// `OMP_TARGET_OFFLOAD`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Policy {
-    Disabled,
-    #[default]
-    Default,
-    Mandatory,
-}
+use offramp_core::registry::OffloadPolicy;
+use offramp_system::environment::{self, boolean};
+use offramp_system::{device_variables, stderr};
 
 pub(crate) struct Environment {
-    pub(crate) policy: Policy,
+    pub(crate) policy: OffloadPolicy,
     pub(crate) info: u32,
     pub(crate) is_debugging: bool,
     pub(crate) is_checking: bool,
     pub(crate) always_attaches: bool,
-    pub(crate) is_profiling: bool,
-    pub(crate) trace: Option<PathBuf>,
     pub(crate) binds_rank: bool,
     /// The variables that end in `_DEV_` and perhaps a number.
     pub(crate) for_single_devices: Vec<(String, Option<u32>)>,
@@ -39,9 +25,7 @@ impl Environment {
             policy: variable("OMP_TARGET_OFFLOAD", policies, policy),
             info: variable("LIBOMPTARGET_INFO", "a decimal or hex mask, or `all`", mask),
             is_debugging: variable("LIBOMPTARGET_DEBUG", "a boolean or a level", level),
-            is_profiling: variable("OFFRAMP_PROFILE", "a boolean", boolean),
             for_single_devices: device_variables::for_single_devices(),
-            trace: path("LIBOMPTARGET_PROFILE"),
             binds_rank: variable("OFFRAMP_BIND_RANK", "a boolean", boolean),
             is_checking: variable("OFFRAMP_CHECK", "a boolean", boolean),
             always_attaches: variable(
@@ -54,14 +38,14 @@ impl Environment {
 }
 
 fn variable<T: Default>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> T {
-    environment::setting(name, expected, parse, &log::warn).unwrap_or_default()
+    environment::setting(name, expected, parse, &stderr::warn).unwrap_or_default()
 }
 
-fn policy(text: &str) -> Option<Policy> {
+fn policy(text: &str) -> Option<OffloadPolicy> {
     match text {
-        "disabled" => Some(Policy::Disabled),
-        "default" => Some(Policy::Default),
-        "mandatory" => Some(Policy::Mandatory),
+        "disabled" => Some(OffloadPolicy::Disabled),
+        "default" => Some(OffloadPolicy::Default),
+        "mandatory" => Some(OffloadPolicy::Mandatory),
         _ => None,
     }
 }

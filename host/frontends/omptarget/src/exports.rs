@@ -3,41 +3,25 @@
 //! rustc cannot give a `no_mangle` symbol a version, so each name is a jump that `exports.map` puts
 //! under `VERS1.0`. Names that share a function differ only in trailing arguments that go unread:
 //! a `nowait` construct arrives inside a task that has already waited for its dependences.
-//! Each jump first loads the return address, which a function may take as a [`Caller`].
+//! Each jump first loads the return address, which a function may take as a `Caller`. It is marked
+//! if the construct has `nowait`.
 
-use crate::calls::Caller;
 use crate::constructs::{self, clauses, interop};
 use crate::routines::interop::{IS_INTEGER, IS_POINTER, IS_STRING};
-use crate::routines::{self, allocation, copies, presence};
-use crate::watchers::info;
-use crate::{devices, registration, unsupported};
+use crate::routines::{self, allocation, copies, logging, presence};
+use crate::{devices, global, registration, unsupported};
 
 macro_rules! export {
-    (mark $mark:expr; $($($name:ident)|+ => $function:path;)*) => {$($(
-        std::arch::global_asm!(
-            concat!(".globl ", stringify!($name)),
-            concat!(".type ", stringify!($name), ", @function"),
-            concat!(stringify!($name), ":"),
-            ".if {mark}",
-            "mov r11, [rsp]",
-            "bts r11, {mark}",
-            "movq xmm0, r11",
-            ".else",
-            "movq xmm0, qword ptr [rsp]",
-            ".endif",
-            "jmp {function}",
-            concat!(".size ", stringify!($name), ", . - ", stringify!($name)),
-            mark = const $mark,
-            function = sym $function,
-        );
+    (nowait: $is_nowait:literal; $($($name:ident)|+ => $function:path;)*) => {$($(
+        offramp_system::export_with_caller!($name => $function, marked: $is_nowait);
     )+)*};
     ($($exports:tt)*) => {
-        export! { mark 0; $($exports)* }
+        export! { nowait: false; $($exports)* }
     };
 }
 
 export! {
-    mark Caller::NOWAIT_BIT;
+    nowait: true;
     __tgt_target_kernel_nowait => constructs::kernel;
     __tgt_target_nowait => constructs::plain_target;
     __tgt_target_nowait_mapper => constructs::target;
@@ -117,8 +101,9 @@ export! {
     omp_get_interop_type_desc => routines::interop::property_type;
     omp_get_interop_rc_desc | omp_get_interop_rec_desc => routines::interop::code_description;
 
-    __tgt_set_info_flag => info::set_flag;
-    ompx_dump_mapping_tables => info::dump_tables;
+    __tgt_set_info_flag => logging::set_mask;
+    ompx_dump_mapping_tables => logging::dump_tables;
+    offramp_note_device_code => global::note_device_code;
 
     __tgt_activate_record_replay | __tgt_target_kernel_replay => unsupported::record_and_replay;
     llvmLaunchKernel | __llvmPushCallConfiguration | __llvmPopCallConfiguration
@@ -145,13 +130,7 @@ export! {
 /// library is preloaded it comes first, so it answers under libomp's version too.
 macro_rules! export_as_libomp {
     ($($name:ident => $function:path;)*) => {$(
-        std::arch::global_asm!(
-            concat!(".globl as_libomp_", stringify!($name)),
-            concat!(".type as_libomp_", stringify!($name), ", @function"),
-            concat!(".symver as_libomp_", stringify!($name), ", ", stringify!($name), "@VERSION"),
-            concat!("as_libomp_", stringify!($name), ": jmp {}"),
-            sym $function,
-        );
+        offramp_system::export_versioned!($name => $function, version: "VERSION", prefix: "as_libomp_");
     )*};
 }
 

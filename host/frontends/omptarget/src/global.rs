@@ -1,35 +1,34 @@
-//! The process's one runtime.
+//! The process's one runtime, and its tools.
 
-use std::cell::UnsafeCell;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use offramp_core::HostAddr;
-use offramp_runtime::internal::{Config, ForkGuard, LoadedObject, Runtime};
+use offramp_core::registry::OffloadPolicy;
+use offramp_diagnostics::{InfoLog, Messages, Symbolizer, unused};
+use offramp_runtime::internal::{Config, Runtime, Shutdown, Tool};
+use offramp_system::fork;
+use offramp_system::loader::LoadedObject;
+use offramp_system::sync::RaceCell;
 
-use crate::environment::{Environment, Policy};
-use crate::registration::scan;
-use crate::watchers::{self, info, profile, trace};
-use crate::{exiting, libomp, log};
+use crate::environment::Environment;
+use crate::{libomp, libraries};
 
 pub(crate) struct Global {
     pub(crate) runtime: Runtime,
     pub(crate) environment: Environment,
-    /// The folder that this library is in.
-    pub(crate) lib: Option<PathBuf>,
+    pub(crate) log: Arc<InfoLog>,
 }
 
-static GLOBAL: AtomicPtr<Global> = AtomicPtr::new(std::ptr::null_mut());
+static GLOBAL: RaceCell<Global> = RaceCell::new();
 
-#[inline]
-pub(crate) fn existing() -> Option<&'static Global> {
-    // SAFETY: the pointer is null or a leaked box.
-    unsafe { GLOBAL.load(Ordering::Acquire).as_ref() }
-}
+/// Whether anything in the process has had work for the tools.
+static HAS_DEVICE_CODE: AtomicBool = AtomicBool::new(false);
 
 #[inline]
 pub(crate) fn get() -> &'static Global {
-    existing().unwrap_or_else(create)
+    GLOBAL.get().unwrap_or_else(create)
 }
 
 #[inline]
@@ -42,53 +41,18 @@ pub(crate) fn runtime() -> &'static Runtime {
 #[cold]
 fn create() -> &'static Global {
     let environment = Environment::read();
-    log::set_debugging(environment.is_debugging);
-    info::set_mask(environment.info);
     libomp::find();
-    let own = LoadedObject::holding(HostAddr::of(&raw const GLOBAL));
-    if let Some(own) = &own {
-        // libomp looks for the device count in the global scope, which a library that came in with
-        // an `RTLD_LOCAL` module is not in.
-        // SAFETY: with RTLD_NOLOAD nothing new is loaded.
-        unsafe {
-            libc::dlopen(own.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
-        };
-    }
-    let lib = own.as_ref().and_then(folder_of);
-    let config = match environment.policy {
-        Policy::Disabled => Config::default(),
-        Policy::Default | Policy::Mandatory => {
-            let config = Config::from_environment(lib.clone());
-            if environment.is_checking {
-                crate::check::start(config, &lib.clone().unwrap_or_default())
-            } else {
-                config
-            }
-        }
-    };
-    // These go last, so that their times hold no other watcher's work.
-    environment.trace.iter().for_each(|path| trace::start(path));
-    if environment.is_profiling {
-        profile::start();
-    }
-    let runtime = Runtime::new(&Config {
-        observer: Some(&watchers::Everyone),
-        finder: Some(scan::find),
-        ..config
-    });
-    runtime.narrate(watchers::is_on());
-    let made = Box::into_raw(Box::new(Global { runtime, environment, lib }));
-    let first =
-        GLOBAL.compare_exchange(std::ptr::null_mut(), made, Ordering::AcqRel, Ordering::Acquire);
-    // SAFETY: `made` is a box that no one else has unless it won. The handlers live as long as the
-    // process, since this library is never unloaded.
-    unsafe {
-        match first {
-            Ok(_) => drop(libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child))),
-            Err(_) => drop(Box::from_raw(made)),
-        }
-    }
-    get()
+
+    // libomp looks for the device count in the global scope, which a library that came in with an
+    // `RTLD_LOCAL` module is not in.
+    let own: Option<LoadedObject> = LoadedObject::holding(HostAddr::of(&raw const GLOBAL));
+    own.iter().for_each(LoadedObject::make_global);
+
+    let log: Arc<InfoLog> = Arc::default();
+    log.set_mask(environment.info);
+    let runtime = Runtime::new(&configure(&environment, own.as_ref().and_then(folder_of), &log));
+    let first = GLOBAL.set(Global { runtime, environment, log });
+    first.inspect(|global| fork::guard(&global.runtime)).unwrap_or_else(|first| first)
 }
 
 /// Where the file really is, so that a link to it from elsewhere finds the plugins too.
@@ -96,29 +60,50 @@ fn folder_of(object: &LoadedObject) -> Option<PathBuf> {
     Some(object.path().canonicalize().ok()?.parent()?.into())
 }
 
-struct HeldAcrossFork(UnsafeCell<Option<ForkGuard<'static>>>);
+/// `lib` is the folder that this library is in.
+fn configure(environment: &Environment, lib: Option<PathBuf>, log: &Arc<InfoLog>) -> Config {
+    let folder: PathBuf = lib.clone().unwrap_or_default().join("offramp");
+    let symbolizer = lib.is_some().then(|| Symbolizer::in_folder(&folder));
+    let is_offloading: bool = environment.policy != OffloadPolicy::Disabled;
+    let mut config = if is_offloading { Config::from_environment(lib) } else { Config::default() };
+    config.finder = Some(libraries::find);
 
-// SAFETY: only the thread that holds the runtime's locks touches the cell.
-unsafe impl Sync for HeldAcrossFork {}
-
-static HELD: HeldAcrossFork = HeldAcrossFork(UnsafeCell::new(None));
-
-extern "C" fn before_fork() {
-    let guard = runtime().hold_for_fork();
-    // SAFETY: this thread holds the runtime's locks.
-    unsafe { *HELD.0.get() = Some(guard) };
-}
-
-extern "C" fn in_parent() {
-    // SAFETY: this thread has held the runtime's locks since `before_fork`.
-    drop(unsafe { (*HELD.0.get()).take() });
-}
-
-extern "C" fn in_child() {
-    // SAFETY: this thread has held the runtime's locks since `before_fork`.
-    if let Some(guard) = unsafe { (*HELD.0.get()).take() } {
-        guard.release_in_child();
+    config.tools.push(Arc::new(Messages { is_debugging: environment.is_debugging }));
+    if log.is_on() {
+        config.tools.push(Arc::clone(log) as Arc<dyn Tool>);
     }
-    watchers::forked();
-    exiting::forked();
+    if is_offloading && environment.is_checking {
+        offramp_checker::install(&mut config, &folder, before_abort);
+    }
+    config.tools.extend(offramp_profile::from_environment(symbolizer));
+    config
 }
+
+/// The program is about to be stopped, and has been told why.
+pub(crate) fn before_abort() {
+    GLOBAL.get().into_iter().for_each(|global| global.runtime.finish_tools(Shutdown::Abort));
+}
+
+/// A Rust program that serves the tools itself calls this too, if `offramp run` has preloaded this library.
+pub(crate) extern "C" fn note_device_code() {
+    HAS_DEVICE_CODE.store(true, Ordering::Relaxed);
+}
+
+/// The loader runs this after the destructors of every object that needs this library.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = {
+    extern "C" fn exiting() {
+        if let Some(Global { runtime, environment, .. }) = GLOBAL.get() {
+            runtime.finish_tools(Shutdown::Exit);
+            unused::report_device_variables(
+                &environment.for_single_devices,
+                runtime.device_count(),
+            );
+        }
+        if !HAS_DEVICE_CODE.load(Ordering::Relaxed) {
+            unused::report_tools();
+        }
+    }
+    exiting
+};

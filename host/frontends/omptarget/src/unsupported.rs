@@ -1,16 +1,17 @@
 //! Names that must exist, and that Offramp refuses.
 
+use offramp_system::stderr;
+
 use crate::abi::FAILURE;
-use crate::log;
 use crate::stop::stop_with;
 
 pub(crate) extern "C" fn record_and_replay() -> i32 {
-    log::warn(format_args!("record and replay is not supported"));
+    stderr::warn(format_args!("record and replay is not supported"));
     FAILURE
 }
 
 pub(crate) extern "C" fn cuda_style_launch() -> i32 {
-    log::warn(format_args!("llvmLaunchKernel and its configuration calls are not supported"));
+    stderr::warn(format_args!("llvmLaunchKernel and its configuration calls are not supported"));
     FAILURE
 }
 

@@ -1,9 +1,11 @@
 //! Memory in which loom reports any two accesses that the runtime has not ordered.
 //!
-//! Using a word that is freed or was never written panics too.
+//! The words are real, since the runtime reads pointers and makes small copies by itself. loom does not
+//! see those accesses, but a wrong one shows as a word that is freed or was never written, which panics.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::ptr;
 use std::rc::Rc;
 
 use loom::cell::UnsafeCell;
@@ -12,14 +14,23 @@ use offramp_plugin::Failure;
 
 use crate::common::{Memory, WORD};
 
-/// The distance between blocks.
-const PAGE: usize = 4096;
+/// The distance between blocks, and how many there can be.
+const STRIDE: usize = 256;
+const SLOTS: usize = 16;
 
-type Block = Rc<[UnsafeCell<Option<usize>>]>;
+const UNWRITTEN: usize = 0xDEAD_0001;
+const FREED: usize = 0xDEAD_0002;
+
+#[repr(align(256))]
+struct Arena(#[expect(dead_code, reason = "it is used by address")] [u8; SLOTS * STRIDE]);
+
+/// One cell for each word, by which loom follows its accesses.
+type Shadow = Rc<[UnsafeCell<()>]>;
 
 // All threads of a model take turns on one of the system's, so they share these.
 std::thread_local! {
-    static BLOCKS: RefCell<BTreeMap<usize, Block>> = const { RefCell::new(BTreeMap::new()) };
+    static ARENA: usize = Box::into_raw(Box::new(Arena([0; _]))).expose_provenance();
+    static BLOCKS: RefCell<BTreeMap<usize, Shadow>> = const { RefCell::new(BTreeMap::new()) };
     static NEXT_COPY_FAILS: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -49,19 +60,37 @@ pub fn values(array: HostRange) -> Vec<usize> {
     (array.start().0..array.end().0).step_by(WORD).map(read).collect()
 }
 
-fn with_word<T>(address: usize, visit: impl FnOnce(&UnsafeCell<Option<usize>>) -> T) -> T {
-    let block = BLOCKS.with_borrow(|blocks| blocks.get(&(address / PAGE)).cloned());
-    visit(&block.expect("the block is freed")[address % PAGE / WORD])
+fn word(address: usize) -> *mut usize {
+    ptr::with_exposed_provenance_mut(address)
+}
+
+/// An address outside the arena is the runtime's own, such as the value of a pointer to attach.
+fn with_shadow(address: usize, visit: impl FnOnce(&UnsafeCell<()>)) {
+    if ARENA.with(|&start| (start..start + size_of::<Arena>()).contains(&address)) {
+        let block = BLOCKS.with_borrow(|blocks| blocks.get(&(address - address % STRIDE)).cloned());
+        visit(&block.expect("the block is freed")[address % STRIDE / WORD]);
+    }
 }
 
 fn read(address: usize) -> usize {
-    // SAFETY: loom has checked that no write is concurrent.
-    with_word(address, |cell| cell.with(|word| unsafe { *word })).expect("the word is not copied")
+    with_shadow(address, |cell| cell.with(drop));
+    // SAFETY: the word is live, and only one of a model's threads runs at a time.
+    let value = unsafe { *word(address) };
+    assert!(
+        value != UNWRITTEN && value != FREED,
+        "the word is not copied, or is from a freed block"
+    );
+    value
 }
 
 fn write(address: usize, value: usize) {
-    // SAFETY: loom has checked that no access is concurrent.
-    with_word(address, |cell| cell.with_mut(|word| unsafe { *word = Some(value) }));
+    with_shadow(address, |cell| cell.with_mut(drop));
+    // SAFETY: the word is live, and only one of a model's threads runs at a time.
+    unsafe { *word(address) = value };
+}
+
+fn fill(start: usize, words: usize, value: usize) {
+    (0..words).for_each(|index| write(start + index * WORD, value));
 }
 
 impl Memory for Watched {
@@ -70,17 +99,22 @@ impl Memory for Watched {
 
     /// Takes the lowest free address, since real addresses come back too.
     fn allocate(size: usize) -> usize {
-        let block: Block = (0..size / WORD).map(|_| UnsafeCell::new(None)).collect();
-        BLOCKS.with_borrow_mut(|blocks| {
-            let page = (1..).find(|page| !blocks.contains_key(page)).unwrap();
-            blocks.insert(page, block);
-            page * PAGE
-        })
+        assert!(size <= STRIDE);
+        let shadow: Shadow = (0..size / WORD).map(|_| UnsafeCell::new(())).collect();
+        let start = BLOCKS.with_borrow_mut(|blocks| {
+            let mut starts = (ARENA.with(|&start| start)..).step_by(STRIDE).take(SLOTS);
+            let start = starts.find(|start| !blocks.contains_key(start)).unwrap();
+            blocks.insert(start, shadow);
+            start
+        });
+        fill(start, size / WORD, UNWRITTEN);
+        start
     }
 
     unsafe fn release(address: usize) {
-        let block = BLOCKS.with_borrow_mut(|blocks| blocks.remove(&(address / PAGE)));
-        block.expect("the block is freed twice").iter().for_each(|cell| cell.with_mut(drop));
+        let words = BLOCKS.with_borrow(|blocks| blocks.get(&address).map(|shadow| shadow.len()));
+        fill(address, words.expect("the block is freed twice"), FREED);
+        BLOCKS.with_borrow_mut(|blocks| blocks.remove(&address));
     }
 
     unsafe fn copy(to: usize, from: usize, size: usize) -> Result<(), Failure> {

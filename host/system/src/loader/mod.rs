@@ -17,4 +17,3 @@ pub use self::objects::{
     LoadedObject, LoaderCounts, is_in_program, read_constant, read_constant_string,
 };
 pub use self::scope::{Resolve, Scope, may_hold_loader_lock, object_at, own_folder, symbol_beside};
-pub use self::segments::find_object;

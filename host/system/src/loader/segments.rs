@@ -11,7 +11,7 @@ use crate::sync::debug_assert_no_leaf_held;
 
 /// The first answer that `ask` gives for a loaded object. It must not call the loader.
 /// This does not take the lock that `dlopen` holds while constructors run.
-pub fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {
+pub(crate) fn find_object<T>(mut ask: impl FnMut(&libc::dl_phdr_info) -> Option<T>) -> Option<T> {
     type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
     unsafe extern "C" fn step(
         object: *mut libc::dl_phdr_info,

@@ -82,3 +82,28 @@ pub unsafe fn at_exit_with_status(handler: fn(i32)) {
     // SAFETY: `call` is in the same object as the handler, which the caller keeps loaded.
     unsafe { on_exit(call, ptr::with_exposed_provenance_mut(handler as usize)) };
 }
+
+/// This process's environment, for one of Offramp's own programs. What is preloaded into the user's
+/// program, and its OpenMP tool, have no business there.
+pub fn environment_without_tools() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)>
+{
+    let kept = std::env::vars_os().filter(|(name, _)| name != "LD_PRELOAD" && name != "OMP_TOOL");
+    kept.chain([("OMP_TOOL".into(), "disabled".into())])
+}
+
+/// The soft limit on the main thread's stack.
+pub fn stack_size_limit() -> u64 {
+    rustix::process::getrlimit(rustix::process::Resource::Stack).current.unwrap_or(u64::MAX)
+}
+
+/// Moves every thread of the process to the core that this one is on, as far as the system lets it.
+pub fn keep_to_one_core() {
+    use rustix::thread::{CpuSet, Pid, sched_getcpu, sched_setaffinity};
+
+    let mut core = CpuSet::new();
+    core.set(sched_getcpu().min(CpuSet::MAX_CPU - 1));
+    for task in std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten() {
+        let thread = task.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?));
+        let _ = sched_setaffinity(thread, &core);
+    }
+}

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use offramp_compiler::builtin_test;
 use offramp_core::hcf::{self, ObjectId};
-use offramp_core::registry::Registry;
+use offramp_core::registry::ObjectRegistry;
 use offramp_jit::Jit;
 use offramp_jit::sycl::Destination;
 use offramp_runtime::internal::{Device, Runtime};
@@ -65,7 +65,7 @@ fn family(image: &ImageReport) -> String {
 }
 
 fn name_providers(files: &mut [FileReport]) {
-    let mut registry = Registry::default();
+    let mut registry = ObjectRegistry::default();
     let mut homes: HashMap<ObjectId, String> = HashMap::new();
     let mut definitions: HashMap<(String, String), String> = HashMap::new();
 
@@ -75,7 +75,7 @@ fn name_providers(files: &mut [FileReport]) {
             let member = image.member.as_ref().map(|member| format!("({member})"));
             let home: String = format!("{}{}", path.display(), member.unwrap_or_default());
             if let Some(unit) = &image.unit {
-                match registry.register_object(unit) {
+                match registry.register(unit) {
                     Ok(_) => drop(homes.entry(unit.object.id).or_insert(home)),
                     Err(conflict) => {
                         let why = format!("an earlier HCF object has the id {} too", conflict.0);

@@ -8,7 +8,7 @@ use std::ptr;
 use offramp_core::mapping::{Dimension, MapItem, MapType, Runs};
 use offramp_core::{HostAddr, HostRange};
 
-use super::clauses;
+use super::mappers;
 use crate::abi::{self, Mapper};
 
 const WORD: usize = size_of::<usize>();
@@ -81,12 +81,12 @@ impl<'a> Descriptor<'a> {
 
         let Some(size) = self.size_if_whole(&data, mapper.is_some()) else {
             // SAFETY: the caller's promise.
-            return unsafe { clauses::append(data, mapper, items) };
+            return unsafe { mappers::append(data, mapper, items) };
         };
         let span: HostRange = self.span().unwrap_or(data.range);
         if span.len() == size && span.start() == data.range.start() {
             // SAFETY: the caller's promise.
-            return unsafe { clauses::append(MapItem { range: span, ..data }, mapper, items) };
+            return unsafe { mappers::append(MapItem { range: span, ..data }, mapper, items) };
         }
 
         // flang maps `a(1:5:2)` as three adjacent elements, but its kernels follow the strides. So
@@ -99,7 +99,7 @@ impl<'a> Descriptor<'a> {
         let len: usize = runs.run_len();
         for range in runs.filter_map(|offset| HostRange::new(base.plus(offset), len).ok()) {
             // SAFETY: the caller's promise; a run is whole elements.
-            unsafe { clauses::append(MapItem { base, range, kind, ..data }, mapper, items) };
+            unsafe { mappers::append(MapItem { base, range, kind, ..data }, mapper, items) };
         }
     }
 

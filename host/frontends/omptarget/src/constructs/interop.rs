@@ -8,9 +8,9 @@ use std::ptr::{self, null};
 use offramp_core::HostAddr;
 use offramp_plugin::table::{Foreign, Queue};
 use offramp_runtime::internal::Device;
+use offramp_system::libomp::{self, Dependence};
 
 use crate::abi::{FAILURE, Ident, SUCCESS};
-use crate::libomp::{self, Dependence};
 use crate::stop::stop;
 use crate::{devices, global};
 
@@ -92,10 +92,10 @@ impl Dependences {
         if let (Some(this), Some(libomp)) = (this, libomp::get())
             && (this.count > 0 || this.unaliased_count > 0)
         {
-            let ident = ident.map_or(null(), ptr::from_ref);
+            let ident = ident.map_or(null(), ptr::from_ref).cast();
             // SAFETY: the caller's promise.
             unsafe {
-                let thread = (libomp.thread_number)(ident);
+                let thread = (libomp.global_thread_number)(ident);
                 (libomp.wait_for)(
                     ident,
                     thread,

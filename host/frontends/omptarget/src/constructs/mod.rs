@@ -5,6 +5,8 @@
 pub(crate) mod clauses;
 mod descriptors;
 pub(crate) mod interop;
+mod items;
+mod mappers;
 mod strided;
 mod subscripts;
 mod workspace;
@@ -15,14 +17,15 @@ use std::ptr::{null, null_mut};
 use offramp_core::HostAddr;
 use offramp_core::mapping::MapType;
 use offramp_plugin::table::{Convention, Shape};
-use offramp_runtime::internal::{Detail, Device, Result, Runtime, Workspace};
+use offramp_runtime::internal::{Call, Device, Error, Location, Result, Site, Workspace};
+use offramp_system::arch::Caller;
 
-use crate::abi::{Clauses, FAILURE, Ident, KernelArguments, KernelArguments2, Mapper, SUCCESS};
-use crate::calls::{Caller, ConstructKind, Outcome, Request, Site};
+use crate::abi::{
+    self, Clauses, FAILURE, Ident, KernelArguments, KernelArguments2, Mapper, SUCCESS,
+};
+use crate::devices;
 use crate::global::{self, Global};
 use crate::stop::{stop, stop_with};
-use crate::watchers::{self, Begun, profile};
-use crate::{check, devices};
 
 /// The team count of a region that is not a `teams` construct.
 const NO_TEAMS: i32 = -1;
@@ -36,98 +39,63 @@ struct Construct<'a> {
     clauses: Clauses,
 }
 
+/// Each `unsafe` function needs the arrays to be a compiler's, which makes the items valid for the runtime.
 impl Construct<'_> {
-    /// An address in the object that the construct is in, if one is known.
-    #[inline]
-    fn origin(&self) -> HostAddr {
-        self.ident.map(|ident| HostAddr::of(ident)).unwrap_or_default()
-    }
-
-    /// Tells the watchers of the construct, unless they only count it.
-    #[inline(always)]
-    fn begin(
-        &self,
-        kind: ConstructKind,
-        (origin, trip_count): (HostAddr, u64),
-        device: &'static Device,
-        workspace: &mut Workspace,
-    ) -> Option<Begun> {
-        let location = self.ident.map(|ident| HostAddr::of(ident.source)).unwrap_or_default();
-        let is_launch = kind == ConstructKind::Target;
-        let kernel = if is_launch { origin } else { HostAddr(0) };
-        let site = || Site { location, caller: self.caller, kernel };
-        if is_launch && profile::count_untimed(kernel, device.number(), trip_count) {
-            workspace.detail = Detail::Changes;
-            watchers::pass(site());
-            return None;
-        }
-        workspace.detail = if check::is_alone() {
-            Detail::Changes
-        } else if profile::is_alone() {
-            Detail::Kernel
-        } else {
-            Detail::Everything
-        };
-        Some(watchers::begin(site(), &Request::Construct { kind, device, items: &workspace.items }))
-    }
-
-    /// Runs `work` on the construct's device and items, unless it is for the host.
+    /// Runs `work` on the construct's device and items, unless it is for the host. `kernel` is a
+    /// region's key, or null.
     #[inline]
     unsafe fn run(
         &self,
-        kind: ConstructKind,
-        (origin, trip_count): (HostAddr, u64),
-        work: impl FnOnce(&Runtime, &Device, &mut Workspace) -> Result<()>,
+        kernel: HostAddr,
+        work: impl FnOnce(Call<'_>, &Device, &mut Workspace) -> Result<()>,
     ) -> i32 {
+        let Self { ident, caller, .. } = *self;
         let global: &Global = global::get();
-        workspace::with(self.caller.is_nowait(), |workspace| {
-            let Some(device) = devices::for_construct(global, self.ident, origin, self.device)
-            else {
+        // An address in the object that the construct is in, if one is known.
+        let origin = if kernel.0 != 0 {
+            kernel
+        } else {
+            ident.map(|it| HostAddr::of(it)).unwrap_or_default()
+        };
+
+        workspace::with(caller.is_marked(), |workspace| {
+            let Some(device) = devices::for_construct(global, ident, origin, self.device) else {
                 return FAILURE;
             };
-            // SAFETY: the caller's promise.
-            unsafe { clauses::decode(self.ident, self.count, &self.clauses, &mut workspace.items) };
+
+            // SAFETY: the caller vouches for the arrays.
+            unsafe { clauses::decode(ident, self.count, &self.clauses, &mut workspace.items) };
             if global.environment.always_attaches {
                 let attachments =
                     workspace.items.iter_mut().filter(|item| item.kind.has(MapType::ATTACH));
                 attachments.for_each(|item| item.kind = item.kind | MapType::ALWAYS);
             }
-            let mut begun: Option<Begun> = None;
-            if watchers::is_on() {
-                begun = self.begin(kind, (origin, trip_count), device, workspace);
-            }
-            if let Err(error) = work(&global.runtime, device, workspace) {
-                stop(self.ident, &error);
-            }
-            if let Some(begun) = begun {
-                let request = Request::Construct { kind, device, items: &workspace.items };
-                begun.end(&request, Outcome::Done);
-            }
-            SUCCESS
+
+            let site = Site {
+                location: Location::OpenMp(abi::location(ident)),
+                kernel,
+                ..abi::site_of(caller)
+            };
+            let give_up = |error: &Error| stop(ident, error);
+            let done = work(global.runtime.call(site).on_failure(&give_up), device, workspace);
+            done.map_or(FAILURE, |()| SUCCESS)
         })
     }
 
     #[inline]
     unsafe fn launch(&self, key: HostAddr, shape: Shape) -> i32 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the arrays, which list the kernel's parameters.
         unsafe {
-            self.run(
-                ConstructKind::Target,
-                (key, shape.trip_count),
-                |runtime, device, workspace| {
-                    workspace.is_nowait = self.caller.is_nowait();
-                    runtime.run_kernel(device, key, shape, workspace)
-                },
-            )
+            self.run(key, |call, device, workspace| call.run_region(device, shape, workspace))
         }
     }
 
     #[inline]
     unsafe fn enter(&self) {
-        // SAFETY: the caller's promise. The compiler reads each returned address from its base.
+        // SAFETY: the caller vouches for the arrays. The compiler reads each returned address from its base.
         unsafe {
-            self.run(ConstructKind::Enter, (self.origin(), 0), |runtime, device, workspace| {
-                runtime.enter_data(device, workspace)?;
+            self.run(HostAddr(0), |call, device, workspace| {
+                call.enter_data(device, workspace)?;
                 let returning = (0..self.count)
                     .filter(|&i| MapType(*self.clauses.kinds.add(i)).has(MapType::RETURN));
                 for (&address, index) in workspace.returns().iter().zip(returning) {
@@ -140,21 +108,17 @@ impl Construct<'_> {
 
     #[inline]
     unsafe fn exit(&self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the arrays.
         unsafe {
-            self.run(ConstructKind::Exit, (self.origin(), 0), |runtime, device, workspace| {
-                runtime.exit_data(device, workspace)
-            })
+            self.run(HostAddr(0), |call, device, workspace| call.exit_data(device, workspace))
         };
     }
 
     #[inline]
     unsafe fn update(&self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the arrays.
         unsafe {
-            self.run(ConstructKind::Update, (self.origin(), 0), |runtime, device, workspace| {
-                runtime.update_data(device, workspace)
-            })
+            self.run(HostAddr(0), |call, device, workspace| call.update_data(device, workspace))
         };
     }
 }
@@ -197,6 +161,7 @@ pub(crate) unsafe extern "C" fn kernel(
             &["versions 1, 2, 3 and 5 are, which covers clang 15 to 23".into()],
         ),
     };
+
     let mut shape = Shape { trip_count: arguments.trip_count, ..shape(convention, teams, threads) };
     if arguments.version > 1 {
         // SAFETY: every later version has these fields.
@@ -204,8 +169,9 @@ pub(crate) unsafe extern "C" fn kernel(
         shape.teams = axes(shape.teams[0], arguments.teams);
         shape.threads = axes(shape.threads[0], arguments.threads);
         shape.group_memory = arguments.group_memory;
-        caller = caller.with_nowait(arguments.flags & KernelArguments2::NOWAIT != 0);
+        caller = caller.with_mark(arguments.flags & KernelArguments2::NOWAIT != 0);
     }
+
     let construct = Construct {
         ident,
         caller,

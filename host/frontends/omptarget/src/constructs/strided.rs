@@ -12,13 +12,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use offramp_core::image::elf::Elf;
 use offramp_core::mapping::{Dimension, MapItem, MapType, Runs};
 use offramp_core::{HostAddr, HostRange};
+use offramp_diagnostics::Source;
+use offramp_system::stderr;
 
-use super::clauses;
 use super::subscripts::{self, Step};
+use super::{items, mappers};
 use crate::abi::{self, Clauses, Ident, Mapper};
-use crate::source::Source;
+use crate::global;
 use crate::stop::stop_with;
-use crate::{global, log};
 
 const FIRST_CLANG_WITH_BYTE_OFFSETS: u32 = 23;
 const MAX_RECORDS: usize = 16;
@@ -53,7 +54,7 @@ impl Family {
     /// The arrays must be as a compiler makes them, with `count` items.
     #[cold]
     pub(crate) unsafe fn of(clauses: &Clauses, count: usize, kind: u64) -> Option<Self> {
-        let parent: usize = clauses::parent_of(kind, count)?;
+        let parent: usize = items::parent_of(kind, count)?;
         // SAFETY: the caller's promise.
         let (bases, begins, sizes, kinds) = unsafe {
             (
@@ -71,9 +72,9 @@ impl Family {
             start..start.saturating_add(len)
         };
         let members =
-            (0..count).filter(|&index| clauses::parent_of(kinds[index], count) == Some(parent));
+            (0..count).filter(|&index| items::parent_of(kinds[index], count) == Some(parent));
         let (strided, contiguous): (Vec<usize>, Vec<usize>) =
-            members.partition(|&index| kinds[index] & clauses::NON_CONTIGUOUS != 0);
+            members.partition(|&index| kinds[index] & items::NON_CONTIGUOUS != 0);
         Some(Self {
             parent: bytes(parent),
             contiguous: contiguous.into_iter().map(bytes).collect(),
@@ -140,7 +141,7 @@ pub(crate) unsafe fn expand(
             )
         });
         // SAFETY: the caller's promise; a run is whole elements.
-        unsafe { clauses::append(MapItem { range, ..*item }, mapper, items) };
+        unsafe { mappers::append(MapItem { range, ..*item }, mapper, items) };
     }
 }
 
@@ -239,7 +240,7 @@ unsafe fn records_of<'a>(
 
 fn warn_of_guess(has_warned: &AtomicBool, what: &str) {
     if !has_warned.swap(true, Ordering::Relaxed) {
-        log::warn(format_args!(
+        stderr::warn(format_args!(
             "a target update of a strided section may move the wrong elements: the compiler did not \
              pass {what}\n  build with -g, or with clang 23"
         ));

@@ -1,16 +1,15 @@
 //! Each thread's reusable buffers.
 //!
 //! A `thread_local!` with a destructor would take the loader lock on first use, and be dead in
-//! `atexit` handlers. So the cell is plain, and a pthread key frees what it holds.
+//! `atexit` handlers. So the cell is plain, and an exit hook frees what it holds.
 
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::OnceLock;
 
 use offramp_runtime::internal::Workspace;
-
-use crate::exiting::Activity;
+use offramp_system::libomp::Activity;
+use offramp_system::thread::ExitHook;
 
 struct Buffers {
     workspace: Workspace,
@@ -57,16 +56,13 @@ fn create() -> NonNull<Buffers> {
     extern "C" fn at_thread_exit(_: *mut c_void) {
         free(IDLE.replace(ptr::null_mut()));
     }
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let key = KEY.get_or_init(|| {
-        let mut key: libc::pthread_key_t = 0;
-        // SAFETY: the destructor lives as long as the process.
-        (unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } == 0).then_some(key)
-    });
-    if let Some(key) = *key {
-        // SAFETY: the key is live. Any value but null makes the destructor run.
-        unsafe { libc::pthread_setspecific(key, ptr::dangling()) };
-    }
-    let buffers = Buffers { workspace: Workspace::default(), activity: Activity::claim() };
+    static HOOK: ExitHook = ExitHook::new(at_thread_exit);
+
+    // SAFETY: this library is never unloaded.
+    let activity: &Activity = unsafe {
+        HOOK.arm();
+        Activity::claim()
+    };
+    let buffers = Buffers { workspace: Workspace::default(), activity };
     NonNull::from(Box::leak(Box::new(buffers)))
 }

@@ -3,36 +3,24 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use offramp_core::DeviceAddr;
 use offramp_plugin::table::MemoryKind;
+use offramp_runtime::internal::Pointer;
+use offramp_system::arch::Caller;
+use offramp_system::stderr;
 
-use crate::calls::{Caller, End, Outcome, Request};
-use crate::devices::{self, Place};
-use crate::{log, watchers};
+use crate::devices;
 
 fn allocate(size: usize, number: i32, kind: MemoryKind, caller: Caller) -> *mut c_void {
     const ROUTINE: &str = "omp_target_alloc";
-    let Some(place) = devices::for_routine(ROUTINE, number).filter(|_| size > 0) else {
+    let Some(space) = devices::for_routine(ROUTINE, number).filter(|_| size > 0) else {
         return ptr::null_mut();
     };
-    let outcome = |block: &*mut c_void| match block.addr() {
-        0 => Outcome::Failed,
-        address => Outcome::Allocated(address),
-    };
-    watchers::routine(caller, Request::Allocate { place, size, kind }, outcome, || match place {
-        // No block can be larger, and valgrind reports a request for one.
-        Place::Host if isize::try_from(size).is_err() => ptr::null_mut(),
-        // SAFETY: `malloc` takes any size.
-        Place::Host => unsafe { libc::malloc(size) },
-        Place::Device(device) => match device.allocate(size, kind) {
-            Ok(address) => ptr::with_exposed_provenance_mut(address.0),
-            Err(failure) if failure.is_out_of_memory() => ptr::null_mut(),
-            Err(failure) => {
-                log::warn(format_args!("{ROUTINE}: {failure}"));
-                ptr::null_mut()
-            }
-        },
-    })
+    match devices::call(caller).allocate(ROUTINE, space, size, kind) {
+        Ok(address) => return ptr::with_exposed_provenance_mut(address),
+        Err(failure) if failure.is_out_of_memory() => {}
+        Err(failure) => stderr::warn(format_args!("{ROUTINE}: {failure}")),
+    }
+    ptr::null_mut()
 }
 
 /// # Safety
@@ -42,17 +30,11 @@ unsafe fn free(pointer: *mut c_void, number: i32, kind: MemoryKind, caller: Call
     if pointer.is_null() {
         return;
     }
-    let Some(place) = devices::for_routine(ROUTINE, number) else { return };
-    let request = Request::Free { block: End { place, address: pointer.addr() } };
-    // SAFETY: the caller's promise.
-    let freed = watchers::routine(caller, request, Outcome::of, || unsafe {
-        match place {
-            Place::Host => libc::free(pointer),
-            Place::Device(device) => device.release(DeviceAddr(pointer.addr()), kind)?,
-        }
-        Ok(())
-    });
-    freed.unwrap_or_else(devices::refusal(ROUTINE));
+    let Some(space) = devices::for_routine(ROUTINE, number) else { return };
+    let block = Pointer { space, address: pointer.expose_provenance() };
+    // SAFETY: the program gives up the block.
+    unsafe { devices::call(caller).free(ROUTINE, block, kind) }
+        .unwrap_or_else(devices::refusal(ROUTINE));
 }
 
 macro_rules! routines {

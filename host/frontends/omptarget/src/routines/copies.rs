@@ -2,38 +2,30 @@
 //!
 //! Each is unsafe in the same way: its pointers must have the bytes that its arguments describe.
 
-use std::ptr;
-
 use offramp_core::mapping::{Dimension, Runs};
-use offramp_core::{DeviceAddr, HostAddr};
-use offramp_runtime::internal::Result;
+use offramp_runtime::internal::Pointer;
+use offramp_system::arch::Caller;
+use offramp_system::stderr;
 
 use super::deferred::{self, DependObjects};
 use crate::abi::{self, FAILURE, SUCCESS};
-use crate::calls::{Caller, End, Outcome, Request};
-use crate::devices::{self, Place};
+use crate::devices;
 use crate::stop::stop_with;
-use crate::{log, watchers};
 
-impl End {
-    fn new(routine: &str, address: usize, device: i32) -> Option<Self> {
-        let place = devices::for_routine(routine, device)?;
-        if address == 0 {
-            log::warn(format_args!("{routine}: a pointer is null"));
-        }
-        (address != 0).then_some(Self { place, address })
+/// A routine's pointer, unless it is null or its device number means nothing.
+fn pointer(routine: &str, address: usize, device: i32) -> Option<Pointer<'static>> {
+    let space = devices::for_routine(routine, device)?;
+    if address == 0 {
+        stderr::warn(format_args!("{routine}: a pointer is null"));
     }
-
-    fn plus(self, offset: usize) -> Self {
-        Self { address: self.address.wrapping_add(offset), ..self }
-    }
+    (address != 0).then_some(Pointer { space, address })
 }
 
 /// A copy whose arguments have been checked: runs of equal length on both sides.
 struct CheckedCopy {
     routine: &'static str,
-    to: (End, Runs),
-    from: (End, Runs),
+    to: (Pointer<'static>, Runs),
+    from: (Pointer<'static>, Runs),
 }
 
 impl CheckedCopy {
@@ -45,7 +37,7 @@ impl CheckedCopy {
     ) -> Option<Self> {
         const ROUTINE: &str = "omp_target_memcpy";
         let side = |i: usize| {
-            Some((End::new(ROUTINE, ends[i], devices[i])?.plus(offsets[i]), Runs::new([], len)))
+            Some((pointer(ROUTINE, ends[i], devices[i])?.plus(offsets[i]), Runs::new([], len)))
         };
         Some(Self { routine: ROUTINE, to: side(0)?, from: side(1)? })
     }
@@ -55,42 +47,17 @@ impl CheckedCopy {
         let len = to_runs.run_len();
         let copied = to_runs.zip(from_runs).try_for_each(|(to_offset, from_offset)| {
             let (to, from) = (to.plus(to_offset), from.plus(from_offset));
-            let request = Request::Copy { routine, to, from, len };
-            // SAFETY: the caller's promise.
-            watchers::routine(caller, request, Outcome::of, || unsafe { copy_run(to, from, len) })
+            // SAFETY: the program vouches for each run.
+            unsafe { devices::call(caller).copy(routine, to, from, len) }
         });
         devices::status(routine, copied)
     }
 
     unsafe fn run_later(self, count: i32, objects: DependObjects, caller: Caller) -> i32 {
-        let (routine, caller) = (self.routine, caller.with_nowait(true));
+        let (routine, caller) = (self.routine, caller.with_mark(true));
         // SAFETY: the caller's promise.
         unsafe {
             deferred::submit(count, objects, move || stop_on_failure(routine, self.run(caller)))
-        }
-    }
-}
-
-#[inline]
-unsafe fn copy_run(to: End, from: End, len: usize) -> Result<()> {
-    let (target, source) = (to.address, from.address);
-    // SAFETY: the caller's promise.
-    unsafe {
-        match (to.place, from.place) {
-            (Place::Host, Place::Host) => {
-                let source = ptr::with_exposed_provenance::<u8>(source);
-                ptr::copy(source, ptr::with_exposed_provenance_mut(target), len);
-                Ok(())
-            }
-            (Place::Device(to), Place::Host) => {
-                to.upload(DeviceAddr(target), HostAddr(source), len)
-            }
-            (Place::Host, Place::Device(from)) => {
-                from.download(HostAddr(target), DeviceAddr(source), len)
-            }
-            (Place::Device(to), Place::Device(from)) => {
-                to.copy_from(DeviceAddr(target), from, DeviceAddr(source), len)
-            }
         }
     }
 }
@@ -164,12 +131,17 @@ impl Rectangle {
     const ROUTINE: &str = "omp_target_memcpy_rect";
 
     /// The rows of the block `volume`, if it lies inside the array.
-    unsafe fn rows(&self, volume: &[usize], element_size: usize) -> Option<(End, Runs)> {
-        let end = End::new(Self::ROUTINE, self.address, self.device)?;
+    unsafe fn rows(
+        &self,
+        volume: &[usize],
+        element_size: usize,
+    ) -> Option<(Pointer<'static>, Runs)> {
+        let end = pointer(Self::ROUTINE, self.address, self.device)?;
         // SAFETY: the caller's promise.
         let (offsets, extents) = unsafe {
             (abi::array(self.offsets, volume.len()), abi::array(self.extents, volume.len()))
         };
+
         let mut stride = element_size;
         let mut dimension = |axis: usize| {
             let (offset, extent, count) = (*offsets.get(axis)?, *extents.get(axis)?, volume[axis]);
@@ -181,10 +153,11 @@ impl Rectangle {
             stride = stride.checked_mul(extent)?;
             Some(dimension)
         };
+
         let inside_out: Option<Vec<Dimension>> =
             (0..volume.len()).rev().map(&mut dimension).collect();
         let Some((row, outer)) = inside_out.as_deref().and_then(<[Dimension]>::split_first) else {
-            log::warn(format_args!(
+            stderr::warn(format_args!(
                 "{}: the block is missing, or lies outside its array",
                 Self::ROUTINE
             ));
@@ -227,7 +200,7 @@ macro_rules! rectangular_copy {
                 let rows = |side: &Rectangle| side.rows(volume, element_size);
                 let Some((to, from)) = rows(&to).and_then(|to| Some((to, rows(&from)?))) else { return FAILURE };
                 if element_size == 0 {
-                    log::warn(format_args!("{}: the element size is 0", Rectangle::ROUTINE));
+                    stderr::warn(format_args!("{}: the element size is 0", Rectangle::ROUTINE));
                     return FAILURE;
                 }
                 CheckedCopy { routine: Rectangle::ROUTINE, to, from }.$finish($($extra,)* caller)
@@ -241,18 +214,9 @@ rectangular_copy!(copy_rectangle_later(count: i32, objects: DependObjects) => ru
 
 const FILL_ROUTINE: &str = "omp_target_memset";
 
-unsafe fn fill_at(to: End, value: i32, len: usize, caller: Caller) -> i32 {
-    let value = value as u8;
-    // SAFETY: the caller's promise.
-    let filled = watchers::routine(caller, Request::Fill { to, len }, Outcome::of, || unsafe {
-        match to.place {
-            Place::Host => {
-                ptr::with_exposed_provenance_mut::<u8>(to.address).write_bytes(value, len)
-            }
-            Place::Device(device) => device.fill(DeviceAddr(to.address), value, len)?,
-        }
-        Ok(())
-    });
+unsafe fn fill_at(to: Pointer<'static>, value: i32, len: usize, caller: Caller) -> i32 {
+    // SAFETY: the program vouches for the range.
+    let filled = unsafe { devices::call(caller).fill(FILL_ROUTINE, to, value as u8, len) };
     devices::status(FILL_ROUTINE, filled)
 }
 
@@ -264,7 +228,7 @@ pub(crate) unsafe extern "C" fn fill(
     caller: Caller,
 ) -> usize {
     // SAFETY: the caller's promise.
-    let status = End::new(FILL_ROUTINE, address, device)
+    let status = pointer(FILL_ROUTINE, address, device)
         .map(|end| unsafe { fill_at(end, value, len, caller) });
     if status == Some(SUCCESS) { address } else { 0 }
 }
@@ -278,11 +242,11 @@ pub(crate) unsafe extern "C" fn fill_later(
     objects: DependObjects,
     caller: Caller,
 ) -> usize {
-    let Some(end) = End::new(FILL_ROUTINE, address, device) else { return 0 };
+    let Some(end) = pointer(FILL_ROUTINE, address, device) else { return 0 };
     // SAFETY: the caller's promise.
     unsafe {
         deferred::submit(count, objects, move || {
-            stop_on_failure(FILL_ROUTINE, fill_at(end, value, len, caller.with_nowait(true)))
+            stop_on_failure(FILL_ROUTINE, fill_at(end, value, len, caller.with_mark(true)))
         })
     };
     address

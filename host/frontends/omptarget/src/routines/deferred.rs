@@ -2,8 +2,9 @@
 
 use std::ptr::null;
 
+use offramp_system::libomp::{self, Dependence, Task};
+
 use crate::abi::{self, SUCCESS};
-use crate::libomp::{self, Dependence, Task};
 
 /// The program's array of `omp_depend_t`, each of which points at a dependence.
 pub(crate) type DependObjects = *const *const Dependence;
@@ -33,7 +34,7 @@ pub(crate) unsafe fn submit(
         let objects = abi::array(objects, usize::try_from(count).unwrap_or(0));
         let dependences: Vec<Dependence> =
             objects.iter().filter_map(|object| object.as_ref().copied()).collect();
-        let thread = (libomp.thread_number)(null());
+        let thread = (libomp.global_thread_number)(null());
         let task = (libomp.allocate_task)(null(), thread, 0, size_of::<Task>(), 0, run, -1);
         (*task).data = Box::into_raw(Box::<Work>::new(Box::new(work))).cast();
         (libomp.submit_task)(

@@ -4,11 +4,13 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::OnceLock;
 
-use offramp_runtime::internal::{Device, MAX_DEVICES};
+use offramp_runtime::internal::{Device, MAX_DEVICES, MemorySpace};
+use offramp_system::stderr;
+use offramp_system::stdio::CStream;
 
 use crate::abi::FAILURE;
-use crate::devices::{Place, count, no_such_device, place, status};
-use crate::{global, log};
+use crate::devices::{count, no_such_device, space, status};
+use crate::global;
 
 const INVALID_DEVICE: i32 = -2;
 const HOST_UID: &CStr = c"HOST";
@@ -20,10 +22,10 @@ fn uid_of(device: &Device) -> CString {
 
 pub(crate) extern "C" fn uid(number: i32) -> *const c_char {
     static UIDS: [OnceLock<CString>; MAX_DEVICES] = [const { OnceLock::new() }; _];
-    match place(number.into()) {
+    match space(number.into()) {
         None => ptr::null(),
-        Some(Place::Host) => HOST_UID.as_ptr(),
-        Some(Place::Device(device)) => {
+        Some(MemorySpace::Host) => HOST_UID.as_ptr(),
+        Some(MemorySpace::Device(device)) => {
             UIDS[device.number()].get_or_init(|| uid_of(device)).as_ptr()
         }
     }
@@ -45,12 +47,12 @@ pub(crate) unsafe extern "C" fn from_uid(uid: *const c_char) -> i32 {
 
 /// Returns 1 if there is such a device.
 pub(crate) extern "C" fn print(number: i64) -> i32 {
-    let Some(Place::Device(device)) = place(number) else { return 0 };
+    let Some(MemorySpace::Device(device)) = space(number) else { return 0 };
     let ((plugin, index), description) = (device.origin(), device.description());
     let (name, arch, memory) = (description.name(), description.arch(), description.memory >> 20);
     let line = format!("device {number}: {plugin} device {index}, {name}, {arch}, {memory} MiB\n");
-    // SAFETY: the format takes a length and that many bytes. C's stream keeps the program's order.
-    unsafe { libc::printf(c"%.*s".as_ptr(), line.len() as i32, line.as_ptr()) };
+    // C's stream keeps the program's order.
+    CStream::Out.write(line.as_bytes());
     1
 }
 
@@ -58,7 +60,7 @@ pub(crate) extern "C" fn print(number: i64) -> i32 {
 pub(crate) extern "C" fn pause(_kind: i32, number: i32) -> i32 {
     const ROUTINE: &str = "omp_pause_resource";
     if number > count() {
-        log::warn(format_args!("{ROUTINE}: {}", no_such_device(number.into())));
+        stderr::warn(format_args!("{ROUTINE}: {}", no_such_device(number.into())));
         return FAILURE;
     }
     let chosen = |device: &&Device| number < 0 || device.number() as i32 == number;

@@ -5,4 +5,5 @@ pub(crate) mod copies;
 mod deferred;
 pub(crate) mod devices;
 pub(crate) mod interop;
+pub(crate) mod logging;
 pub(crate) mod presence;

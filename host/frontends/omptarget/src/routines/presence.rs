@@ -2,18 +2,18 @@
 
 use offramp_core::mapping::Sharing;
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
-use offramp_runtime::internal::Device;
+use offramp_runtime::internal::{Device, MemorySpace};
+use offramp_system::arch::Caller;
+use offramp_system::stderr;
 
 use crate::abi::FAILURE;
-use crate::calls::{Caller, Outcome, Request};
-use crate::devices::{self, Place};
-use crate::{global, log, watchers};
+use crate::{devices, global};
 
 fn translate(routine: &str, pointer: usize, number: i32) -> usize {
     match devices::for_routine(routine, number) {
         None => 0,
-        Some(Place::Host) => pointer,
-        Some(Place::Device(device)) => device
+        Some(MemorySpace::Host) => pointer,
+        Some(MemorySpace::Device(device)) => device
             .mapping_at(HostAddr(pointer))
             .map_or(0, |mapping| mapping.device.plus(pointer - mapping.range.start().0).0),
     }
@@ -31,16 +31,16 @@ pub(crate) extern "C" fn mapped_pointer(pointer: usize, device: i32) -> usize {
 pub(crate) extern "C" fn is_accessible(pointer: usize, _size: usize, device: i32) -> i32 {
     let is_accessible = match devices::for_routine("omp_target_is_accessible", device) {
         None => false,
-        Some(Place::Host) => true,
-        Some(Place::Device(_)) => global::runtime().sharing() == Sharing::Unified,
+        Some(MemorySpace::Host) => true,
+        Some(MemorySpace::Device(_)) => global::runtime().sharing() == Sharing::Unified,
     };
     (is_accessible && pointer != 0).into()
 }
 
 /// The device that `number` means, unless it is the host, which has no mappings to change.
 fn with_table(routine: &str, number: i32) -> Option<&'static Device> {
-    let Place::Device(device) = devices::for_routine(routine, number)? else {
-        log::warn(format_args!("{routine}: device {number} is the host"));
+    let MemorySpace::Device(device) = devices::for_routine(routine, number)? else {
+        stderr::warn(format_args!("{routine}: device {number} is the host"));
         return None;
     };
     Some(device)
@@ -58,21 +58,15 @@ pub(crate) extern "C" fn associate(
     let Some(device) = with_table(ROUTINE, number) else { return FAILURE };
     let range = HostRange::new(HostAddr(host), size).ok();
     let Some(range) = range.filter(|_| host != 0 && device_pointer != 0 && size > 0) else {
-        log::warn(format_args!("{ROUTINE}: a pointer is null, or the size is not valid"));
+        stderr::warn(format_args!("{ROUTINE}: a pointer is null, or the size is not valid"));
         return FAILURE;
     };
     let address = DeviceAddr(device_pointer).plus(offset);
-    let request = Request::Associate { device, range, address };
-    let associated =
-        watchers::routine(caller, request, Outcome::of, || device.associate(range, address));
-    devices::status(ROUTINE, associated)
+    devices::status(ROUTINE, devices::call(caller).associate(device, range, address))
 }
 
 pub(crate) extern "C" fn disassociate(host: usize, number: i32, caller: Caller) -> i32 {
     const ROUTINE: &str = "omp_target_disassociate_ptr";
     let Some(device) = with_table(ROUTINE, number) else { return FAILURE };
-    let start = HostAddr(host);
-    let request = Request::Disassociate { device, start };
-    let ended = watchers::routine(caller, request, Outcome::of, || device.disassociate(start));
-    devices::status(ROUTINE, ended)
+    devices::status(ROUTINE, devices::call(caller).disassociate(device, HostAddr(host)))
 }

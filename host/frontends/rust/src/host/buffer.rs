@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use offramp_core::{DeviceAddr, HostAddr};
 use offramp_kernel::Xyz;
 use offramp_plugin::table::MemoryKind;
+use offramp_runtime::internal::{Location, MemorySpace, Pointer, Site};
 
 use crate::{Device, Error, Result};
 
@@ -27,6 +28,7 @@ pub struct Buffer<T> {
     device: Device,
     address: DeviceAddr,
     len: usize,
+    made_at: Location,
     element: PhantomData<T>,
 }
 
@@ -47,35 +49,48 @@ pub struct SliceMut<'a, T> {
 
 impl Device {
     /// A buffer with a copy of `values`.
+    #[track_caller]
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
         let mut buffer = self.allocate(values.len())?;
         buffer.slice_mut(..).copy_from(values).map(|()| buffer)
     }
 
     /// A buffer of `len` elements whose bits are all zero.
+    #[track_caller]
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.allocate::<T>(len)?;
-        // SAFETY: the buffer has that many bytes.
-        unsafe { self.engine().fill(buffer.address, 0, len * size_of::<T>()) }
-            .map_err(Error::of)?;
+        if let bytes @ 1.. = len * size_of::<T>() {
+            // SAFETY: the buffer has that many bytes.
+            unsafe { self.call().fill("zeros", self.pointer(buffer.address), 0, bytes) }
+                .map_err(Error::of)?;
+        }
         Ok(buffer)
     }
 
+    #[track_caller]
     fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = len.saturating_mul(size_of::<T>());
         let address = match bytes {
             0 => Slice::<T>::NOWHERE,
             _ if bytes > isize::MAX as usize => return Err(Error::OutOfMemory { bytes }),
-            _ => self.engine().allocate(bytes, MemoryKind::Device).map_err(
-                |failure| match failure.is_out_of_memory() {
+            _ => {
+                let space = MemorySpace::Device(self.engine());
+                let block = self.call().allocate("allocate", space, bytes, MemoryKind::Device);
+                DeviceAddr(block.map_err(|failure| match failure.is_out_of_memory() {
                     true => Error::OutOfMemory { bytes },
                     false => {
                         Error::Device(format!("{self:?} could not allocate memory: {failure}"))
                     }
-                },
-            )?,
+                })?)
+            }
         };
-        Ok(Buffer { device: self.clone(), address, len, element: PhantomData })
+        Ok(Buffer {
+            device: self.clone(),
+            address,
+            len,
+            made_at: Site::of_caller().location,
+            element: PhantomData,
+        })
     }
 }
 
@@ -112,6 +127,7 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// Copies the elements to the host.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.slice(..).to_vec()
     }
@@ -120,8 +136,17 @@ impl<T: Pod> Buffer<T> {
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         if self.len * size_of::<T>() > 0 {
+            // A drop has no caller to name, so tools see it where the buffer was made.
+            let call = self
+                .device
+                .runtime
+                .0
+                .engine
+                .call(Site { location: self.made_at, ..Site::of_caller() });
             // SAFETY: the block is this buffer's own. A device that has failed says so at its next use.
-            drop(unsafe { self.device.engine().release(self.address, MemoryKind::Device) });
+            drop(unsafe {
+                call.free("free", self.device.pointer(self.address), MemoryKind::Device)
+            });
         }
     }
 }
@@ -164,25 +189,35 @@ impl<'a, T: Pod> Slice<'a, T> {
     }
 
     /// Copies the elements over `host`, which must have as many.
+    #[track_caller]
     pub fn copy_to(&self, host: &mut [T]) -> Result<()> {
-        let to = HostAddr::of(host.as_mut_ptr());
-        // SAFETY: both sides have that many bytes, and any bits are valid for `T`.
-        self.copy(host.len(), |bytes| unsafe {
-            self.device.engine().download(to, self.address, bytes)
-        })
+        let to = Pointer::on_host(HostAddr::of(host.as_mut_ptr()));
+        // SAFETY: `host` is borrowed, and any bits are valid for `T`.
+        unsafe { self.copy("download", to, self.pointer(), host.len()) }
     }
 
     /// Copies the elements to the host.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut host: Vec<T> = bytemuck::zeroed_vec(self.len);
         self.copy_to(&mut host).map(|()| host)
     }
 
-    /// Calls `copy` with the slice's size in bytes, if the other side has as many elements.
-    fn copy(
+    fn pointer(&self) -> Pointer<'a> {
+        self.device.pointer(self.address)
+    }
+
+    /// Copies between this slice and an `other` count of elements, if that is as many.
+    ///
+    /// # Safety
+    /// One pointer must be this slice's, and the other must have those elements.
+    #[track_caller]
+    unsafe fn copy(
         &self,
+        routine: &'static str,
+        to: Pointer<'_>,
+        from: Pointer<'_>,
         other: usize,
-        copy: impl FnOnce(usize) -> offramp_runtime::internal::Result<()>,
     ) -> Result<()> {
         match self.len * size_of::<T>() {
             _ if other != self.len => Err(Error::InvalidArgument(format!(
@@ -190,7 +225,10 @@ impl<'a, T: Pod> Slice<'a, T> {
                 self.len
             ))),
             0 => Ok(()),
-            bytes => copy(bytes).map_err(Error::of),
+            bytes => {
+                // SAFETY: both sides have that many bytes.
+                unsafe { self.device.call().copy(routine, to, from, bytes) }.map_err(Error::of)
+            }
         }
     }
 }
@@ -257,25 +295,24 @@ impl<'a, T: Pod> SliceMut<'a, T> {
     }
 
     /// Overwrites the elements with those of `host`, which must have as many.
+    #[track_caller]
     pub fn copy_from(&mut self, host: &[T]) -> Result<()> {
-        let (Slice { device, address, .. }, from) = (self.elements, HostAddr::of(host.as_ptr()));
-        // SAFETY: both sides have that many bytes.
-        self.elements
-            .copy(host.len(), |bytes| unsafe { device.engine().upload(address, from, bytes) })
+        let from = Pointer::on_host(HostAddr::of(host.as_ptr()));
+        // SAFETY: `host` is borrowed.
+        unsafe { self.elements.copy("upload", self.elements.pointer(), from, host.len()) }
     }
 
     /// Overwrites the elements with as many from any device of the same runtime.
+    #[track_caller]
     pub fn copy_from_device<'b>(&mut self, source: impl Into<Slice<'b, T>>) -> Result<()> {
-        let (Slice { device, address, .. }, source) = (self.elements, source.into());
+        let (Slice { device, .. }, source) = (self.elements, source.into());
         if !std::sync::Arc::ptr_eq(&device.runtime.0, &source.device.runtime.0) {
             return Err(Error::InvalidArgument(
                 "a copy has its two sides in different runtimes".into(),
             ));
         }
-        // SAFETY: both sides have that many bytes.
-        self.elements.copy(source.len, |bytes| unsafe {
-            device.engine().copy_from(address, source.device.engine(), source.address, bytes)
-        })
+        // SAFETY: the source is borrowed.
+        unsafe { self.elements.copy("copy", self.elements.pointer(), source.pointer(), source.len) }
     }
 }
 

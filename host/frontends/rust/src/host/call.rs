@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Pod;
 use offramp_kernel::packing::Extent;
-use offramp_runtime::internal::Error as Cause;
+use offramp_runtime::internal::{self as engine, Error as Cause, FoundKernel, Value, ValueClass};
 
 use super::records::Record;
 use crate::{Device, Error, Grid, Result, Slice, SliceMut};
@@ -86,6 +86,7 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     #[inline]
+    #[track_caller]
     pub fn launch<Arguments>(&self, grid: Grid, call: Call<'_, Arguments>) -> Result<()> {
         let Call { record, arguments, binder } = &call;
         if binder.is_mixed || binder.device.is_some_and(|device| device != self.identity()) {
@@ -94,14 +95,17 @@ impl Device {
         let Some(shape) = grid.with_shared_memory(record.shared_bytes as usize).shape()? else {
             return Ok(());
         };
+
         let known = self.runtime.0.handles.get(&record.key()).map(|it| &it[self.engine().number()]);
         let kernel = match known.map_or(0, |known| known.load(Ordering::Acquire)) {
             0 => self.find(record, known)?,
             kernel => kernel,
         };
-        let words = [std::ptr::from_ref(arguments).expose_provenance(), size_of::<Arguments>()];
+
+        let kernel = FoundKernel { handle: kernel, name: None };
+        let values = [Value::of(arguments, ValueClass::Bits)];
         // SAFETY: the call's maker vouched for the arguments, and their memory is this device's.
-        unsafe { self.run(kernel, &words, shape) }
+        unsafe { self.run(record.key(), kernel, shape, engine::Arguments::Values(&values)) }
     }
 
     #[cold]

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::ptr::{self, NonNull};
 
-use offramp_plugin::table::{self, Launch, Shape};
-use offramp_runtime::internal as engine;
+use offramp_core::{DeviceAddr, HostAddr};
+use offramp_plugin::table::{self, Shape};
+use offramp_runtime::internal::{self as engine, Arguments, FoundKernel, Pointer, Site};
+use offramp_system::stdio::CStream;
 
 use crate::{Error, Result, Runtime};
 
@@ -64,23 +66,38 @@ impl Device {
         self.engine().description().has(table::ACCELERATOR)
     }
 
-    /// Runs a kernel, and waits for it. `words` are the addresses of its values, and then their sizes.
+    /// The way to use it on behalf of the program's call, which is this one's caller.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn call(&self) -> engine::Call<'_> {
+        self.runtime.0.engine.call(Site::of_caller())
+    }
+
+    /// One of its addresses.
+    #[inline]
+    pub(crate) fn pointer(&self, address: DeviceAddr) -> Pointer<'_> {
+        Pointer::on(self.engine(), address)
+    }
+
+    /// Runs a kernel, and waits for it. `key` is a Rust kernel's, or null.
     ///
     /// # Safety
-    /// The kernel must be loaded on this device, and be sound to run with these values.
+    /// The kernel must be loaded on this device, and be sound to run with these arguments.
     #[inline]
-    pub(crate) unsafe fn run(&self, kernel: usize, words: &[usize], shape: Shape) -> Result<()> {
-        unsafe extern "C" {
-            static stdout: *mut libc::FILE;
-        }
-        let device = self.engine();
-        self.runtime.0.engine.catch_up(device).map_err(Error::of)?;
-        // SAFETY: the caller's promise.
-        let ran = unsafe { device.run(kernel, &Launch { parameters: words.into(), shape }) };
-        if !device.description().has(table::PLAIN_MEMORY) {
+    #[track_caller]
+    pub(crate) unsafe fn run(
+        &self,
+        key: HostAddr,
+        kernel: FoundKernel<'_>,
+        shape: Shape,
+        arguments: Arguments<'_>,
+    ) -> Result<()> {
+        let call = self.runtime.0.engine.call(Site { kernel: key, ..Site::of_caller() });
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        let ran = unsafe { call.launch(self.engine(), kernel, shape, arguments) };
+        if !self.engine().description().has(table::PLAIN_MEMORY) {
             // A GPU's output goes through C's buffer, and must come before the program's next line.
-            // SAFETY: C's `stdout` is always a stream.
-            unsafe { libc::fflush(stdout) };
+            CStream::Out.flush();
         }
         ran.map_err(Error::of)
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use offramp_plugin::{Fault, FaultKind};
 use offramp_runtime::internal::Error as Cause;
 
 /// The result of anything that uses a device.
@@ -18,7 +19,7 @@ pub enum Error {
     #[error("a kernel panicked at {file}:{line}: {message}")]
     #[non_exhaustive]
     Panic {
-        /// The panic's message. A GPU cuts a long one short, and may add which thread it was.
+        /// The panic's message. A GPU cuts a long one short.
         message: String,
         /// The source file.
         file: String,
@@ -59,17 +60,14 @@ impl Error {
         match *cause {
             Cause::OutOfMemory { range, .. } => Self::OutOfMemory { bytes: range.len() },
             Cause::Map(_) => Self::InvalidArgument(text),
-            Cause::Device { .. } | Cause::LostInFork { .. } => {
-                Self::panic_in(&text).unwrap_or(Self::Device(text))
-            }
+            Cause::Device { failure, .. } => match failure.fault().cloned() {
+                Some(Fault { kind: FaultKind::Panic, message, place: Some(place), .. }) => {
+                    Self::Panic { message, file: place.file, line: place.line }
+                }
+                _ => Self::Device(text),
+            },
+            Cause::LostInFork { .. } => Self::Device(text),
             _ => Self::Image(text),
         }
-    }
-
-    /// Every device reports a panic as `core` prints one.
-    fn panic_in(text: &str) -> Option<Self> {
-        let (place, message) = text.split_once("panicked at ")?.1.split_once(":\n")?;
-        let (file, line) = place.rsplit_once(':')?.0.rsplit_once(':')?;
-        Some(Self::Panic { message: message.into(), file: file.into(), line: line.parse().ok()? })
     }
 }

@@ -13,6 +13,7 @@ use offramp_core::HostAddr;
 use offramp_core::image::{Format, Image, container};
 use offramp_core::registry::{Identity, Library, LibraryId};
 use offramp_plugin::table::{Shape, VALUE_IS_FLOAT, VALUE_IS_SIGNED};
+use offramp_runtime::internal::{Arguments, FoundKernel, Value, ValueClass};
 
 use super::sycl::{Sycl, SyclObjects};
 use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
@@ -207,6 +208,7 @@ impl Kernel {
     /// # Safety
     /// Offramp checks the arguments' sizes where the code records them, and nothing else. The kernel must
     /// take these types, stay inside the slices, write only to mutable ones, and not race.
+    #[track_caller]
     pub unsafe fn launch(&self, grid: Grid, arguments: &[Argument<'_>]) -> Result<()> {
         if arguments
             .iter()
@@ -215,16 +217,17 @@ impl Kernel {
         {
             return Err(self.device.not_its_own(&self.name));
         }
+
         let handle: usize = match &self.body {
             Body::Loaded(handle) => *handle,
             // SAFETY: the caller's promise.
             Body::Sycl(kernel) => return unsafe { kernel.launch(grid, arguments) },
         };
         let Some(shape) = grid.shape()? else { return Ok(()) };
-        let addresses = arguments.iter().map(|it| it.bytes.as_ptr().expose_provenance());
-        let sizes = arguments.iter().map(|it| it.bytes.len() | it.flags);
-        // SAFETY: the caller's promise; the module keeps the kernel loaded.
-        unsafe { self.device.run(handle, &addresses.chain(sizes).collect::<Vec<usize>>(), shape) }
+
+        let values: Vec<Value<'_>> = arguments.iter().map(Argument::as_value).collect();
+        // SAFETY: the caller vouches for the arguments, and the module keeps the kernel loaded.
+        unsafe { self.run(handle, shape, Arguments::Values(&values)) }
     }
 
     /// Not a stable interface: it lets Offramp's own command run an OpenMP region.
@@ -232,16 +235,35 @@ impl Kernel {
     /// # Safety
     /// The region must take these words, by the shape's convention.
     #[doc(hidden)]
+    #[track_caller]
     pub unsafe fn launch_region(&self, words: &[usize], shape: Shape) -> Result<()> {
         let Body::Loaded(handle) = self.body else {
             return Err(Error::InvalidArgument(format!("`{}` is not a region", self.name)));
         };
         // SAFETY: the caller's promise; the module keeps the kernel loaded.
-        unsafe { self.device.run(handle, words, shape) }
+        unsafe { self.run(handle, shape, Arguments::Words(words)) }
+    }
+
+    /// # Safety
+    /// `handle` must be this kernel's, and it must be sound to run with these arguments.
+    #[track_caller]
+    unsafe fn run(&self, handle: usize, shape: Shape, arguments: Arguments<'_>) -> Result<()> {
+        let kernel = FoundKernel { handle, name: Some(&self.name) };
+        // SAFETY: the caller vouches for both.
+        unsafe { self.device.run(HostAddr(0), kernel, shape, arguments) }
     }
 }
 
 impl<'a> Argument<'a> {
+    fn as_value(&self) -> Value<'_> {
+        let class: ValueClass = match self.flags {
+            VALUE_IS_FLOAT => ValueClass::Float,
+            VALUE_IS_SIGNED => ValueClass::Signed,
+            _ => ValueClass::Bits,
+        };
+        Value::of(&self.bytes[..], class)
+    }
+
     /// Not a stable interface: Offramp's own command learns its types as it runs.
     #[doc(hidden)]
     pub fn of_bytes(bytes: Vec<u8>, flags: usize) -> Self {

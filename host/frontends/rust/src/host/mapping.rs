@@ -3,13 +3,14 @@
 use bytemuck::Pod;
 use offramp_core::mapping::{Label, MapItem, MapType};
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
-use offramp_runtime::internal::Workspace;
+use offramp_runtime::internal::{Site, Workspace};
 
 use crate::{Device, Error, Result, Slice, SliceMut};
 
 /// A mapping that ends when this is dropped, also in a panic.
 struct Mapped<'a> {
     device: &'a Device,
+    site: Site,
     /// Its one item is the mapping, until that has ended.
     workspace: Workspace,
 }
@@ -17,8 +18,10 @@ struct Mapped<'a> {
 impl<'a> Mapped<'a> {
     /// # Safety
     /// `host` must stay valid as long as the result.
+    #[track_caller]
     unsafe fn begin<T: Pod>(device: &'a Device, host: *const [T]) -> Result<(Self, Slice<'a, T>)> {
         let (mut workspace, mut address) = (Workspace::default(), Slice::<T>::NOWHERE);
+        let site = Site::of_caller();
         let base = HostAddr::of(host.cast::<T>());
         if let Some(range) =
             HostRange::new(base, host.len() * size_of::<T>()).ok().filter(|it| !it.is_empty())
@@ -26,12 +29,14 @@ impl<'a> Mapped<'a> {
             let kind = MapType::TO | MapType::RETURN;
             workspace.items.push(MapItem { base, range, kind, label: Label::default() });
             // SAFETY: the caller's promise.
-            unsafe { device.runtime.0.engine.enter_data(device.engine(), &mut workspace) }
-                .map_err(Error::of)?;
+            unsafe {
+                device.runtime.0.engine.call(site).enter_data(device.engine(), &mut workspace)
+            }
+            .map_err(Error::of)?;
             address = DeviceAddr(workspace.returns()[0]);
         }
         // SAFETY: the table has mapped that many elements, and the callers end the borrow with the mapping.
-        Ok((Self { device, workspace }, unsafe { Slice::new(device, address, host.len()) }))
+        Ok((Self { device, site, workspace }, unsafe { Slice::new(device, address, host.len()) }))
     }
 
     fn end(&mut self, kind: MapType) -> Result<()> {
@@ -39,7 +44,12 @@ impl<'a> Mapped<'a> {
         item.kind = kind;
         // SAFETY: the host's memory outlives `self`, and only a mutable borrow is copied back to.
         let ended = unsafe {
-            self.device.runtime.0.engine.exit_data(self.device.engine(), &mut self.workspace)
+            self.device
+                .runtime
+                .0
+                .engine
+                .call(self.site)
+                .exit_data(self.device.engine(), &mut self.workspace)
         };
         self.workspace.items.clear();
         ended.map_err(Error::of)
@@ -58,6 +68,7 @@ impl Device {
     ///
     /// A slice that lies inside one that is mapped already shares its copy. It is an error if the two
     /// overlap in any other way.
+    #[track_caller]
     pub fn map<T: Pod, R, E: From<Error>>(
         &self,
         host: &[T],
@@ -90,6 +101,7 @@ impl Device {
     /// assert_eq!(to, [11, 22]);
     /// # Ok::<(), offramp::Error>(())
     /// ```
+    #[track_caller]
     pub fn map_mut<T: Pod, R, E: From<Error>>(
         &self,
         host: &mut [T],

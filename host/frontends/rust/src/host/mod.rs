@@ -11,6 +11,7 @@ mod queue;
 pub(crate) mod records;
 mod runtime;
 mod sycl;
+mod tools;
 
 pub use buffer::{Buffer, Slice, SliceMut};
 pub use call::Call;

@@ -2,17 +2,16 @@
 
 use std::ffi::{c_char, c_int};
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Once};
 
 use hashbrown::HashMap;
 use offramp_core::HostAddr;
 use offramp_core::registry::{Identity, LibraryId};
 use offramp_plugin::table::Table;
-use offramp_runtime::internal::{self as engine, Config, MAX_DEVICES};
-use offramp_system::{stderr, tools};
+use offramp_runtime::internal::{self as engine, Config, MAX_DEVICES, PluginSource};
 
-use super::records;
+use super::{records, tools};
 use crate::{Device, Error, Result};
 
 /// Lets the program be its own JIT. It runs before the constructors that have no priority.
@@ -43,18 +42,6 @@ pub(crate) struct Shared {
     lacks: Vec<String>,
 }
 
-/// The checker, profile and trace are in the drop-in library, and hear nothing of this runtime.
-fn warn_of_tools() {
-    static WARNED: Once = Once::new();
-    if let Some(work) = tools::asked_for() {
-        WARNED.call_once(|| {
-            stderr::warn(format_args!(
-                "nothing that uses the Rust API is {work}: that is only for OpenMP"
-            ));
-        });
-    }
-}
-
 impl Runtime {
     /// A runtime with the plugins that `OFFRAMP_DEVICES` names, or else `cuda`, `amdgpu` and `cpu`.
     /// A plugin that has no driver or no device is left out.
@@ -76,23 +63,25 @@ impl Runtime {
     }
 
     fn linking(config: Config) -> Self {
-        warn_of_tools();
         let plugins: [(&str, &'static Table); 4] = [
             ("cuda", offramp_plugin_cuda::offramp_plugin_cuda()),
             ("amdgpu", offramp_plugin_amdgpu::offramp_plugin_amdgpu()),
             ("cpu", offramp_plugin_cpu::offramp_plugin_cpu()),
             ("sim", offramp_plugin_sim::offramp_plugin_sim()),
         ];
-        let linked_plugins = plugins.map(|(name, table)| (name.into(), table)).into();
+        let linked_plugins =
+            plugins.map(|(name, table)| (name.into(), PluginSource::Table(table))).into();
         Self::from_config(&Config { linked_plugins, ..config })
     }
 
     /// Not a stable interface: it lets Offramp's own command use an installation's plugins.
     #[doc(hidden)]
     pub fn from_config(config: &Config) -> Self {
-        let engine = engine::Runtime::new(config);
+        let engine =
+            engine::Runtime::new(&Config { tools: tools::of_process().into(), ..config.clone() });
         let mut shared =
             Shared { engine, handles: HashMap::new(), crates: Vec::new(), lacks: Vec::new() };
+
         for kernels in records::crates() {
             let library = records::library(&kernels);
             if let Err(why) = kernels[0].images {

@@ -23,7 +23,9 @@ pub(crate) struct SyclObjects {
 
 impl Drop for SyclObjects {
     fn drop(&mut self) {
-        self.units.iter().for_each(|unit| self.runtime.0.engine.unregister_object(unit.object.id));
+        self.units
+            .iter()
+            .for_each(|unit| self.runtime.0.engine.objects().unregister(unit.object.id));
     }
 }
 
@@ -39,14 +41,14 @@ impl SyclObjects {
         if found.is_empty() {
             return Ok(None);
         }
-        runtime.0.engine.find_object_library();
+        runtime.0.engine.objects().find_library();
         let mut objects = Self { runtime: runtime.clone(), units: Vec::new() };
         for hcf::Embedded { offset, bytes } in found {
             let place = if is_host_file { format!(" at byte {offset}") } else { String::new() };
             let unit: Arc<Unit> = bytes.and_then(Unit::parse).map_err(|why| {
                 Error::Image(format!("{name} has a damaged HCF object{place}: {why}"))
             })?;
-            let registered = runtime.0.engine.register_object(&unit);
+            let registered = runtime.0.engine.objects().register(&unit);
             registered.map_err(|why| Error::Image(format!("{name} cannot be loaded: {why}")))?;
             objects.units.push(unit);
         }
@@ -94,10 +96,10 @@ impl Device {
     pub fn sycl_kernel(&self, object: u64, name: &str) -> Result<Kernel> {
         let engine = &self.runtime.0.engine;
         let id = ObjectId(object);
-        engine.find_object_library();
-        let unit: Option<Arc<Unit>> = engine.object(id).or_else(|| {
-            engine.scan_for_objects();
-            engine.object(id)
+        engine.objects().find_library();
+        let unit: Option<Arc<Unit>> = engine.objects().get(id).or_else(|| {
+            engine.objects().scan();
+            engine.objects().get(id)
         });
         let unit = unit.ok_or_else(|| Error::Image(format!("no HCF object {id} is registered")))?;
         let body = Body::Sycl(Arc::new(Sycl::new(self, unit, name)?));

@@ -67,6 +67,7 @@ impl Sycl {
 
     /// # Safety
     /// As for [`Kernel::launch`].
+    #[track_caller]
     pub(crate) unsafe fn launch(&self, grid: Grid, arguments: &[Argument<'_>]) -> Result<()> {
         let values: Vec<Argument<'_>> = lay_out(&self.entry, arguments)
             .map_err(|why| Error::InvalidArgument(format!("kernel `{}` {why}", self.entry.name)))?;
@@ -82,14 +83,14 @@ impl Sycl {
 
         let engine = &self.device.runtime.0.engine;
         let image = &self.unit.object.images[self.image];
-        let providers: Vec<Provider> = engine.providers_for(image);
+        let providers: Vec<Provider> = engine.objects().providers_for(image);
         let kernel: Kernel = self.version(&constants, &providers).or_else(|refusal| {
             if image.imports.is_empty() {
                 return Err(refusal);
             }
             // A provider's constructors may not have run yet.
-            engine.scan_for_objects();
-            let more: Vec<Provider> = engine.providers_for(image);
+            engine.objects().scan();
+            let more: Vec<Provider> = engine.objects().providers_for(image);
             if more.len() == providers.len() {
                 Err(refusal)
             } else {
@@ -122,7 +123,8 @@ impl Sycl {
         let title: String = format!("HCF object {}", self.unit.object.id);
         // SAFETY: the JIT's image has no constructors.
         let module = unsafe { self.device.runtime.load_images(title, &image) }?;
-        let kernel: Kernel = module.kernel(&self.device, &kernel)?;
+        // Tools know it by the name in its table.
+        let kernel = Kernel { name: name.into(), ..module.kernel(&self.device, &kernel)? };
 
         let mut versions = versions();
         let evicted = (versions.len() == MAX_VERSIONS).then(|| std::mem::take(&mut *versions));

@@ -1,0 +1,87 @@
+//! A device's memory as the host has it: once at the device's addresses, where any access faults,
+//! and once elsewhere, for copies.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr;
+
+use offramp_system::shared_memory::{self, MapAt, PageAccess};
+use offramp_system::{arch, process};
+
+use crate::transport::{MAILBOXES, MEMORY_OFFSET, Mailbox};
+
+/// Guard pages and size classes take several times the addresses that blocks do.
+const ADDRESSES_PER_BYTE: usize = 16;
+const MIN_SPAN: usize = 32 << 20;
+const MAX_SPAN: usize = 1 << 40;
+
+pub(super) struct SharedMemory {
+    file: OwnedFd,
+    /// The device's addresses.
+    pub(super) addresses: Range<usize>,
+    /// Where the host has the whole file.
+    view: usize,
+}
+
+impl SharedMemory {
+    /// The memory of the device with this index, which is never unmapped.
+    pub(super) fn new(index: usize, capacity: usize) -> io::Result<Self> {
+        // Growing a file past `ulimit -f` would kill the program, which also needs most of `ulimit -v`.
+        let in_file: usize = (process::file_size_limit() as usize).saturating_sub(MEMORY_OFFSET);
+        let allowed: usize = in_file.min(process::address_space_limit() as usize / 32);
+        if allowed < MIN_SPAN {
+            return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
+        }
+        let wanted: usize =
+            capacity.saturating_mul(2 * ADDRESSES_PER_BYTE).clamp(MIN_SPAN, MAX_SPAN);
+        let span: usize = 1 << wanted.min(allowed).ilog2();
+
+        let end: usize = MEMORY_OFFSET + span;
+        let file: OwnedFd = shared_memory::create_file("offramp-device-memory", end)?;
+        let hint: usize = arch::UNUSED_ADDRESS + index * 3 * MAX_SPAN;
+        let start = shared_memory::map(
+            file.as_fd(),
+            MEMORY_OFFSET..end,
+            MapAt::Hint(hint),
+            PageAccess::Closed,
+        )?;
+        let view = shared_memory::map(
+            file.as_fd(),
+            0..end,
+            MapAt::Hint(hint + MAX_SPAN),
+            PageAccess::Open,
+        )?;
+        Ok(Self { file, addresses: start..start + span, view })
+    }
+
+    pub(super) fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    pub(super) fn mailboxes(&self) -> &[Mailbox; MAILBOXES] {
+        // SAFETY: the file starts with them, any bytes make a mailbox, and it stays mapped.
+        unsafe { &*ptr::with_exposed_provenance(self.view) }
+    }
+
+    fn offset(&self, address: usize) -> usize {
+        address - self.addresses.start + MEMORY_OFFSET
+    }
+
+    /// Where the host can use the `len` bytes at a device address, if they are all in this memory.
+    pub(super) fn view(&self, address: usize, len: usize) -> Option<*mut u8> {
+        let is_inside = self.addresses.contains(&address) && len <= self.addresses.end - address;
+        is_inside.then(|| ptr::with_exposed_provenance_mut(self.view + self.offset(address)))
+    }
+
+    /// Lets the host use these pages at the device's own addresses, or stops it.
+    pub(super) fn share(&self, pages: &Range<usize>, access: PageAccess) -> io::Result<()> {
+        // SAFETY: the pages are this memory's, and Rust holds no reference to them.
+        unsafe { shared_memory::protect(pages.clone(), access) }
+    }
+
+    /// Gives the pages back to the system.
+    pub(super) fn discard(&self, pages: &Range<usize>) {
+        shared_memory::discard(self.file(), self.offset(pages.start)..self.offset(pages.end));
+    }
+}

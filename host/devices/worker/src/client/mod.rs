@@ -1,0 +1,16 @@
+//! The host's side of a worker.
+
+mod allocator;
+mod backend;
+mod connection;
+mod device;
+mod exit;
+mod images;
+mod memory;
+mod process;
+
+pub use self::allocator::{Allocator, MakeAllocator, Released};
+pub use self::backend::{LoadedInWorker, MAX_WORKERS, Workers};
+pub use self::connection::{Posted, Trouble};
+pub use self::device::WorkerDevice;
+pub use self::exit::give_way_to_exit;

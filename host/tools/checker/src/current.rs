@@ -1,0 +1,59 @@
+//! The call that this thread is in, for the checker's backend, which is told only of addresses.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+use offramp_core::HostAddr;
+use offramp_core::check;
+use offramp_core::mapping::MapItem;
+use offramp_runtime::internal::{ConstructKind, Location, Request, Site};
+
+/// A tool may call in again from its callback. Calls that are deeper than this are not known.
+const MAX_DEPTH: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Frame {
+    site: check::Site,
+    /// A `target` construct's.
+    items: Option<NonNull<[MapItem]>>,
+}
+
+// Neither has a destructor, which would take the loader lock.
+thread_local! {
+    static FRAMES: [Cell<Option<Frame>>; MAX_DEPTH] = const { [const { Cell::new(None) }; _] };
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+pub(crate) fn begin(site: &Site, request: &Request<'_>) {
+    let location: HostAddr = match site.location {
+        Location::OpenMp(text) => text,
+        Location::Rust(_) => HostAddr(0),
+    };
+    let items = match *request {
+        Request::Construct { kind: ConstructKind::Target, items, .. } => Some(items.into()),
+        _ => None,
+    };
+    let frame = Frame { site: check::Site { location, caller: site.caller }, items };
+
+    let depth: usize = DEPTH.replace(DEPTH.get() + 1);
+    FRAMES.with(|frames| frames.get(depth).into_iter().for_each(|slot| slot.set(Some(frame))));
+}
+
+pub(crate) fn end() {
+    DEPTH.set(DEPTH.get().saturating_sub(1));
+}
+
+fn innermost() -> Option<Frame> {
+    FRAMES.with(|frames| frames.get(DEPTH.get().checked_sub(1)?)?.get())
+}
+
+pub(crate) fn current_site() -> check::Site {
+    innermost().map(|frame| frame.site).unwrap_or_default()
+}
+
+/// Overwrites `copy` with the items of the `target` construct that this thread is in, if any.
+pub(crate) fn copy_items(copy: &mut Vec<MapItem>) {
+    let items = innermost().and_then(|frame| frame.items);
+    // SAFETY: a frame is kept only from its call's begin to its end, and the items outlast that.
+    items.map_or(&[][..], |items| unsafe { items.as_ref() }).clone_into(copy);
+}

@@ -1,0 +1,318 @@
+//! A checked device: its ledger, and launching with the ledger's inspections.
+//!
+//! A round trip to the worker takes longer than a short kernel. So launches that the ledger calls
+//! routine, of images that cannot print, are queued and sent in batches. Anything that could show
+//! their effects waits for them first.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use offramp_core::HostRange;
+use offramp_core::check::{Access, Coverage, Damage, Inspection, Ledger, Origin, Site};
+use offramp_core::mapping::MapItem;
+use offramp_plugin::Failure;
+use offramp_plugin::table::{Launch, MemoryKind};
+use offramp_worker::protocol::{Batch, KernelCall, Ran};
+use offramp_worker::{LoadedInWorker, Posted, Trouble, WorkerDevice};
+
+use crate::checker::Checker;
+use crate::current::{self, current_site};
+use crate::memory::WorkerMemory;
+use crate::{errors, warnings};
+
+/// As many as a byte can number.
+const BATCH_SIZE: usize = 256;
+
+/// How many of a batch's calls a new one is compared with.
+const RECENT_CALLS: usize = 16;
+
+/// A kernel, and the last launch of it that was waited for.
+#[derive(Clone, Default)]
+pub(crate) struct KernelHistory {
+    image: usize,
+    is_quiet: bool,
+    pub(crate) site: Site,
+    pub(crate) items: Vec<MapItem>,
+}
+
+#[derive(Default)]
+struct CheckedImage {
+    is_quiet: bool,
+    variables: HashSet<usize>,
+}
+
+pub(crate) struct DeviceState {
+    pub(crate) memory: WorkerMemory,
+    pub(crate) ledger: Ledger,
+    pub(crate) kernels: hashbrown::HashMap<usize, KernelHistory>,
+    images: HashMap<usize, CheckedImage>,
+    queued: Batch,
+    /// The batch that was started last, and its reply if that is still to come.
+    latest: Batch,
+    awaited: Option<Posted>,
+    /// How many threads are waiting for a launch of their own.
+    running: usize,
+}
+
+/// What stops the program. It is reported once the state is unlocked.
+pub(crate) enum Mistake {
+    Trouble(Trouble),
+    /// With the launches that are likeliest to have done it.
+    Damage(Box<Damage>, Batch),
+}
+
+/// Runs `work` on the state, and reports its mistake. A plain refusal is left to the caller.
+#[inline]
+fn with_state<T>(
+    checker: &Checker,
+    index: i32,
+    work: impl FnOnce(&mut DeviceState) -> Result<T, Mistake>,
+) -> Result<T, Failure> {
+    let result = work(&mut checker.state(index));
+    result.map_err(|mistake| match mistake {
+        Mistake::Trouble(trouble) => errors::trouble(checker, index, trouble),
+        Mistake::Damage(damage, batch) => errors::damage(checker, index, &damage, &batch),
+    })
+}
+
+impl DeviceState {
+    pub(crate) fn new(device: Arc<WorkerDevice>) -> Self {
+        Self {
+            memory: WorkerMemory(device),
+            ledger: Ledger::default(),
+            kernels: Default::default(),
+            images: HashMap::new(),
+            queued: Batch::default(),
+            latest: Batch::default(),
+            awaited: None,
+            running: 0,
+        }
+    }
+
+    pub(crate) fn add_variable(&mut self, name: &CStr, host: HostRange, address: usize) {
+        self.ledger.add_variable(name.to_string_lossy().into(), host, address, &self.memory);
+    }
+
+    pub(crate) fn add_image(&mut self, loaded: &LoadedInWorker, variables: Vec<usize>) {
+        let image =
+            CheckedImage { is_quiet: loaded.is_quiet, variables: variables.into_iter().collect() };
+        self.images.insert(loaded.handle, image);
+    }
+
+    pub(crate) fn add_kernel(&mut self, image: usize, kernel: usize) {
+        let is_quiet: bool = self.images.get(&image).is_some_and(|image| image.is_quiet);
+        self.kernels.insert(kernel, KernelHistory { image, is_quiet, ..KernelHistory::default() });
+    }
+
+    pub(crate) fn remove_image(&mut self, image: usize) {
+        self.latest = Batch::default();
+        for (kernel, _) in self.kernels.extract_if(|_, kernel| kernel.image == image) {
+            self.ledger.forget_kernel(kernel);
+        }
+
+        // Threads that raced to load an image share its variables.
+        for address in self.images.remove(&image).unwrap_or_default().variables {
+            if !self.images.values().any(|other| other.variables.contains(&address)) {
+                self.ledger.remove_variable(address);
+            }
+        }
+    }
+
+    fn blame(&self, damage: Box<Damage>) -> Mistake {
+        Mistake::Damage(damage, self.latest.clone())
+    }
+
+    /// Takes in what the worker says of the latest batch.
+    fn review(&mut self, ran: &Ran, is_thorough: bool) -> Result<(), Mistake> {
+        let each = ran.nanoseconds / self.latest.order.len().max(1) as u64;
+        self.latest.calls.iter().for_each(|call| self.ledger.timed(call.kernel, each));
+        let parameters = self.latest.calls.iter().flat_map(|call| call.parameters.iter().copied());
+        let damage =
+            self.ledger.damage_after(parameters, is_thorough, self.running == 0, &self.memory);
+        damage.map_or(Ok(()), |damage| Err(self.blame(damage.into())))
+    }
+
+    fn await_batch(&mut self) -> Result<(), Mistake> {
+        let Some(posted) = self.awaited.take() else { return Ok(()) };
+        let ran = self.memory.0.finish_run(posted).map_err(Mistake::Trouble)?;
+        self.review(&ran, false)
+    }
+
+    fn send_batch(&mut self) -> Result<(), Mistake> {
+        self.await_batch()?;
+        std::mem::swap(&mut self.latest, &mut self.queued);
+        self.queued.calls.clear();
+        self.queued.order.clear();
+        self.awaited =
+            Some(self.memory.0.start_run(&self.latest, Vec::new()).map_err(Mistake::Trouble)?);
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<(), Mistake> {
+        if !self.queued.order.is_empty() {
+            self.send_batch()?;
+        }
+        self.await_batch()
+    }
+
+    /// # Safety
+    /// If the launch passes values, they must be readable.
+    #[inline]
+    unsafe fn queue(&mut self, kernel: usize, launch: &Launch<'_>) -> Result<(), Mistake> {
+        let Batch { calls, order } = &mut self.queued;
+        let is_same = |call: &KernelCall| {
+            call.kernel == kernel
+                && call.parameters == launch.parameters.get()
+                && call.shape == launch.shape
+        };
+        let age = calls.iter().rev().take(RECENT_CALLS).position(is_same).unwrap_or_else(|| {
+            // SAFETY: the caller's promise.
+            calls.push(unsafe { KernelCall::of(kernel, launch) });
+            0
+        });
+        order.push((calls.len() - 1 - age) as u8);
+        if order.len() == BATCH_SIZE { self.send_batch() } else { Ok(()) }
+    }
+
+    fn remember_launch(&mut self, kernel: usize) {
+        let record = self.kernels.entry(kernel).or_default();
+        record.site = current_site();
+        current::copy_items(&mut record.items);
+    }
+}
+
+/// Launches a kernel, waits for it, and gives the warnings that it has earned.
+fn launch_inspected(
+    checker: &Checker,
+    index: i32,
+    call: KernelCall,
+    inspection: &Inspection,
+) -> Result<(), Failure> {
+    let (kernel, device, batch) = (call.kernel, checker.device(index), Batch::from(call));
+    let ranges = inspection.watches.iter().map(|watch| watch.range.clone()).collect();
+    let ran = device.start_run(&batch, ranges).and_then(|posted| device.finish_run(posted));
+
+    let findings = with_state(checker, index, |state| {
+        state.running -= 1;
+        let ran = ran.map_err(Mistake::Trouble)?;
+        state.await_batch()?;
+        state.latest = batch;
+        state.review(&ran, inspection.is_thorough)?;
+
+        let judged = inspection.watches.iter().zip(&ran.samples).filter_map(|(watch, sample)| {
+            let accesses: Vec<Access<'_>> = (sample.accesses.iter())
+                .map(|it| Access {
+                    address: it.address,
+                    reads: it.reads,
+                    writes: it.writes,
+                    width: it.width.map(usize::from),
+                    before: it.before.get(..it.known.into()).unwrap_or(&it.before),
+                })
+                .collect();
+            let coverage: Coverage = match (sample.is_cut_short, ran.is_threaded) {
+                (true, _) => Coverage::CutShort,
+                (false, true) => Coverage::Threaded,
+                (false, false) => Coverage::Whole,
+            };
+            let (warning, at, allocation) =
+                state.ledger.judge(kernel, watch, &accesses, coverage, &state.memory)?;
+            Some((warning, allocation, sample.accesses[at].frames))
+        });
+        Ok(judged.collect::<Vec<_>>())
+    })?;
+
+    for (warning, allocation, frames) in findings {
+        warnings::bad_read(checker, warning, &allocation, || device.locate(&frames));
+    }
+    Ok(())
+}
+
+/// Returns once no kernel that the program has seen end is still to run.
+pub(crate) fn settle(checker: &Checker, index: i32) {
+    if let Err(failure) = with_state(checker, index, DeviceState::settle) {
+        errors::failed(checker, index, &failure);
+    }
+}
+
+pub(crate) fn allocate(
+    checker: &Checker,
+    index: i32,
+    size: usize,
+    kind: MemoryKind,
+) -> Result<usize, Failure> {
+    let placement = checker.device(index).allocate(size, kind)?;
+    with_state(checker, index, |state| {
+        let address: usize = placement.section.start;
+        let damage = state.ledger.allocated(placement, current_site(), &state.memory);
+        damage.map_or(Ok(address), |damage| Err(state.blame(damage.into())))
+    })
+}
+
+pub(crate) fn release(checker: &Checker, index: i32, address: usize) -> Result<(), Failure> {
+    let dropped = with_state(checker, index, |state| {
+        state.settle()?;
+        let released = state.ledger.released(address, current_site(), &state.memory);
+        released.map_err(|damage| state.blame(damage))
+    })?;
+    dropped.iter().for_each(|allocation| warnings::dropped_results(checker, allocation));
+    checker.device(index).release(address)
+}
+
+/// # Safety
+/// If the launch passes values, they must be readable.
+#[inline]
+pub(crate) unsafe fn launch(
+    checker: &Checker,
+    index: i32,
+    kernel: usize,
+    launch: &Launch<'_>,
+) -> Result<(), Failure> {
+    let inspection = with_state(checker, index, |state| {
+        let (parameters, is_alone) = (launch.parameters.get(), state.running == 0);
+        let inspection = state.ledger.inspect(kernel, parameters, is_alone, &state.memory);
+        if inspection.is_routine
+            && state.kernels.get(&kernel).is_some_and(|kernel| kernel.is_quiet)
+            && !state.memory.0.shares_blocks()
+        {
+            // SAFETY: the caller vouches for the values.
+            return unsafe { state.queue(kernel, launch) }.map(|()| None);
+        }
+
+        state.settle()?;
+        state.remember_launch(kernel);
+        state.running += 1;
+        Ok(Some(inspection))
+    })?;
+
+    let Some(inspection) = inspection else { return Ok(()) };
+    // SAFETY: the caller vouches for the values.
+    launch_inspected(checker, index, unsafe { KernelCall::of(kernel, launch) }, &inspection)
+}
+
+/// Reports what the program has left undone, once its destructors have all run.
+pub(crate) fn report_at_exit(checker: &Checker) {
+    for (index, _) in checker.devices() {
+        let unfinished = with_state(checker, index, |state| {
+            state.settle()?;
+            if let Some(damage) = state.ledger.any_damage(&state.memory) {
+                return Err(state.blame(damage.into()));
+            }
+
+            let left =
+                state.ledger.allocations().filter(|it| matches!(it.origin, Origin::Mapping(_)));
+            let mut seen = HashSet::new();
+            let left = left.filter(|it| seen.insert((it.made_at, &it.name)));
+            Ok(state.ledger.unexcused().chain(left).cloned().collect::<Vec<_>>())
+        });
+
+        for allocation in
+            unfinished.unwrap_or_else(|failure| errors::failed(checker, index, &failure))
+        {
+            match allocation.freed_at {
+                Some(_) => warnings::dropped_results(checker, &allocation),
+                None => warnings::left_mapped(checker, &allocation),
+            }
+        }
+    }
+}

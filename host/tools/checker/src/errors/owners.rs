@@ -1,0 +1,63 @@
+//! Whose an address is, and the words for where it lies.
+
+use offramp_core::check::{Allocation, Origin};
+
+use crate::checker::Checker;
+use crate::report::{Report, title};
+
+/// The device that has an address, and its allocation there.
+pub(crate) struct Owner {
+    pub(super) index: i32,
+    pub(super) allocation: Option<Allocation>,
+}
+
+pub(crate) fn owner_of(checker: &Checker, address: usize) -> Option<Owner> {
+    checker.devices().filter(|(_, device)| device.is_ours()).find_map(|(index, device)| {
+        let allocation = checker.state(index).ledger.find(address).cloned();
+        (allocation.is_some() || device.addresses().contains(&address))
+            .then_some(Owner { index, allocation })
+    })
+}
+
+impl Owner {
+    pub(super) fn title(&self, checker: &Checker) -> String {
+        self.allocation.as_ref().map_or_else(|| "memory".into(), |it| title(checker, it))
+    }
+
+    pub(super) fn add_history<'a>(&self, report: Report<'a>) -> Report<'a> {
+        self.allocation.iter().fold(report, Report::history)
+    }
+
+    /// Whether the host, and so any routine, may use it.
+    pub(super) fn is_shared(&self) -> bool {
+        self.allocation
+            .as_ref()
+            .is_some_and(|it| it.origin == Origin::Shared && it.freed_at.is_none())
+    }
+}
+
+/// Where `address` is, for one that is outside the allocation.
+pub(super) fn beside(checker: &Checker, allocation: &Allocation, address: usize) -> String {
+    let (section, name) = (&allocation.placement.section, title(checker, allocation));
+    let len = section.len();
+    match address.checked_sub(section.start) {
+        Some(offset) => format!("past the end of {name}, at byte {offset} of its {len}"),
+        None => format!("before the start of {name}, at byte -{}", section.start - address),
+    }
+}
+
+pub(super) fn widen(allocation: &Allocation) -> &'static str {
+    match allocation.origin {
+        Origin::Routine | Origin::Shared => "check the bounds, or allocate more",
+        _ => {
+            "check the loop's bounds, or map a section that covers them; a section is [start:length]"
+        }
+    }
+}
+
+pub(super) fn keep_longer(allocation: &Allocation) -> &'static str {
+    match allocation.origin {
+        Origin::Routine | Origin::Shared => "free it after its last use",
+        _ => "keep it mapped until its last use, or take its device address again",
+    }
+}
