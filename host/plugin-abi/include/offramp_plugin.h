@@ -220,6 +220,10 @@ typedef struct {
   /* Called on a thread whose launch or synchronize has just failed. If a kernel was at fault, this
    * fills in what it knows and gives 1. The strings must last until the thread's next call. */
   int32_t (*last_fault)(offramp_fault *out);
+  /* Gives 1 if synchronize would return at once, as after a failure, and else 0. It must not wait.
+   * With it, a `nowait` region holds no thread while its kernel runs. The calls for one such queue
+   * may each come from a different thread, though never two at once. */
+  int32_t (*query)(int32_t device, offramp_queue queue);
 } offramp_plugin;
 
 #ifdef __cplusplus

@@ -239,6 +239,18 @@ impl Driver {
         call!(self.0.synchronize, device, std::mem::take(queue)).map_err(|why| self.with_fault(why))
     }
 
+    pub fn queries(&self) -> bool {
+        self.0.query.is_some()
+    }
+
+    /// Whether [`Driver::synchronize`] would return at once. A plugin that cannot tell says so too.
+    #[inline]
+    pub unsafe fn query(&self, device: i32, queue: &Queue) -> bool {
+        // SAFETY: the caller vouches for the queue, which the plugin only looks at.
+        queue.0.is_none()
+            || self.0.query.is_none_or(|it| unsafe { it(device, Queue(queue.0)) } != 0)
+    }
+
     /// The failure that a launch or a wait has just given, as a fault if the plugin knows of one.
     #[cold]
     fn with_fault(&self, failure: Failure) -> Failure {

@@ -25,6 +25,8 @@ pub trait Plugin {
     const COPIES_BETWEEN: bool = false;
     /// Whether the plugin implements [`Plugin::list_symbols`] and [`Plugin::link`].
     const LINKS: bool = false;
+    /// Whether the plugin implements [`Plugin::query`].
+    const QUERIES: bool = false;
 
     fn recognizes(image: &Image<'_>) -> bool;
     fn start() -> Result<i32, Failure>;
@@ -84,6 +86,9 @@ pub trait Plugin {
     unsafe fn interop(_device: i32, _queue: Option<&mut Queue>) -> Result<Foreign, Failure> {
         Ok(Foreign::default())
     }
+    unsafe fn query(_device: i32, _queue: &Queue) -> bool {
+        true
+    }
 }
 
 /// Exports `$plugin` under `$symbol`, which must be `offramp_plugin_` and the plugin's name.
@@ -126,6 +131,7 @@ pub const fn table_of<P: Plugin>() -> Table {
         link: if P::LINKS { Some(link::<P>) } else { None },
         interop: Some(interop::<P>),
         last_fault: Some(fault::last_fault),
+        query: if P::QUERIES { Some(query::<P>) } else { None },
     }
 }
 
@@ -256,6 +262,11 @@ unsafe extern "C" fn launch<P: Plugin>(
 unsafe extern "C" fn synchronize<P: Plugin>(device: i32, queue: Queue, error: Error) -> Status {
     // SAFETY: the runtime keeps the table's contract, which is also the trait's.
     answer(error, || unsafe { P::synchronize(device, queue) })
+}
+
+unsafe extern "C" fn query<P: Plugin>(device: i32, queue: Queue) -> i32 {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    catch_unwind(AssertUnwindSafe(|| unsafe { P::query(device, &queue) })).unwrap_or(true).into()
 }
 
 extern "C" fn numbered<P: Plugin>(device: i32, number: i32) {

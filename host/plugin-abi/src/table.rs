@@ -313,6 +313,7 @@ pub struct Table {
         Option<unsafe extern "C" fn(i32, Option<&mut Queue>, &mut Foreign, Error) -> Status>,
     #[doc(hidden)]
     pub last_fault: Option<unsafe extern "C" fn(&mut FaultRecord) -> i32>,
+    pub query: Option<unsafe extern "C" fn(i32, Queue) -> i32>,
 }
 
 type FindSymbolFn =

@@ -28,7 +28,9 @@ pub mod internal {
     pub use offramp_plugin::{Failure, table};
 
     pub use crate::backend::{Backend, PluginSource};
-    pub use crate::calls::{Arguments, Call, FoundKernel, Value, ValueClass, Workspace};
+    pub use crate::calls::{
+        Arguments, Call, FoundKernel, RunningRegion, Value, ValueClass, Workspace,
+    };
     pub use crate::config::{Config, Finder};
     pub use crate::devices::{Device, Skipped};
     pub use crate::error::{Error, Result};

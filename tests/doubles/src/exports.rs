@@ -179,6 +179,7 @@ export! {
     };
     cuStreamDestroy_v2 | hipStreamDestroy (stream: usize) locked |it| it.destroy_stream(stream);
     cuStreamSynchronize | hipStreamSynchronize (stream: usize) unlocked |call| streams::wait(call, stream);
+    cuStreamQuery | hipStreamQuery (stream: usize) locked |it| it.query(stream);
     cuMemcpyHtoDAsync_v2 | hipMemcpyHtoDAsync (to: usize, from: usize, size: usize, stream: usize)
         locked |it| it.queue_copy([(to, Some(it.current()?)), (from, None)], size, stream);
     cuMemcpyDtoHAsync_v2 | hipMemcpyDtoHAsync (to: usize, from: usize, size: usize, stream: usize)

@@ -15,7 +15,7 @@
 //! | `DOUBLE_MAX_THREADS` | The most threads that any kernel's block may have |
 //! | `DOUBLE_LOG` | Prints each call to standard error |
 //! | `DOUBLE_FAIL` | Which call fails, from 1, and `DOUBLE_ERROR` with what |
-//! | `DOUBLE_OVERLAP` | The second kernel to be waited for ends only when this many streams have one |
+//! | `DOUBLE_OVERLAP` | No kernel of several blocks ends until this many streams have a kernel |
 //! | `DOUBLE_ABORTS` | A kernel's fault aborts the process, as in many releases of HIP |
 //! | `DOUBLE_SHUTS_DOWN` | The driver shuts down in an exit handler |
 

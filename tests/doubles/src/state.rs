@@ -20,6 +20,7 @@ pub const NO_DEVICE: i32 = 100;
 pub const NO_BINARY_FOR_GPU: i32 = 209;
 pub const INVALID_PTX: i32 = 218;
 pub const NOT_FOUND: i32 = 500;
+pub const NOT_READY: i32 = 600;
 pub const PEER_ALREADY_ENABLED: i32 = 704;
 pub const LAUNCH_FAILED: i32 = 719;
 pub const UNKNOWN: i32 = 999;
@@ -62,6 +63,8 @@ pub struct DoubleState {
     pub functions: BTreeMap<usize, FakeFunction>,
     pub has_run_a_kernel: bool,
     pub has_overlapped: bool,
+    /// When a kernel was first held back for others to join it.
+    pub held_since: Option<std::time::Instant>,
     /// The error that this call is to return.
     injected: Option<i32>,
     calls: usize,

@@ -6,7 +6,8 @@ use offramp_plugin::table::{Convention, Shape};
 
 use crate::devices::{MAX_BLOCKS, MAX_THREADS};
 use crate::state::{
-    CallResult, DoubleState, LAUNCH_FAILED, begin, broken, is_set, require, setting, state,
+    CallResult, DoubleState, LAUNCH_FAILED, NOT_READY, begin, broken, is_set, require, setting,
+    state,
 };
 
 /// It only ends a hang.
@@ -20,6 +21,8 @@ enum QueuedWork {
 pub struct FakeStream {
     device: usize,
     queued: Vec<QueuedWork>,
+    /// Whether it has been asked about its present work.
+    is_queried: bool,
 }
 
 impl FakeStream {
@@ -35,20 +38,10 @@ pub fn max_threads() -> u32 {
 pub fn wait(call: &str, handle: usize) -> CallResult {
     let mut guard = begin(call)?;
     let outcome = guard.outcome();
-    let start = Instant::now();
-    if let Some(wanted) = setting::<usize>("DOUBLE_OVERLAP")
-        && guard.has_run_a_kernel
-        && guard.stream(handle)?.has_kernel()
-    {
-        while !guard.has_overlapped
-            && guard.streams.values().filter(|it| it.has_kernel()).count() < wanted
-        {
-            drop(guard);
-            require(start.elapsed() < OVERLAP_PATIENCE, "the kernels overlap");
-            std::thread::sleep(Duration::from_millis(1));
-            guard = state();
-        }
-        guard.has_overlapped = true;
+    while guard.is_held_back(handle)? {
+        drop(guard);
+        std::thread::sleep(Duration::from_millis(1));
+        guard = state();
     }
     // The work of a wait that fails may not have been done.
     if outcome.is_err() {
@@ -61,7 +54,7 @@ impl DoubleState {
     pub fn create_stream(&mut self, flags: u32) -> CallResult<usize> {
         require(flags == 1, "a stream does not block on the default one");
         let (device, handle) = (self.current()?, self.new_handle());
-        self.streams.insert(handle, FakeStream { device, queued: Vec::new() });
+        self.streams.insert(handle, FakeStream { device, queued: Vec::new(), is_queried: false });
         Ok(handle)
     }
 
@@ -70,6 +63,30 @@ impl DoubleState {
         let stream = self.streams.get_mut(&handle).unwrap_or_else(|| broken("a stream is live"));
         require(stream.device == device, "a stream is used in its own context");
         Ok(stream)
+    }
+
+    /// Whether the stream has a kernel that must go on running until more streams have one.
+    fn is_held_back(&mut self, handle: usize) -> CallResult<bool> {
+        let Some(wanted) = setting::<usize>("DOUBLE_OVERLAP") else { return Ok(false) };
+        let is_marked = |work: &QueuedWork| match work {
+            QueuedWork::Kernel { shape, .. } => shape.teams[0] > 1,
+            QueuedWork::Copy { .. } => false,
+        };
+        if self.has_overlapped || !self.stream(handle)?.queued.iter().any(is_marked) {
+            return Ok(false);
+        }
+
+        let since: Instant = *self.held_since.get_or_insert_with(Instant::now);
+        require(since.elapsed() < OVERLAP_PATIENCE, "the kernels overlap");
+        self.has_overlapped = self.streams.values().filter(|it| it.has_kernel()).count() >= wanted;
+        Ok(!self.has_overlapped)
+    }
+
+    /// Work is never finished when it is first asked about.
+    pub fn query(&mut self, handle: usize) -> CallResult {
+        let stream = self.stream(handle)?;
+        let is_new = !stream.queued.is_empty() && !std::mem::replace(&mut stream.is_queried, true);
+        if is_new || self.is_held_back(handle)? { Err(NOT_READY) } else { self.run(handle) }
     }
 
     pub fn destroy_stream(&mut self, handle: usize) -> CallResult {
@@ -149,6 +166,7 @@ impl DoubleState {
     fn run(&mut self, handle: usize) -> CallResult {
         let stream = self.stream(handle)?;
         let device = stream.device;
+        stream.is_queried = false;
         for work in std::mem::take(&mut stream.queued) {
             let ran = match work {
                 QueuedWork::Copy { to, from, size } => {

@@ -86,6 +86,49 @@ static void overlap(void) {
   for (int part = 0; part < 3; part++) CHECK(sums[part] == part * COUNT * (COUNT - 1) / 2);
 }
 
+/* Each region has an output of its own, and all on a device share their input. */
+static void in_flight(void) {
+  enum { REGIONS = 64, DEVICES = 4 };
+  static long sums[REGIONS];
+  for (int device = 0; device < DEVICES; device++) {
+#pragma omp target device(device) map(sums)
+    sums[0] = 0;
+  }
+  for (int i = 0; i < COUNT; i++) in[i] = i;
+  for (int part = 0; part < REGIONS; part++) {
+#pragma omp target teams distribute parallel for nowait device(part % DEVICES) num_teams(2) \
+    thread_limit(32) map(to : in[0 : COUNT]) map(sums[part : 1])
+    for (int i = 0; i < COUNT; i++) {
+#pragma omp atomic
+      sums[part] += part * in[i];
+    }
+  }
+#pragma omp taskwait
+  for (int part = 0; part < REGIONS; part++) CHECK(sums[part] == part * COUNT * (COUNT - 1L) / 2);
+  for (int device = 0; device < DEVICES; device++) CHECK(!omp_target_is_present(in, device));
+}
+
+/* A task that depends on a region must find its results, whichever thread finishes the region. */
+static void chained(void) {
+  int value = 1;
+#pragma omp parallel num_threads(2)
+#pragma omp single
+  for (int step = 0; step < 10; step++) {
+#pragma omp target nowait map(value) depend(inout : value) device(step % 2)
+    value *= 2;
+#pragma omp task shared(value) depend(inout : value)
+    value += 1;
+  }
+  CHECK(value == 2047);
+}
+
+static void late_fault(void) {
+  int absent = 0;
+#pragma omp target nowait map(absent) /* the region that fails later */
+  assert(absent);
+#pragma omp taskwait
+}
+
 static void peers(void) {
   int value = 7, host = omp_get_initial_device();
   int *first = omp_target_alloc(sizeof value, 0), *second = omp_target_alloc(sizeof value, 1);
@@ -233,6 +276,6 @@ int main(int count, char **words) {
   SCENE(resident); SCENE(mapping); SCENE(nested); SCENE(many_rows); SCENE(overlap); SCENE(peers);
   SCENE(kinds); SCENE(interop); SCENE(tight); SCENE(too_much); SCENE(grids); SCENE(shared);
   SCENE(too_much_shared); SCENE(sharing); SCENE(fault); SCENE(peek); SCENE(forked);
-  SCENE(late_free); SCENE(late_launch);
+  SCENE(late_free); SCENE(late_launch); SCENE(in_flight); SCENE(chained); SCENE(late_fault);
   return 2;
 }

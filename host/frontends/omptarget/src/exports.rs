@@ -53,7 +53,7 @@ export! {
     __tgt_target_data_begin => constructs::plain_enter;
     __tgt_target_data_end => constructs::plain_exit;
     __tgt_target_data_update => constructs::plain_update;
-    __tgt_target_nowait_query => constructs::query;
+    __tgt_target_nowait_query => constructs::nowait::query;
     __tgt_push_mapper_component => clauses::push_component;
     __tgt_mapper_num_components => clauses::component_count;
 

@@ -69,6 +69,12 @@ macro_rules! forward_backend {
             unsafe $inner synchronize(device: i32, queue: &mut Queue) -> Result<(), Failure>
         );
     };
+    (@queries $inner:tt) => {
+        $crate::forward_backend!(safe $inner queries(device: i32) -> bool);
+    };
+    (@query $inner:tt) => {
+        $crate::forward_backend!(unsafe $inner query(device: i32, queue: &Queue) -> bool);
+    };
     (@numbered $inner:tt) => {
         $crate::forward_backend!(safe $inner numbered(device: i32, number: i32));
     };

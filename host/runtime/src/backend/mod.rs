@@ -58,6 +58,16 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Whether it implements [`Backend::query`] for this device, which is open.
+    fn queries(&self, _device: i32) -> bool {
+        false
+    }
+
+    /// Whether [`Backend::synchronize`] would return at once.
+    unsafe fn query(&self, _device: i32, _queue: &Queue) -> bool {
+        true
+    }
+
     fn numbered(&self, _device: i32, _number: i32) {}
 
     /// Whether it implements [`Backend::bind`].

@@ -65,5 +65,9 @@ impl Backend for TableBackend {
     crate::forward_backend!(0: recognizes start describe rank open load_image unload_image);
     crate::forward_backend!(0: find_symbol allocate release copy launch synchronize numbered);
     crate::forward_backend!(0: binds bind copies_between copy_between links list_symbols link);
-    crate::forward_backend!(0: library_added library_removed interop);
+    crate::forward_backend!(0: library_added library_removed interop query);
+
+    fn queries(&self, _device: i32) -> bool {
+        self.0.queries()
+    }
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod batch;
 mod construct;
 mod narration;
+mod nowait;
 mod region;
 mod routines;
 mod workspace;
@@ -12,6 +13,7 @@ use offramp_plugin::table::{Launch, Shape};
 
 pub use self::arguments::{Arguments, FoundKernel, Value, ValueClass};
 use self::construct::Construct;
+pub use self::nowait::RunningRegion;
 pub use self::workspace::Workspace;
 use crate::devices::Device;
 use crate::error::{Error, Result};

@@ -30,6 +30,7 @@ pub struct Device {
     backend: Arc<dyn Backend>,
     table: SharedTable,
     progress: LoadProgress,
+    can_query: bool,
     is_lost: AtomicBool,
     /// Whether a construct has ever had to wait for a region that ran in one batch.
     is_contended: AtomicBool,
@@ -54,6 +55,7 @@ impl Device {
             backend: Arc::clone(backend),
             table: SharedTable::new(pool_cap),
             progress: LoadProgress::default(),
+            can_query: backend.queries(key.index),
             is_lost: AtomicBool::new(false),
             is_contended: AtomicBool::new(false),
         }
@@ -74,6 +76,12 @@ impl Device {
     #[inline]
     pub fn description(&self) -> &Description {
         &self.description
+    }
+
+    /// Whether it can say that a kernel has ended, with no thread waiting for it.
+    #[inline]
+    pub fn can_query(&self) -> bool {
+        self.can_query
     }
 
     /// Whether the device could run this image.

@@ -97,6 +97,10 @@ functions! {
         set_defaults = "kmp_set_defaults": unsafe extern "C" fn(*const c_char);
         connect_tool = "ompt_libomp_connect": unsafe extern "C" fn(*mut c_void);
         set_thread_limit = "__kmpc_set_thread_limit": unsafe extern "C" fn(Location, i32, i32);
+        in_explicit_task = "omp_in_explicit_task": extern "C" fn() -> i32;
+        has_task_team = "__kmpc_omp_has_task_team": extern "C" fn(i32) -> bool;
+        async_handle = "__kmpc_omp_get_target_async_handle_ptr":
+            extern "C" fn(i32) -> *mut *mut c_void;
     }
     with
     /// The rest, unless the library is too old to run kernels.
@@ -147,6 +151,25 @@ impl Libomp {
             // SAFETY: libomp copies the string.
             unsafe { set_defaults(setting.as_ptr()) };
         }
+    }
+
+    /// The current task's empty slot for unfinished work. While that is not null, libomp puts the task
+    /// back in a queue instead of completing it, and passes the slot to `__tgt_target_nowait_query`.
+    pub fn vacant_task_handle(&self) -> Option<ptr::NonNull<*mut c_void>> {
+        // SAFETY: the function accepts a null location.
+        let thread: i32 = unsafe { (self.global_thread_number)(ptr::null()) };
+        if (self.in_explicit_task?)() == 0 || !(self.has_task_team?)(thread) {
+            return None;
+        }
+        // SAFETY: the slot is in the record of the task that this thread is running.
+        ptr::NonNull::new((self.async_handle?)(thread)).filter(|it| unsafe { it.read() }.is_null())
+    }
+
+    /// Whether it has looked up this function. Some builds never do, and none looks twice, so a
+    /// library that is loaded late is missed.
+    pub fn has_found(&self, function: HostAddr) -> bool {
+        LoadedObject::holding(HostAddr(self.default_device as usize))
+            .is_some_and(|object| object.stores(function))
     }
 
     /// Sets the `thread_limit` of this thread's next region, if this version can. 0 lifts it.

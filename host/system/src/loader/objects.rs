@@ -70,6 +70,23 @@ impl LoadedObject {
         self.range.contains(address) && ask_holder(address, holds).is_some()
     }
 
+    /// Whether one of the object's variables holds `address`. This does not take the loader lock.
+    pub(crate) fn stores(&self, address: HostAddr) -> bool {
+        const WORD: usize = size_of::<usize>();
+        let is_in = |segment: HostRange| {
+            let words = segment.start().0.div_ceil(WORD)..segment.end().0 / WORD;
+            // SAFETY: the segment is mapped, and stays so during the callback. Other threads may write it.
+            words
+                .map(|index| ptr::with_exposed_provenance::<usize>(index * WORD))
+                .any(|word| unsafe { word.read_volatile() == address.0 })
+        };
+        let search = |object: &libc::dl_phdr_info| {
+            segment_holding(object, self.range.start())?;
+            Some(segments_with(object, libc::PF_W).any(is_in))
+        };
+        ask_holder(self.range.start(), search) == Some(true)
+    }
+
     /// Whether the object seems to import or export `name`. Linkers put such names in the first segment,
     /// which this searches. It does not take the loader lock.
     pub fn mentions(&self, name: &str) -> bool {

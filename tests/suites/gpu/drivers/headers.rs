@@ -89,7 +89,7 @@ fn check(
 }
 
 /// The constants that the vendors share, given one vendor's names for them.
-fn shared_facts(names: [&str; 10]) -> Vec<(String, i64)> {
+fn shared_facts(names: [&str; 11]) -> Vec<(String, i64)> {
     let [flags, attach] =
         [DriverApi::NON_BLOCKING, DriverApi::ATTACH_GLOBAL].map(|flag| flag as i32);
     let limits =
@@ -99,6 +99,7 @@ fn shared_facts(names: [&str; 10]) -> Vec<(String, i64)> {
         DriverApi::SHUT_DOWN,
         DriverApi::NO_DEVICE,
         DriverApi::NOT_FOUND,
+        DriverApi::NOT_READY,
         DriverApi::KERNEL_FAULTS[8],
     ];
     let values = [flags, attach].into_iter().chain(limits).chain(errors);
@@ -118,6 +119,7 @@ fn cuda_agrees() -> Result<()> {
         "CUDA_ERROR_DEINITIALIZED",
         "CUDA_ERROR_NO_DEVICE",
         "CUDA_ERROR_NOT_FOUND",
+        "CUDA_ERROR_NOT_READY",
         "CUDA_ERROR_LAUNCH_FAILED",
     ]);
     for limit in ["CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM", "CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM"] {
@@ -149,6 +151,7 @@ fn hip_agrees() -> Result<()> {
         "hipErrorDeinitialized",
         "hipErrorNoDevice",
         "hipErrorNotFound",
+        "hipErrorNotReady",
         "hipErrorLaunchFailure",
     ]);
     for (name, attribute) in [

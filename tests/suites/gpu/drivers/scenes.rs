@@ -72,6 +72,28 @@ fn nowait_regions_overlap_even_on_one_input_and_each_prints_once() -> Result<()>
 }
 
 #[test]
+fn sixty_four_nowait_regions_on_four_devices_are_all_in_flight_at_once() -> Result<()> {
+    for double in Double::BOTH {
+        scene(double, "in_flight")?.env("DOUBLE_OVERLAP", "64").finish()?.passed()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_nowait_region_ends_before_its_task_does_with_or_without_libomps_helpers() -> Result<()> {
+    let region = place_of("drivers/scenes.c", "the region that fails later")?;
+    for helpers in ["1", "0"] {
+        let with = |run: Run| run.env("LIBOMP_USE_HIDDEN_HELPER_TASK", helpers);
+        let chained = with(scene(Double::Cuda, "chained")?).env("DOUBLE_LOG", "1");
+        { chained }.finish()?.passed()?.said(&["call cuStreamQuery"])?;
+        with(scene(Double::Cuda, "in_flight")?).finish()?.passed()?;
+        with(with_bitcode(Double::Cuda, "drivers/private-objects.cpp")?).finish()?.passed()?;
+        stops(with(scene(Double::Cuda, "late_fault")?), &[&region, "assertion `absent`"])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_copy_between_devices_does_not_pass_through_the_host() -> Result<()> {
     for double in Double::BOTH {
         let calls = marked_calls(scene(double, "peers")?)?.concat();

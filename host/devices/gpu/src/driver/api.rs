@@ -191,6 +191,7 @@ driver_functions! {
         create_stream(stream: &mut usize, flags: u32) = "cuStreamCreate" | "hipStreamCreateWithFlags";
         destroy_stream(stream: usize) = "cuStreamDestroy_v2" | "hipStreamDestroy";
         wait_for_stream(stream: usize) = "cuStreamSynchronize" | "hipStreamSynchronize";
+        query_stream(stream: usize) = "cuStreamQuery" | "hipStreamQuery";
         upload(to: usize, from: usize, size: usize, stream: usize)
             = "cuMemcpyHtoDAsync_v2" | "hipMemcpyHtoDAsync";
         download(to: usize, from: usize, size: usize, stream: usize)
@@ -215,6 +216,8 @@ impl DriverApi {
     pub const NO_DEVICE: i32 = 100;
     /// The error for a symbol that a module lacks.
     pub const NOT_FOUND: i32 = 500;
+    /// The answer for a stream whose work is not finished.
+    pub const NOT_READY: i32 = 600;
     /// The errors that a kernel's fault becomes.
     pub const KERNEL_FAULTS: [i32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
     /// A stream that does not wait for the program's own work on the default stream.

@@ -114,6 +114,7 @@ unsafe fn stream_of<'a>(
 impl<V: Connect> Plugin for GpuPlugin<V> {
     const COPIES_BETWEEN: bool = true;
     const LINKS: bool = true;
+    const QUERIES: bool = true;
 
     fn recognizes(image: &Image<'_>) -> bool {
         images::recognizes(V::VENDOR, image)
@@ -290,6 +291,16 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
         // SAFETY: `stream_of` made the queue from a box, and the runtime gives it back once.
         let stream = unsafe { Box::from_raw(stream.cast::<GpuStream>().as_ptr()) };
         gpu.enter_to_finish().map_err(|refusal| gpu.failure(refusal))?.finish(stream)
+    }
+
+    /// Any error but "not ready" is left for the wait to report.
+    unsafe fn query(index: i32, queue: &Queue) -> bool {
+        let (Ok(gpu), Some(stream)) = (Self::gpu(index), queue.0) else { return true };
+        // SAFETY: `stream_of` made the queue, and the runtime has not given it back.
+        let answer = gpu.enter().and_then(|current| unsafe {
+            current.api.query_stream(stream.cast::<GpuStream>().as_ref().handle)
+        });
+        !answer.is_err_and(|why| why.code == DriverApi::NOT_READY)
     }
 
     unsafe fn interop(index: i32, queue: Option<&mut Queue>) -> Result<Foreign, Failure> {

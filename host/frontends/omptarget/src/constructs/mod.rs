@@ -7,12 +7,13 @@ mod descriptors;
 pub(crate) mod interop;
 mod items;
 mod mappers;
+pub(crate) mod nowait;
 mod strided;
 mod subscripts;
 mod workspace;
 
 use std::ffi::c_void;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 use offramp_core::HostAddr;
 use offramp_core::mapping::MapType;
@@ -86,7 +87,15 @@ impl Construct<'_> {
     unsafe fn launch(&self, key: HostAddr, shape: Shape) -> i32 {
         // SAFETY: the caller vouches for the arrays, which list the kernel's parameters.
         unsafe {
-            self.run(key, |call, device, workspace| call.run_region(device, shape, workspace))
+            self.run(key, |call, device, workspace| {
+                if self.caller.is_marked()
+                    && call.can_defer(device)
+                    && let Some(task) = nowait::SuspendableTask::current(&workspace.items)
+                {
+                    return task.start(call, self.ident, device, shape, workspace);
+                }
+                call.run_region(device, shape, workspace)
+            })
         }
     }
 
@@ -234,10 +243,3 @@ entry_points!(target, plain_target (key: usize;) -> i32
     |construct| construct.launch(HostAddr(key), shape(Convention::Words, NO_TEAMS, 0)));
 entry_points!(teams, plain_teams (key: usize; team_count, threads) -> i32
     |construct| construct.launch(HostAddr(key), shape(Convention::Words, team_count.max(0), threads)));
-
-/// libomp polls this until the handle is null. A construct has finished when it returns.
-pub(crate) extern "C" fn query(handle: Option<&mut *mut c_void>) {
-    if let Some(handle) = handle {
-        *handle = null_mut();
-    }
-}
