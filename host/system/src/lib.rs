@@ -12,6 +12,7 @@ pub mod libomp;
 pub mod loader;
 pub mod memory;
 pub mod process;
+pub mod progress;
 pub mod rank;
 pub mod shared_memory;
 pub mod signal;

@@ -9,4 +9,6 @@ mod fixtures;
 mod flags;
 mod jit;
 mod linking;
+mod progress;
 mod simulator;
+mod thread_loops;

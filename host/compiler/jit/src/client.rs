@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
-use offramp_system::environment;
 use offramp_system::fork::PerProcess;
 use offramp_system::sync::Mutex;
+use offramp_system::{environment, progress};
 use serde::de::DeserializeOwned;
 use serde_bytes::Bytes;
 
@@ -140,8 +140,9 @@ impl Jit {
         if let Some(cached) = self.cache.as_ref().and_then(|cache| cache.get(key)) {
             return Ok(cached.into());
         }
-        let answer =
-            self.compile_somehow(request).map_err(|why| format!("cannot run the JIT: {why}"))??;
+        let describe = || format!("the JIT is working out the {description}");
+        let answer = progress::during(&describe, || self.compile_somehow(request))
+            .map_err(|why| format!("cannot run the JIT: {why}"))??;
         // A full disk or a read-only home only costs the next run its time.
         let _ = self.cache.as_ref().map(|cache| cache.put(key, description, &answer));
         Ok(answer.into())

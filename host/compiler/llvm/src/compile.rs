@@ -16,7 +16,8 @@ use super::ir::{
     ValueKind,
 };
 use super::link::{self, link_shared};
-use super::{Result, repair, simulate};
+use super::simulate::{self, Threads};
+use super::{Result, repair};
 
 pub fn vendor(module: IrModule) -> Result<Vendor> {
     let triple: String = module.triple();
@@ -119,7 +120,8 @@ pub fn compile(
     let kernels: Vec<CompiledKernel> = kernels(module).into_iter().map(describe).collect();
     let code = match (&job.target, vendor) {
         (Target::Simulator, _) => {
-            link_shared(linker, &simulate::emit(module, &machine, warp_size)?, &[])?
+            let threads = if is_unoptimised { Threads::Fibers } else { Threads::Loops };
+            link_shared(linker, &simulate::emit(module, &machine, warp_size, threads)?, &[])?
         }
         (Target::Gpu(_), Vendor::Nvidia) => machine.emit(module, FileType::ASSEMBLY)?,
         (Target::Gpu(_), Vendor::Amd) => {

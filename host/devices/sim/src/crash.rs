@@ -10,7 +10,7 @@ use offramp_system::arch::{self, FrameRegisters};
 use offramp_system::signal::{self, Delivery, Signal, SignalAction, SignalHandler};
 use offramp_system::stacks::{FiberStack, StackLoan, usable_range};
 
-use crate::fiber;
+use crate::context;
 
 const SIGNALS: [c_int; 4] = [signal::SIGSEGV, signal::SIGBUS, signal::SIGFPE, signal::SIGILL];
 
@@ -109,7 +109,8 @@ impl SignalHandler for CrashHandler {
         };
 
         // A signal that another process sent is not the kernel's doing.
-        let Some(stack) = signal.is_fault().then(|| fiber::record_crash(describe)).flatten() else {
+        let Some(stack) = signal.is_fault().then(|| context::record_crash(describe)).flatten()
+        else {
             let index = SIGNALS.iter().position(|&caught| caught == signal.number).unwrap_or(0);
             return EARLIER
                 .get()
@@ -118,7 +119,7 @@ impl SignalHandler for CrashHandler {
         };
 
         // SAFETY: the fiber is never resumed, so it no longer needs the middle of its stack.
-        unsafe { signal.thread.divert(fiber::leave_crashed, stack.start.midpoint(stack.end)) };
+        unsafe { signal.thread.divert(context::leave_crashed, stack.start.midpoint(stack.end)) };
     }
 }
 

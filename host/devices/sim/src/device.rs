@@ -10,7 +10,7 @@ use offramp_device_protocol::{
 };
 use offramp_gpu::fortran::HostLibrary;
 use offramp_gpu::{GpuSettings, LaunchGrid, Limits, console};
-use offramp_jit::simulated::DYNAMIC_SHARED_BYTES;
+use offramp_jit::simulated::{DYNAMIC_SHARED_BYTES, MAX_THREADS};
 use offramp_plugin::table::{Launch, Shape};
 use offramp_plugin::{Failure, Fault, SourceLine};
 use offramp_system::fork::Generation;
@@ -21,10 +21,13 @@ use crate::crash::CrashReport;
 use crate::grid::{self, SimLaunch};
 use crate::module::SimKernel;
 
-const MAX_THREADS: u32 = 1024;
-
-/// Small, since each block costs the host a fiber for every thread.
+/// The blocks of a grid that no clause sizes, unless its loop is long.
 const FILLING_BLOCKS: u32 = 16;
+
+/// About how many of a long loop's iterations each thread gets, in a kernel that never waits and in one
+/// that may. They lie far apart, and the next thread wants the same cache lines, so there must be few.
+/// But a thread's barriers and shuffles must be small beside them.
+const TRIPS_PER_THREAD: [u64; 2] = [8, 128];
 
 pub(crate) struct SimDevice {
     common_settings: GpuSettings,
@@ -107,12 +110,13 @@ impl SimDevice {
 
     fn choose_grid(&self, kernel: &SimKernel, shape: &Shape) -> Result<LaunchGrid, Failure> {
         let SimKernel { warp_size, environment, .. } = *kernel;
+        let usual_threads: u32 = 4 * warp_size;
         let limits = Limits {
             warp_size,
             max_threads: MAX_THREADS,
-            usual_threads: 4 * warp_size,
+            usual_threads,
             max_blocks: i32::MAX as u32,
-            filling_blocks: FILLING_BLOCKS,
+            filling_blocks: filling_blocks(kernel, shape.trip_count, usual_threads),
         };
         let grid = LaunchGrid::choose(shape, environment.as_ref(), &limits, self.settings());
 
@@ -172,6 +176,15 @@ impl SimDevice {
             EarlyStop::Failed(failure) => failure,
             EarlyStop::Crashed(thread) => fault_of(&thread, kernel, record).into(),
         })
+    }
+}
+
+fn filling_blocks(kernel: &SimKernel, trips: u64, threads: u32) -> u32 {
+    let each: u64 = TRIPS_PER_THREAD[usize::from(!kernel.never_waits())];
+    match (trips / (each * u64::from(threads))).min(i32::MAX as u64) as u32 {
+        ..=FILLING_BLOCKS => FILLING_BLOCKS,
+        // With a stride that is a power of two, a thread's accesses would all fall in one set of the cache.
+        blocks => blocks | 1,
     }
 }
 

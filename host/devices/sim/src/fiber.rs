@@ -1,248 +1,200 @@
-//! One GPU thread, as a fiber that runs until it must wait for another.
+//! Giving a block's threads their turns: on one fiber if the kernel is a loop over them, and otherwise
+//! on a fiber for each thread that waits.
 
-use std::cell::Cell;
-use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::sync::LazyLock;
-use std::{io, mem, ptr};
+use std::{io, ptr};
 
+use corosensei::stack::{Stack, StackPointer};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use offramp_device_protocol::TEAM_PAUSE;
-use offramp_jit::simulated::Operation;
-use offramp_system::arch::FrameRegisters;
-use offramp_system::clock;
+use offramp_jit::simulated::Wait;
 use offramp_system::stacks::{FiberStack, StackLoan, usable_range};
 
-use crate::crash::{CrashCause, CrashReport};
-use crate::grid::{SimLaunch, coordinates};
+use crate::context::{BlockContext, Suspension};
 
-/// How many atomic or volatile accesses a thread makes before the others get a turn.
-const POLLS_PER_TURN: u32 = 64;
-
-/// A call at which the lanes of a warp meet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct WarpCall {
-    pub(crate) site: u32,
-    /// The lanes that it names, if it does.
-    pub(crate) lanes: u64,
-    pub(crate) value: u64,
-    /// For a shuffle, the lane to read.
-    pub(crate) source: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct BarrierCall {
-    pub(crate) site: u32,
-    pub(crate) id: u64,
-    /// 0 means every thread of the block.
-    pub(crate) count: u64,
-    pub(crate) is_aligned: bool,
-}
-
-/// Why a thread is giving up its turn though it could go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Spin {
-    /// It has polled a lot, and may be either working or waiting.
-    Busy,
-    /// It is waiting for its own block.
-    ForTeam,
-    /// It is waiting for any other thread.
-    ForAnyone,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FiberState {
-    /// It can go on, with this answer to its last call.
-    Ready(u64),
-    Spinning(Spin),
-    InWarp(WarpCall),
-    AtBarrier(BarrierCall),
-    /// It trapped, or raised a signal.
+/// Why a round ended early. The context's current thread is the cause.
+pub(crate) enum Halt {
     Crashed,
-    /// It called the intrinsic whose name is at this address.
-    Lacking(usize),
-    Ended,
+    Lacking(String),
+    NoStack(io::Error),
 }
 
-impl FiberState {
-    pub(crate) fn lacking_name(address: usize) -> String {
-        // SAFETY: the JIT passes a string of the image, which is still loaded.
-        unsafe { CStr::from_ptr(ptr::with_exposed_provenance(address)) }
-            .to_string_lossy()
-            .into_owned()
+/// A stack that starts a little below its top. Otherwise the tops of all would share a few sets of the
+/// processor's cache.
+struct StaggeredStack {
+    stack: FiberStack,
+    gap: usize,
+}
+
+// SAFETY: it is the same guarded stack, less a few aligned bytes at the top.
+unsafe impl Stack for StaggeredStack {
+    fn base(&self) -> StackPointer {
+        StackPointer::new(self.stack.base().get() - self.gap).unwrap_or(self.stack.base())
+    }
+
+    fn limit(&self) -> StackPointer {
+        self.stack.limit()
     }
 }
 
-/// What the intrinsics of the running thread need.
-struct FiberContext {
-    run: *const SimLaunch<'static>,
-    block: [u32; 3],
-    thread: [u32; 3],
-    lane: u32,
-    stack: Range<usize>,
-    yielder: Cell<*const Yielder<u64, FiberState>>,
-    polls: Cell<u32>,
-    has_changed_memory: Cell<bool>,
-    crash: Cell<CrashReport>,
-}
-
-thread_local! {
-    static RUNNING: Cell<*const FiberContext> = const { Cell::new(ptr::null()) };
-}
-
-/// Whether a thread's turn did anything that could let another go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Headway {
-    Made,
-    Stalled,
-}
-
-pub(crate) struct Fiber {
-    pub(crate) state: FiberState,
-    context: FiberContext,
-    coroutine: mem::ManuallyDrop<Coroutine<u64, FiberState, (), FiberStack>>,
+struct Fiber {
+    usable: (usize, usize),
+    coroutine: ManuallyDrop<Coroutine<(), Suspension, (), StaggeredStack>>,
 }
 
 impl Fiber {
+    /// A fiber that starts with the thread `number`.
+    ///
     /// # Safety
-    /// The kernel must accept the run's parameters, and the run must outlive the fiber.
-    pub(crate) unsafe fn new(
-        run: &SimLaunch<'_>,
-        block: [u32; 3],
-        number: u32,
+    /// `body` must be sound to run whenever the fiber is resumed, and the context must outlive it.
+    #[inline]
+    unsafe fn new(
+        context: &BlockContext<'_>,
+        number: usize,
         stacks: &mut StackLoan<'_>,
-    ) -> io::Result<Self> {
-        let stack = stacks.take()?;
-        let entry = run.entry;
-        let parameters: *const *const usize = run.parameters.as_ptr();
-        // SAFETY: the caller's promise. `resume` has made this fiber's context the running one.
-        let body = move |yielder: &Yielder<u64, FiberState>, _| unsafe {
-            (*RUNNING.get()).yielder.set(yielder);
-            entry(parameters);
+        body: unsafe fn(&BlockContext<'_>),
+    ) -> Result<Self, Halt> {
+        let stack: FiberStack = stacks.take().map_err(Halt::NoStack)?;
+        let Range { start, end } = usable_range(&stack);
+        let context: *const BlockContext<'static> = ptr::from_ref(context).cast();
+        // SAFETY: the caller's promise.
+        let run = move |yielder: &Yielder<(), Suspension>, ()| unsafe {
+            (*context).yielder.set(yielder);
+            body(&*context);
         };
 
-        let context = FiberContext {
-            run: ptr::from_ref(run).cast(),
-            block,
-            thread: coordinates(number.into(), run.grid.threads),
-            lane: number % run.warp_size,
-            stack: usable_range(&stack),
-            yielder: Cell::new(ptr::null()),
-            polls: Cell::new(0),
-            has_changed_memory: Cell::new(false),
-            crash: Cell::default(),
-        };
-        Ok(Self {
-            state: FiberState::Ready(0),
-            context,
-            coroutine: mem::ManuallyDrop::new(Coroutine::with_stack(stack, body)),
-        })
+        // Five cache lines apart, which comes to every set in turn.
+        let stack = StaggeredStack { stack, gap: number * 320 % 4096 };
+        let coroutine = ManuallyDrop::new(Coroutine::with_stack(stack, run));
+        Ok(Self { usable: (start, end), coroutine })
     }
 
-    /// Runs the thread until it waits.
-    pub(crate) fn resume(&mut self) -> Headway {
-        let before = self.state;
-        self.context.polls.set(0);
-        RUNNING.set(&self.context);
-        self.state = match self.coroutine.resume(if let FiberState::Ready(answer) = before {
-            answer
-        } else {
-            0
-        }) {
-            CoroutineResult::Yield(state) => state,
-            CoroutineResult::Return(()) => FiberState::Ended,
-        };
-        RUNNING.set(ptr::null());
-
-        let has_moved: bool = self.context.has_changed_memory.take()
-            || !matches!(before, FiberState::Spinning(_))
-            || self.state != before;
-        if has_moved { Headway::Made } else { Headway::Stalled }
+    /// Runs it until it waits, and says whether it has ended instead.
+    #[inline]
+    fn resume(&mut self, context: &BlockContext<'_>) -> Result<bool, Halt> {
+        context.stack.set(self.usable);
+        let result: CoroutineResult<Suspension, ()> = self.coroutine.resume(());
+        context.stack.set((0, 0));
+        match result {
+            CoroutineResult::Return(()) => Ok(true),
+            CoroutineResult::Yield(Suspension::Waiting) => Ok(false),
+            CoroutineResult::Yield(Suspension::Crashed) => Err(Halt::Crashed),
+            CoroutineResult::Yield(Suspension::Lacking(name)) => {
+                Err(Halt::Lacking(Suspension::lacking_name(name)))
+            }
+        }
     }
 
-    /// What ended a thread that has crashed.
-    pub(crate) fn crash(&self) -> CrashReport {
-        self.context.crash.get()
-    }
-
-    /// Gives the stack back, wherever the thread has got to.
-    pub(crate) fn retire(self, stacks: &mut StackLoan<'_>) {
-        let mut coroutine = mem::ManuallyDrop::into_inner(self.coroutine);
-        // SAFETY: only GPU code and `hook` are on the stack, and neither has anything to drop.
+    /// Gives the stack back, wherever the fiber has got to.
+    #[inline]
+    fn retire(self, stacks: &mut StackLoan<'_>) {
+        let mut coroutine = ManuallyDrop::into_inner(self.coroutine);
+        // SAFETY: only GPU code and its calls back are on the stack, and none has anything to drop.
         unsafe { coroutine.force_reset() };
-        stacks.put(coroutine.into_stack());
+        stacks.put(coroutine.into_stack().stack);
     }
 }
 
-/// If this thread of the host is running a fiber, records the crash that `describe` gives for its stack,
-/// and gives that stack.
-pub(crate) fn record_crash(
-    describe: impl FnOnce(&Range<usize>) -> CrashReport,
-) -> Option<Range<usize>> {
-    // SAFETY: `resume` keeps the context alive for as long as it is the running one.
-    let context = unsafe { RUNNING.get().as_ref() }?;
-    context.crash.set(describe(&context.stack));
-    Some(context.stack.clone())
+/// # Safety
+/// The kernel must accept the run's parameters.
+#[inline]
+unsafe fn call_kernel(context: &BlockContext<'_>) {
+    // SAFETY: the caller's promise.
+    unsafe { (context.run.kernel.entry)(context.run.parameters.as_ptr()) };
 }
 
-/// Where a fiber goes on after a signal. It is never resumed.
-pub(crate) extern "C" fn leave_crashed() -> ! {
-    loop {
-        // SAFETY: this runs on a fiber, whose context and yielder `resume` keeps alive.
-        unsafe { (*(*RUNNING.get()).yielder.get()).suspend(FiberState::Crashed) };
+/// Runs the current thread. If that ends in the first round, the next takes over its stack.
+///
+/// # Safety
+/// The kernel must accept the run's parameters.
+unsafe fn run_threads(context: &BlockContext<'_>) {
+    let count: usize = context.thread_count();
+    for number in context.current()..count {
+        context.begin_turns(number..count);
+        // SAFETY: the caller's promise. The record is this thread's, and it is this thread's turn.
+        let has_waited: bool = unsafe {
+            call_kernel(context);
+            let record = &mut *context.thread(number);
+            record.wait = Wait::Ended;
+            record.resume_at != 0
+        };
+        if has_waited {
+            return;
+        }
     }
 }
 
-/// What every intrinsic calls.
-pub(crate) extern "C" fn hook(operation: Operation, site: u32, a: u64, b: u64, c: u64) -> u64 {
-    static EPOCH: LazyLock<u64> = LazyLock::new(clock::now);
-    // SAFETY: an image's code runs only inside `resume`, which keeps the context, its run and its
-    // yielder alive. A fiber does not move once it has started.
-    let (context, run, yielder) = unsafe {
-        let context = &*RUNNING.get();
-        (context, &*context.run, &*context.yielder.get())
-    };
+/// The fibers of the block that one thread of the host is running.
+pub(crate) struct Fibers<'a> {
+    context: &'a BlockContext<'a>,
+    stacks: StackLoan<'static>,
+    /// The one of a kernel that is a loop, or else a place for each thread's.
+    fibers: Vec<Option<Fiber>>,
+}
 
-    let on_axis = |values: [u32; 3]| values.get(a as usize).copied().unwrap_or(0).into();
-    yielder.suspend(match operation {
-        Operation::Thread => return on_axis(context.thread),
-        Operation::Threads => return on_axis(run.grid.threads),
-        Operation::Block => return on_axis(context.block),
-        Operation::Blocks => return on_axis(run.grid.blocks),
-        Operation::Lane => return context.lane.into(),
-        Operation::HiddenArguments => {
-            return run.hidden_arguments.as_ptr().expose_provenance() as u64;
+impl<'a> Fibers<'a> {
+    pub(crate) fn new(context: &'a BlockContext<'a>, stacks: StackLoan<'static>) -> Self {
+        let fibers: Vec<Option<Fiber>> = (0..context.run.most_fibers()).map(|_| None).collect();
+        Self { context, stacks, fibers }
+    }
+
+    /// Gives a turn to each of `threads`. In a block's first round that must be all of them.
+    ///
+    /// # Safety
+    /// The kernel must accept the run's parameters, and the context must have been entered.
+    pub(crate) unsafe fn take_turns(&mut self, threads: Range<usize>) -> Result<(), Halt> {
+        let context: &BlockContext<'_> = self.context;
+        if context.run.kernel.thread_loop.is_some() {
+            let fiber: &mut Fiber = match &mut self.fibers[0] {
+                Some(fiber) => fiber,
+                none => {
+                    // SAFETY: the caller's promise.
+                    none.insert(unsafe { Fiber::new(context, 0, &mut self.stacks, call_kernel) }?)
+                }
+            };
+            context.begin_turns(threads);
+            return fiber.resume(context).map(drop);
         }
-        Operation::IsPrivate => return context.stack.contains(&(a as usize)).into(),
-        Operation::Clock => {
-            let epoch: u64 = *EPOCH;
-            return clock::now() - epoch;
+
+        let mut number: usize = threads.start;
+        while number < threads.end {
+            context.begin_turns(number..threads.end);
+            // SAFETY: the caller's promise.
+            number = unsafe { self.take_turn(number) }? + 1;
         }
-        Operation::Poll if context.polls.replace(context.polls.get() + 1) < POLLS_PER_TURN => {
-            context.has_changed_memory.update(|has| has || a != 0);
-            return 0;
+        Ok(())
+    }
+
+    /// Gives the number of the last thread that ran.
+    ///
+    /// # Safety
+    /// As for [`Self::take_turns`].
+    #[inline]
+    unsafe fn take_turn(&mut self, number: usize) -> Result<usize, Halt> {
+        let context: &BlockContext<'_> = self.context;
+        if let Some(fiber) = &mut self.fibers[number] {
+            return fiber.resume(context).map(|_| number);
         }
-        Operation::Poll => FiberState::Spinning(Spin::Busy),
-        Operation::Pause => FiberState::Spinning(if a == TEAM_PAUSE.into() {
-            Spin::ForTeam
-        } else {
-            Spin::ForAnyone
-        }),
-        Operation::Barrier => {
-            FiberState::AtBarrier(BarrierCall { site, id: a, count: b, is_aligned: c != 0 })
+
+        // SAFETY: the caller's promise.
+        let mut fiber = unsafe { Fiber::new(context, number, &mut self.stacks, run_threads) }?;
+        let resumed: Result<bool, Halt> = fiber.resume(context);
+        let last: usize = context.current();
+        // SAFETY: no thread is running. A fiber keeps its own place, so any mark will do.
+        unsafe { (*context.thread(last)).resume_at = 1 };
+        self.fibers[last] = Some(fiber);
+        resumed.map(|_| last)
+    }
+
+    /// Ends a block, wherever its threads have got to.
+    pub(crate) fn retire(&mut self) {
+        // In reverse, so that each thread of the next block gets the same stack, which is in the cache.
+        for fiber in self.fibers.iter_mut().rev().filter_map(Option::take) {
+            fiber.retire(&mut self.stacks);
         }
-        Operation::Ballot => {
-            FiberState::InWarp(WarpCall { site, lanes: a, value: b, source: None })
-        }
-        Operation::Shuffle => {
-            FiberState::InWarp(WarpCall { site, lanes: a, value: b, source: Some(c) })
-        }
-        Operation::Trap => {
-            let start = FrameRegisters::at_frame(a as usize);
-            // SAFETY: the range is the usable part of this fiber's stack.
-            context.crash.set(unsafe { CrashReport::new(CrashCause::Trap, start, &context.stack) });
-            FiberState::Crashed
-        }
-        Operation::Unsupported => FiberState::Lacking(a as usize),
-    })
+    }
+
+    pub(crate) fn into_stacks(self) -> StackLoan<'static> {
+        self.stacks
+    }
 }

@@ -1,6 +1,7 @@
 //! Simulated GPUs. They run nvptx64 and amdgcn bitcode on the CPU, through the JIT.
 
 mod block;
+mod context;
 mod crash;
 mod device;
 mod fiber;

@@ -13,7 +13,9 @@ use offramp_device_protocol::{
 };
 use offramp_gpu::fortran::HostLibrary;
 use offramp_gpu::modules::{self, Lifetime};
-use offramp_jit::simulated::{ENTRY_PREFIX, HOOK, Hook};
+use offramp_jit::simulated::{
+    BIND, BlockRecord, ENTRY_PREFIX, HOOK, Hook, LOOP_PREFIX, ThreadLoop,
+};
 use offramp_jit::{
     CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit, Target,
 };
@@ -21,19 +23,31 @@ use offramp_plugin::table::{Convention, Launch, Load, Shape};
 use offramp_plugin::{Failure, SourceLine};
 use offramp_system::loader::{MemoryFile, SharedObject};
 
+use crate::context;
 use crate::device::SimDevice;
-use crate::fiber;
 
-/// Runs one thread of a kernel, given the address of each parameter.
+/// Runs one thread of a kernel, or its [`ThreadLoop`], given the address of each parameter.
 pub(crate) type ThreadEntry = unsafe extern "C" fn(*const *const usize);
 
+type Bind = unsafe extern "C" fn(*mut BlockRecord);
+
 pub(crate) struct SimKernel {
+    pub(crate) symbol: String,
     pub(crate) entry: ThreadEntry,
+    pub(crate) bind: Bind,
+    pub(crate) thread_loop: Option<ThreadLoop>,
     pub(crate) parameter_sizes: Vec<usize>,
     pub(crate) warp_size: u32,
     /// Only an OpenMP region has one.
     pub(crate) environment: Option<KernelEnvironment>,
     pub(crate) code: Arc<LoadedCode>,
+}
+
+impl SimKernel {
+    /// Whether it is known that each thread runs to its end in one turn.
+    pub(crate) fn never_waits(&self) -> bool {
+        self.thread_loop.is_some_and(|it| it.waits == 0)
+    }
 }
 
 /// A loaded image's file, which is kept for its source lines.
@@ -94,6 +108,11 @@ impl SimModule {
             _loaded: (object, file),
         };
 
+        let bind: usize = module
+            .address_of(BIND.to_bytes())
+            .ok_or_else(|| Failure::new("the JIT is of another release"))?;
+        // SAFETY: the JIT makes the function with this signature.
+        let bind = unsafe { std::mem::transmute::<usize, Bind>(bind) };
         for offramp_jit::CompiledKernel { name, parameter_sizes } in compiled.kernels {
             let Some(entry) = module.address_of(format!("{ENTRY_PREFIX}{name}").as_bytes()) else {
                 continue;
@@ -106,8 +125,14 @@ impl SimModule {
             });
             // SAFETY: the JIT makes each entry point with this signature.
             let entry = unsafe { std::mem::transmute::<usize, ThreadEntry>(entry) };
+            let thread_loop = module.address_of(format!("{LOOP_PREFIX}{name}").as_bytes());
+            // SAFETY: the JIT gives the variable this type.
+            let thread_loop = thread_loop.map(|at| unsafe { *ptr::with_exposed_provenance(at) });
             let kernel = SimKernel {
+                symbol: name.clone(),
                 entry,
+                bind,
+                thread_loop,
                 parameter_sizes,
                 warp_size: compiled.warp_size,
                 environment,
@@ -135,7 +160,7 @@ impl SimModule {
         };
         // SAFETY: each of these globals has the type that is written to it.
         unsafe {
-            self.write::<Hook>(HOOK, 0, fiber::hook);
+            self.write::<Hook>(HOOK, 0, context::hook);
             self.write(DEVICE_ENVIRONMENT, 0, environment);
             self.write(SERVICES, 0, self.device.services());
             self.write(LIBRARY_ENVIRONMENT, 0, self.device.library(self.fortran.as_ref()));

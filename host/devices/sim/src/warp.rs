@@ -1,11 +1,18 @@
-//! Deciding when the lanes of a warp have met at a shuffle or vote.
+//! A warp's lanes, and deciding when they have met at a shuffle or vote.
 //!
 //! A call that names its lanes waits for exactly those. One that does not takes the lanes that reach
 //! it together, which the simulator must infer, since its lanes do not run in lock-step.
 
-use offramp_jit::simulated::CONVERGED_LANES;
+use std::{iter, mem};
 
-use crate::fiber::{Fiber, FiberState, Headway, Spin, WarpCall};
+use offramp_jit::simulated::{CONVERGED_LANES, ThreadRecord, Wait};
+
+/// Whether something happened that could let another thread go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Headway {
+    Made,
+    Stalled,
+}
 
 /// Whether to go on waiting for lanes that are spinning.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,73 +21,192 @@ pub(crate) enum Patience {
     Exhausted,
 }
 
-fn lanes_where(warp: &[Fiber], test: impl Fn(&FiberState) -> bool) -> u64 {
-    warp.iter()
-        .enumerate()
-        .fold(0, |lanes, (lane, fiber)| lanes | u64::from(test(&fiber.state)) << lane)
+/// What a warp's lanes wait for. It spares the scheduler most passes over their records.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Warp {
+    /// For each [`Wait`], the lanes that have it. A lane that has been woken still has the old one in its record.
+    masks: [u64; Wait::Ended as usize + 1],
+    /// Whether every lane made the same call last, as they nearly always do.
+    is_uniform: bool,
 }
 
-fn call_of(fiber: &Fiber) -> Option<WarpCall> {
-    if let FiberState::InWarp(call) = fiber.state { Some(call) } else { None }
+/// The numbers of the lanes in a mask.
+pub(crate) fn each(mut lanes: u64) -> impl Iterator<Item = usize> {
+    iter::from_fn(move || {
+        let lane = (lanes != 0).then(|| lanes.trailing_zeros() as usize);
+        lanes &= lanes.wrapping_sub(1);
+        lane
+    })
+}
+
+fn all_of(lanes: &[ThreadRecord]) -> u64 {
+    u64::MAX >> (u64::BITS as usize - lanes.len())
+}
+
+/// Those of `among` whose records pass the test.
+fn lanes_where(lanes: &[ThreadRecord], among: u64, test: impl Fn(&ThreadRecord) -> bool) -> u64 {
+    each(among).fold(0, |found, lane| found | u64::from(test(&lanes[lane])) << lane)
+}
+
+/// Whether all made one call: with the same lanes named, or with the same barrier and count.
+#[inline]
+fn is_uniform(lanes: &[ThreadRecord]) -> bool {
+    let call = |lane: &ThreadRecord| lane.wait as u64 | u64::from(lane.site) << 32;
+    let first: &ThreadRecord = &lanes[0];
+    let differences = |operands: usize| {
+        let of_operands = |lane: &ThreadRecord| {
+            (0..operands).fold(0, |bits, at| bits | lane.operands[at] ^ first.operands[at])
+        };
+        lanes.iter().fold(0, |bits, lane| bits | call(lane) ^ call(first) | of_operands(lane))
+    };
+    match first.wait {
+        Wait::Barrier => differences(2) == 0,
+        Wait::Ballot | Wait::Shuffle => differences(1) == 0,
+        wait => lanes.iter().all(|lane| lane.wait == wait),
+    }
+}
+
+impl Warp {
+    /// Puts the lanes at the kernel's start.
+    pub(crate) fn start(lanes: &mut [ThreadRecord]) -> Self {
+        lanes.iter_mut().for_each(|lane| lane.resume_at = 0);
+        let mut warp = Self::default();
+        warp.masks[Wait::Nothing as usize] = all_of(lanes);
+        warp
+    }
+
+    /// Reads the records of the lanes that could run, and have had their turn.
+    #[inline]
+    pub(crate) fn survey(&mut self, lanes: &[ThreadRecord]) -> Headway {
+        let ran: u64 = self.runnable();
+        let [woken, spinning @ ..] = RUNNABLE.map(|wait| mem::take(&mut self.masks[wait as usize]));
+        self.is_uniform = ran == all_of(lanes) && is_uniform(lanes);
+        if self.is_uniform {
+            self.masks[lanes[0].wait as usize] = ran;
+        } else {
+            each(ran).for_each(|lane| self.masks[lanes[lane].wait as usize] |= 1 << lane);
+        }
+
+        let is_as_before = |(&wait, before): (&Wait, u64)| self.masks[wait as usize] == before;
+        let is_stalled: bool = woken == 0 && RUNNABLE[1..].iter().zip(spinning).all(is_as_before);
+        if is_stalled { Headway::Stalled } else { Headway::Made }
+    }
+
+    #[inline]
+    pub(crate) fn with(&self, waits: &[Wait]) -> u64 {
+        waits.iter().fold(0, |lanes, &wait| lanes | self.masks[wait as usize])
+    }
+
+    #[inline]
+    pub(crate) fn runnable(&self) -> u64 {
+        self.with(&RUNNABLE)
+    }
+
+    /// Those of `among` whose calls pass the test. It must give one answer for a uniform warp.
+    #[inline]
+    pub(crate) fn calling(
+        &self,
+        lanes: &[ThreadRecord],
+        among: u64,
+        test: impl Fn(&ThreadRecord) -> bool,
+    ) -> u64 {
+        match self.is_uniform {
+            true if test(&lanes[0]) => among,
+            true => 0,
+            false => lanes_where(lanes, among, test),
+        }
+    }
+
+    /// Ends the wait of the lanes in `group`, which are at a barrier, shuffle or vote.
+    #[inline]
+    pub(crate) fn wake(&mut self, group: u64) {
+        for wait in [Wait::Ballot, Wait::Shuffle, Wait::Barrier] {
+            self.masks[wait as usize] &= !group;
+        }
+        self.masks[Wait::Nothing as usize] |= group;
+    }
+}
+
+const RUNNABLE: [Wait; 4] = [Wait::Nothing, Wait::Busy, Wait::Team, Wait::Anyone];
+const IN_WARP: [Wait; 2] = [Wait::Ballot, Wait::Shuffle];
+
+/// The lanes that a shuffle or vote names.
+fn named(lane: &ThreadRecord) -> u64 {
+    lane.operands[0]
 }
 
 /// Lets one group of waiting lanes go on, if any may.
-pub(crate) fn release(warp: &mut [Fiber], patience: Patience) -> Headway {
-    let Some(group) = named_group(warp).or_else(|| converged_group(warp, patience)) else {
-        return Headway::Stalled;
+#[inline]
+pub(crate) fn release(warp: &mut Warp, lanes: &mut [ThreadRecord], patience: Patience) -> Headway {
+    let group: Option<u64> = match warp.with(&IN_WARP) {
+        0 => None,
+        waiting if warp.is_uniform => Some(waiting),
+        waiting => {
+            let unnamed: u64 = lanes_where(lanes, waiting, |lane| named(lane) == CONVERGED_LANES);
+            named_group(warp, lanes, unnamed)
+                .or_else(|| converged_group(warp, lanes, unnamed, patience))
+        }
     };
+    let Some(group) = group else { return Headway::Stalled };
 
-    let mut values: [u64; 64] = [0; 64];
-    for (lane, fiber) in warp.iter().enumerate().filter(|(lane, _)| group >> lane & 1 != 0) {
-        values[lane] = call_of(fiber).map_or(0, |call| call.value);
-    }
-    let votes = values
-        .iter()
-        .enumerate()
-        .fold(0, |votes, (lane, &value)| votes | u64::from(value != 0) << lane);
-
-    for (_, fiber) in warp.iter_mut().enumerate().filter(|(lane, _)| group >> lane & 1 != 0) {
-        let source = call_of(fiber).and_then(|call| call.source);
-        fiber.state = FiberState::Ready(
-            source.map_or(votes, |source| values.get(source as usize).copied().unwrap_or(0)),
-        );
-    }
+    answer(lanes, group, group & warp.with(&[Wait::Ballot]));
+    warp.wake(group);
     Headway::Made
 }
 
-fn named_group(warp: &[Fiber]) -> Option<u64> {
-    let alive = lanes_where(warp, |state| *state != FiberState::Ended);
-    let mut tried: u64 = 0;
-    for (lane, fiber) in warp.iter().enumerate() {
-        let Some(WarpCall { lanes, .. }) =
-            call_of(fiber).filter(|it| it.lanes != CONVERGED_LANES && tried >> lane & 1 == 0)
-        else {
-            continue;
-        };
-        let arrived = lanes_where(
-            warp,
-            |state| matches!(state, FiberState::InWarp(other) if other.lanes == lanes),
-        );
-        if lanes & alive & !arrived == 0 {
+/// Gives the `voters` their group's votes, and the rest of it the values that they ask for.
+fn answer(lanes: &mut [ThreadRecord], group: u64, voters: u64) {
+    if group == all_of(lanes) && voters == 0 {
+        for lane in 0..lanes.len() {
+            let source: Option<&ThreadRecord> = lanes.get(lanes[lane].operands[2] as usize);
+            lanes[lane].answer = source.map_or(0, |source| source.operands[1]);
+        }
+        return;
+    }
+
+    let votes: u64 = lanes_where(lanes, group, |lane| lane.operands[1] != 0);
+    each(voters).for_each(|lane| lanes[lane].answer = votes);
+    for lane in each(group & !voters) {
+        let source: u64 = lanes[lane].operands[2];
+        let takes_part: bool = source < u64::BITS.into() && group >> source & 1 != 0;
+        lanes[lane].answer = if takes_part { lanes[source as usize].operands[1] } else { 0 };
+    }
+}
+
+fn named_group(warp: &Warp, lanes: &[ThreadRecord], unnamed: u64) -> Option<u64> {
+    let alive: u64 = all_of(lanes) & !warp.with(&[Wait::Ended]);
+    let mut untried: u64 = warp.with(&IN_WARP) & !unnamed;
+    while let Some(first) = each(untried).next() {
+        let wanted: u64 = named(&lanes[first]);
+        let arrived: u64 = lanes_where(lanes, untried, |lane| named(lane) == wanted);
+        if wanted & alive & !arrived == 0 {
             return Some(arrived);
         }
-        tried |= arrived;
+        untried &= !arrived;
     }
     None
 }
 
 /// Hardware finishes a branch before it goes past the join, so the earliest call goes first. Votes go
 /// before shuffles: a vote is right for any group, but a shuffle needs the lanes that it reads.
-fn converged_group(warp: &[Fiber], patience: Patience) -> Option<u64> {
-    let unnamed = warp.iter().filter_map(call_of).filter(|call| call.lanes == CONVERGED_LANES);
-    let first = unnamed.min_by_key(|call| (call.source.is_some(), call.site))?;
-    let may_yet_come = |state: &FiberState| match state {
-        FiberState::Ready(_) => true,
-        // It may be waiting for a lock that one of the voters holds.
-        FiberState::Spinning(Spin::ForAnyone) if first.source.is_none() => false,
-        FiberState::Spinning(_) => patience == Patience::Wait,
-        _ => false,
+fn converged_group(
+    warp: &Warp,
+    lanes: &[ThreadRecord],
+    unnamed: u64,
+    patience: Patience,
+) -> Option<u64> {
+    let voters: u64 = unnamed & warp.with(&[Wait::Ballot]);
+    let may_yet_come: u64 = match patience {
+        Patience::Exhausted => warp.with(&[Wait::Nothing]),
+        // Such a lane may be waiting for a lock that one of the voters holds.
+        Patience::Wait if voters != 0 => warp.runnable() & !warp.with(&[Wait::Anyone]),
+        Patience::Wait => warp.runnable(),
     };
-    let is_there = |state: &FiberState| matches!(state, FiberState::InWarp(other) if (other.site, other.lanes) == (first.site, CONVERGED_LANES));
-    (lanes_where(warp, may_yet_come) == 0).then(|| lanes_where(warp, is_there))
+    if may_yet_come != 0 {
+        return None;
+    }
+
+    let candidates: u64 = if voters != 0 { voters } else { unnamed };
+    let site: u32 = each(candidates).map(|lane| lanes[lane].site).min()?;
+    Some(lanes_where(lanes, unnamed, |lane| lane.site == site))
 }

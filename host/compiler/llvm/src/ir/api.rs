@@ -87,6 +87,7 @@ functions! {
     ConstInt(Type, u64, LlvmBool) -> Value;
     ConstNull(Type) -> Value;
     ConstNamedStruct(Type, *mut Value, u32) -> Value;
+    ConstArray2(Type, *mut Value, u64) -> Value;
     ConstAddrSpaceCast(Value, Type) -> Value;
     ConstIntGetZExtValue(Value) -> u64;
     GetConstOpcode(Value) -> Opcode;
@@ -130,11 +131,14 @@ functions! {
     GetEnumAttributeKindForName(*const u8, usize) -> u32;
     CreateEnumAttribute(ContextRef, u32, u64) -> AttributeRef;
     GetEnumAttributeAtIndex(Value, AttributeIndex, u32) -> AttributeRef;
+    GetEnumAttributeValue(AttributeRef) -> u64;
     GetTypeAttributeValue(AttributeRef) -> Type;
     GetStringAttributeAtIndex(Value, AttributeIndex, *const u8, u32) -> AttributeRef;
     GetStringAttributeValue(AttributeRef, *mut u32) -> *const u8;
     AddAttributeAtIndex(Value, AttributeIndex, AttributeRef);
     AddCallSiteAttribute(Value, AttributeIndex, AttributeRef);
+    GetCallSiteEnumAttribute(Value, AttributeIndex, u32) -> AttributeRef;
+    RemoveCallSiteEnumAttribute(Value, AttributeIndex, u32);
     AddTargetDependentFunctionAttr(Value, Chars, Chars);
     RemoveEnumAttributeAtIndex(Value, AttributeIndex, u32);
     RemoveStringAttributeAtIndex(Value, AttributeIndex, *const u8, u32);
@@ -143,6 +147,7 @@ functions! {
     GetFirstBasicBlock(Value) -> BasicBlock;
     GetNextBasicBlock(BasicBlock) -> BasicBlock;
     AppendBasicBlock(Value, Chars) -> BasicBlock;
+    InsertBasicBlock(BasicBlock, Chars) -> BasicBlock;
     MoveBasicBlockAfter(BasicBlock, BasicBlock);
     GetBasicBlockParent(BasicBlock) -> Value;
     GetBasicBlockTerminator(BasicBlock) -> Value;
@@ -187,6 +192,7 @@ functions! {
     BuildCall2(Builder, Type, Value, *mut Value, u32, Chars) -> Value;
     BuildLoad2(Builder, Type, Value, Chars) -> Value;
     BuildStore(Builder, Value, Value) -> Value;
+    BuildMemCpy(Builder, Value, u32, Value, u32, Value) -> Value;
     BuildArrayAlloca(Builder, Type, Value, Chars) -> Value;
     BuildGEP2(Builder, Type, Value, *mut Value, u32, Chars) -> Value;
     BuildCast(Builder, Opcode, Value, Type, Chars) -> Value;
@@ -198,6 +204,8 @@ functions! {
     BuildGlobalStringPtr(Builder, Chars, Chars) -> Value;
     BuildBr(Builder, BasicBlock) -> Value;
     BuildCondBr(Builder, Value, BasicBlock, BasicBlock) -> Value;
+    BuildSwitch(Builder, Value, BasicBlock, u32) -> Value;
+    AddCase(Value, Value, BasicBlock);
     BuildRet(Builder, Value) -> Value;
     BuildRetVoid(Builder) -> Value;
     BuildUnreachable(Builder) -> Value;

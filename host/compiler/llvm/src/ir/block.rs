@@ -13,6 +13,11 @@ impl BasicBlock {
         block
     }
 
+    /// A new, empty block just in front of `other`.
+    pub fn before(other: Self) -> Self {
+        llvm!(InsertBasicBlock(other, UNNAMED))
+    }
+
     /// The two halves of the instruction's block, the first of which branches to the second. No
     /// successor may have a phi node.
     pub fn split_before(instruction: Value) -> (Self, Self) {

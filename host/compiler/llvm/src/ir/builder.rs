@@ -36,6 +36,12 @@ impl Builder {
         call
     }
 
+    /// Calls the function at `address`.
+    pub fn call_through(self, signature: Type, address: Value, arguments: &[Value]) -> Value {
+        let (start, count) = list(arguments);
+        llvm!(BuildCall2(self, signature, address, start, count, UNNAMED))
+    }
+
     /// Empty inline assembly, which costs nothing, and which the optimiser takes for an unknown call.
     pub fn call_unknown(self) {
         let signature = Type::procedure(&[]);
@@ -100,6 +106,15 @@ impl Builder {
         llvm!(BuildSelect(self, condition, if_so, if_not, UNNAMED))
     }
 
+    pub fn branch(self, to: BasicBlock) {
+        llvm!(BuildBr(self, to));
+    }
+
+    pub fn switch(self, value: Value, cases: &[(Value, BasicBlock)], otherwise: BasicBlock) {
+        let switch = llvm!(BuildSwitch(self, value, otherwise, cases.len() as u32));
+        cases.iter().for_each(|&(case, to)| llvm!(AddCase(switch, case, to)));
+    }
+
     pub fn branch_if(self, condition: Value, if_so: BasicBlock, if_not: BasicBlock) {
         llvm!(BuildCondBr(self, condition, if_so, if_not));
     }
@@ -112,6 +127,15 @@ impl Builder {
 
     pub fn store(self, value: Value, address: Value) {
         llvm!(BuildStore(self, value, address));
+    }
+
+    pub fn store_unaligned(self, value: Value, address: Value) {
+        llvm!(BuildStore(self, value, address)).set_alignment(1);
+    }
+
+    pub fn copy(self, to: Value, from: Value, bytes: usize) {
+        let bytes: Value = Type::integer(64).constant(bytes as u64);
+        llvm!(BuildMemCpy(self, to, 1, from, 1, bytes));
     }
 
     /// The address of room for an `of` on the stack.

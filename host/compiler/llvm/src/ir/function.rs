@@ -16,9 +16,13 @@ impl Value {
         (0..llvm!(CountParams(self))).map(|index| llvm!(GetParam(self, index))).collect()
     }
 
+    /// The entry block comes first.
+    pub fn blocks(self) -> Vec<BasicBlock> {
+        llvm!(GetFirstBasicBlock(self)).chain(|it| llvm!(GetNextBasicBlock(it)))
+    }
+
     pub fn instructions(self) -> Vec<Self> {
-        let blocks = llvm!(GetFirstBasicBlock(self)).chain(|it| llvm!(GetNextBasicBlock(it)));
-        blocks.into_iter().flat_map(BasicBlock::instructions).collect()
+        self.blocks().into_iter().flat_map(BasicBlock::instructions).collect()
     }
 
     /// The instructions that call this function.
@@ -73,6 +77,30 @@ impl Value {
 
     pub fn add_parameter_attribute(self, parameter: usize, name: &str) {
         self.add_attribute_at(AttributeIndex::parameter(parameter), name);
+    }
+
+    pub fn has_parameter_attribute(self, parameter: usize, name: &str) -> bool {
+        self.attribute_at(AttributeIndex::parameter(parameter), name).is_some()
+    }
+
+    /// What the address in this parameter is said to be a multiple of.
+    pub fn parameter_alignment(self, parameter: usize) -> Option<u32> {
+        let attribute = self.attribute_at(AttributeIndex::parameter(parameter), "align")?;
+        Some(llvm!(GetEnumAttributeValue(attribute)) as u32)
+    }
+
+    /// Whether this call is marked for the pass `always-inline`.
+    pub fn must_inline(self) -> bool {
+        let kind: u32 = attribute_kind("alwaysinline");
+        llvm!(GetCallSiteEnumAttribute(self, AttributeIndex::FUNCTION, kind)).present().is_some()
+    }
+
+    /// Marks this call for the pass `always-inline`.
+    pub fn force_inlining(self) {
+        let (context, index) = (llvm!(GetGlobalContext()), AttributeIndex::FUNCTION);
+        let attribute = llvm!(CreateEnumAttribute(context, attribute_kind("alwaysinline"), 0));
+        llvm!(RemoveCallSiteEnumAttribute(self, index, attribute_kind("noinline")));
+        llvm!(AddCallSiteAttribute(self, index, attribute));
     }
 
     pub fn remove_attribute(self, name: &str) {

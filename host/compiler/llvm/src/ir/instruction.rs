@@ -3,7 +3,7 @@
 use super::api::llvm;
 use super::enums::AtomicOrdering;
 use super::handles::Handle;
-use super::{BasicBlock, Opcode, Type, Value};
+use super::{BasicBlock, Opcode, Type, Value, ValueKind};
 
 impl Value {
     pub fn opcode(self) -> Opcode {
@@ -38,6 +38,12 @@ impl Value {
 
     pub fn callee(self) -> Self {
         llvm!(GetCalledValue(self))
+    }
+
+    /// The function that this instruction calls by name, if it does.
+    pub fn called_function(self) -> Option<Self> {
+        let callee = (self.opcode() == Opcode::CALL).then(|| self.callee());
+        callee.filter(|callee| callee.kind() == ValueKind::FUNCTION)
     }
 
     pub fn set_callee(self, callee: Self) {

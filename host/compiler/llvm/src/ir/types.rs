@@ -27,6 +27,12 @@ impl Type {
         llvm!(ConstInt(self, value, 0))
     }
 
+    /// A constant array of this type's values.
+    pub fn constant_array(self, elements: &[Value]) -> Value {
+        let (start, count) = list(elements);
+        llvm!(ConstArray2(self, start, count.into()))
+    }
+
     pub fn zero(self) -> Value {
         llvm!(ConstNull(self))
     }

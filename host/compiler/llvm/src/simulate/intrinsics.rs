@@ -1,10 +1,15 @@
 //! The GPU intrinsics that the simulator has, as LLVM text. Each is named `sim.` and its own name.
 
-use offramp_jit::simulated::{CONVERGED_LANES, HOOK, Operation};
+use std::mem::offset_of;
+
+use offramp_device_protocol::TEAM_PAUSE;
+use offramp_jit::simulated::{BlockRecord, CONVERGED_LANES, HOOK, Operation, ThreadRecord, Wait};
+
+use super::records::{BLOCK, MEET, THREAD, YIELD};
 
 pub const PREFIX: &str = "sim.";
 
-/// The variable in which a call that can wait leaves its number.
+/// Takes the number of the call that follows, at which threads meet.
 pub const SITE: &str = "sim.site";
 
 /// Takes whether the access changes the variable.
@@ -12,6 +17,35 @@ pub const POLL: &str = "sim.poll";
 
 /// Takes the name of what is missing.
 pub const UNSUPPORTED: &str = "sim.unsupported";
+
+/// What asks whether an address is on the thread's own stack. It stays a call, so that it can be found.
+pub const OWN_STACK: &str = "sim.own.stack";
+
+/// What a thread calls while it spins.
+pub const PAUSES: [&str; 2] = ["llvm.nvvm.nanosleep", "llvm.amdgcn.s.sleep"];
+
+/// How many atomic or volatile accesses a thread makes before the others get a turn.
+const POLLS_PER_TURN: u32 = 64;
+
+/// Where an intrinsic's answer comes from.
+#[derive(Clone, Copy)]
+enum Source {
+    Hook(Operation),
+    /// The other threads, once they have met this one.
+    Meeting(Wait),
+    /// The array at this offset in a record, and the first operand is the axis.
+    Axis(&'static str, usize),
+    Lane,
+}
+
+const THREAD_INDEX: Source = Source::Axis(THREAD, offset_of!(ThreadRecord, index));
+const BLOCK_SIZE: Source = Source::Axis(BLOCK, offset_of!(BlockRecord, threads));
+const BLOCK_INDEX: Source = Source::Axis(BLOCK, offset_of!(BlockRecord, index));
+const GRID_SIZE: Source = Source::Axis(BLOCK, offset_of!(BlockRecord, blocks));
+const BARRIER: Source = Source::Meeting(Wait::Barrier);
+const BALLOT: Source = Source::Meeting(Wait::Ballot);
+const SHUFFLE: Source = Source::Meeting(Wait::Shuffle);
+const CLOCK: Source = Source::Hook(Operation::Clock);
 
 struct IrText(String);
 
@@ -31,7 +65,7 @@ impl IrText {
         result: &str,
         parameters: &str,
         before: &str,
-        operation: Operation,
+        source: Source,
         operands: [&str; 3],
     ) {
         let convert = match result {
@@ -48,13 +82,36 @@ impl IrText {
             name,
             result,
             parameters,
-            &format!("{before}\n{}\n{convert}", ask("%answer", operation, operands)),
+            &format!("{before}\n{}\n{convert}", ask("%answer", source, operands)),
         );
     }
 }
 
-fn ask(result: &str, operation: Operation, [a, b, c]: [&str; 3]) -> String {
-    format!("{result} = call i64 @sim.ask(i32 {}, i64 {a}, i64 {b}, i64 {c})", operation as u32)
+/// Sets `result` to an answer of 64 bits.
+fn ask(result: &str, source: Source, [a, b, c]: [&str; 3]) -> String {
+    let operands: String = format!("i64 {a}, i64 {b}, i64 {c}");
+    match source {
+        Source::Hook(operation) => {
+            format!("{result} = call i64 @sim.ask(i32 {}, {operands})", operation as u32)
+        }
+        Source::Meeting(wait) => {
+            format!("{result} = call i64 @sim.await(i32 {}, {operands})", wait as u32)
+        }
+        Source::Axis(record, offset) => format!(
+            "{}{result}.at = getelementptr i32, ptr {result}.all, i64 {a}\n\
+             {result}.narrow = load i32, ptr {result}.at\n{result} = zext i32 {result}.narrow to i64",
+            field(&format!("{result}.all"), record, offset)
+        ),
+        Source::Lane => format!("{result} = call i64 @sim.lane()"),
+    }
+}
+
+/// Sets `result` to the address of a field of the block's or the thread's record.
+fn field(result: &str, record: &str, offset: usize) -> String {
+    format!(
+        "{result}.record = call ptr @{record}()\n\
+         {result} = getelementptr i8, ptr {result}.record, i64 {offset}\n"
+    )
 }
 
 /// Widens each named 32-bit parameter to `%NAME64`.
@@ -65,75 +122,133 @@ fn widen(names: &[&str]) -> String {
 const NONE: [&str; 3] = ["0"; 3];
 
 pub fn definitions(warp_size: u32) -> String {
-    let hook = HOOK.to_string_lossy();
-    let mut text = IrText(format!(
-        "@{hook} = protected global ptr null\n@{SITE} = thread_local global i32 0\n\
-         define i64 @sim.ask(i32 %operation, i64 %a, i64 %b, i64 %c) {{\n\
-         %hook = load ptr, ptr @{hook}\n%site = load i32, ptr @{SITE}\n\
-         %answer = call i64 %hook(i32 %operation, i32 %site, i64 %a, i64 %b, i64 %c)\nret i64 %answer\n}}\n"
-    ));
+    let mut text = IrText(String::new());
+    asking(&mut text, warp_size);
+    waiting(&mut text);
 
-    text.forward("poll", "void", "i64 %changes", "", Operation::Poll, ["%changes", "0", "0"]);
     text.forward(
         "unsupported",
         "void",
         "ptr %name",
         "%at = ptrtoint ptr %name to i64",
-        Operation::Unsupported,
+        Source::Hook(Operation::Unsupported),
         ["%at", "0", "0"],
     );
 
     // It stays a call, so that its return address gives the line.
     text.0 += &format!(
-        "define void @{PREFIX}llvm.trap() noinline \"frame-pointer\"=\"all\" {{\n\
+        "define void @{PREFIX}llvm.trap() noinline nomerge \"frame-pointer\"=\"all\" {{\n\
          %frame = call ptr @llvm.frameaddress.p0(i32 0)\n%at = ptrtoint ptr %frame to i64\n{}\nunreachable\n}}\n",
-        ask("%answer", Operation::Trap, ["%at", "0", "0"])
+        ask("%answer", Source::Hook(Operation::Trap), ["%at", "0", "0"])
     );
 
-    text.forward("llvm.readsteadycounter", "i64", "", "", Operation::Clock, NONE);
+    text.forward("llvm.readsteadycounter", "i64", "", "", CLOCK, NONE);
     for name in ["llvm.nvvm.read.ptx.sreg.warpsize", "llvm.amdgcn.wavefrontsize"] {
         text.define(name, "i32", "", &format!("%r = add i32 {warp_size}, 0"));
     }
     for name in ["llvm.nvvm.isspacep.local", "llvm.amdgcn.is.private"] {
-        text.forward(
+        text.define(
             name,
             "i1",
             "ptr %address",
-            "%at = ptrtoint ptr %address to i64",
-            Operation::IsPrivate,
-            ["%at", "0", "0"],
+            &format!("%r = call i1 @{OWN_STACK}(ptr %address)"),
         );
     }
+    text.0 += &format!(
+        "define i1 @{OWN_STACK}(ptr %address) {{\n%at = ptrtoint ptr %address to i64\n{}\n\
+         %r = trunc i64 %answer to i1\nret i1 %r\n}}\n",
+        ask("%answer", Source::Hook(Operation::IsPrivate), ["%at", "0", "0"])
+    );
 
     nvidia(&mut text);
     amd(&mut text, warp_size);
     text.0
 }
 
+/// What the intrinsics that never wait are made of.
+fn asking(text: &mut IrText, warp_size: u32) {
+    let hook = HOOK.to_string_lossy();
+    text.0 += &format!("@{hook} = protected global ptr null\n");
+    let site: String = field("%at", THREAD, offset_of!(ThreadRecord, site));
+    let body = format!(
+        "{site}%site = load i32, ptr %at\n%hook = load ptr, ptr @{hook}\n\
+         %r = call i64 %hook(i32 %operation, i32 %site, i64 %a, i64 %b, i64 %c)"
+    );
+    // It stays a call, so that the hook is not taken for one of the program's function pointers.
+    text.0 += &format!(
+        "define i64 @sim.ask(i32 %operation, i64 %a, i64 %b, i64 %c) {{\n{body}\nret i64 %r\n}}\n"
+    );
+
+    let number: String = field("%at", THREAD, offset_of!(ThreadRecord, number));
+    let body = format!(
+        "{number}%number = load i32, ptr %at\n{}%r = and i64 %number64, {}",
+        widen(&["number"]),
+        warp_size - 1
+    );
+    text.define("lane", "i64", "", &body);
+}
+
+/// The ways in which a thread's turn ends.
+fn waiting(text: &mut IrText) {
+    let site: String = field("%at", THREAD, offset_of!(ThreadRecord, site));
+    text.define("site", "void", "i32 %site", &format!("{site}store i32 %site, ptr %at"));
+
+    let state: String = field("%state", THREAD, offset_of!(ThreadRecord, wait));
+    let mut body = format!("{state}store i32 %wait, ptr %state\n");
+    for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
+        let offset: usize = offset_of!(ThreadRecord, operands) + 8 * index;
+        body += &field(&format!("%{name}.at"), THREAD, offset);
+        body += &format!("store i64 %{name}, ptr %{name}.at\n");
+    }
+    let answer: String = field("%answer", THREAD, offset_of!(ThreadRecord, answer));
+    body += &format!("call void @{MEET}()\n{answer}%r = load i64, ptr %answer");
+    text.define("await", "i64", "i32 %wait, i64 %a, i64 %b, i64 %c", &body);
+
+    let body = format!(
+        "{}{}%had = load i32, ptr %changed\n%narrow = trunc i64 %changes to i32\n\
+         %has = or i32 %had, %narrow\nstore i32 %has, ptr %changed\n\
+         %count = load i32, ptr %polls\n%more = add i32 %count, 1\nstore i32 %more, ptr %polls\n\
+         %is_over = icmp uge i32 %count, {POLLS_PER_TURN}\n\
+         br i1 %is_over, label %over, label %on, !prof !{{!\"branch_weights\", i32 1, i32 {POLLS_PER_TURN}}}\n\
+         over:\n{state}store i32 {}, ptr %state\ncall void @{YIELD}()\nbr label %on\non:",
+        field("%changed", BLOCK, offset_of!(BlockRecord, has_changed_memory)),
+        field("%polls", BLOCK, offset_of!(BlockRecord, polls)),
+        Wait::Busy as u32
+    );
+    text.define("poll", "void", "i64 %changes", &body);
+
+    let body = format!(
+        "%is_for_team = icmp eq i32 %time, {TEAM_PAUSE}\n%wait = select i1 %is_for_team, i32 {}, i32 {}\n\
+         {state}store i32 %wait, ptr %state\ncall void @{YIELD}()",
+        Wait::Team as u32,
+        Wait::Anyone as u32
+    );
+    for name in PAUSES {
+        text.define(name, "void", "i32 %time", &body);
+    }
+}
+
 fn nvidia(text: &mut IrText) {
     let register = |name: &str| format!("llvm.nvvm.read.ptx.sreg.{name}");
     let converged = CONVERGED_LANES.to_string();
-    let lane = ask("%lane", Operation::Lane, NONE);
-    for (name, operation) in [
-        ("tid", Operation::Thread),
-        ("ntid", Operation::Threads),
-        ("ctaid", Operation::Block),
-        ("nctaid", Operation::Blocks),
-    ] {
+    let lane = ask("%lane", Source::Lane, NONE);
+    for (name, source) in
+        [("tid", THREAD_INDEX), ("ntid", BLOCK_SIZE), ("ctaid", BLOCK_INDEX), ("nctaid", GRID_SIZE)]
+    {
         for (axis, letter) in ["x", "y", "z"].into_iter().enumerate() {
             text.forward(
                 &register(&format!("{name}.{letter}")),
                 "i32",
                 "",
                 "",
-                operation,
+                source,
                 [&axis.to_string(), "0", "0"],
             );
         }
     }
-    text.forward(&register("laneid"), "i32", "", "", Operation::Lane, NONE);
+    text.forward(&register("laneid"), "i32", "", "", Source::Lane, NONE);
     for (name, result) in [("clock", "i32"), ("clock64", "i64"), ("globaltimer", "i64")] {
-        text.forward(&register(name), result, "", "", Operation::Clock, NONE);
+        text.forward(&register(name), result, "", "", CLOCK, NONE);
     }
     for (name, from, flip) in [("lt", -1, -1), ("le", -2, -1), ("ge", -1, 0), ("gt", -2, 0)] {
         let body = format!(
@@ -148,7 +263,7 @@ fn nvidia(text: &mut IrText) {
             "void",
             "i32 %id",
             &widen(&["id"]),
-            Operation::Barrier,
+            BARRIER,
             ["%id64", "0", is_aligned],
         );
         let operands = ["%id64", "%count64", "0"];
@@ -157,33 +272,22 @@ fn nvidia(text: &mut IrText) {
             "void",
             "i32 %id, i32 %count",
             &widen(&["id", "count"]),
-            Operation::Barrier,
+            BARRIER,
             operands,
         );
     }
-    for scope in ["cta", "gl", "sys"] {
-        text.define(
-            &format!("llvm.nvvm.membar.{scope}"),
-            "void",
-            "",
-            &format!("call void @{POLL}(i64 0)\nfence seq_cst"),
-        );
+    // A block runs on one thread of the host.
+    for (scope, among) in [("cta", "syncscope(\"singlethread\")"), ("gl", ""), ("sys", "")] {
+        let body = format!("call void @{POLL}(i64 0)\nfence {among} seq_cst");
+        text.define(&format!("llvm.nvvm.membar.{scope}"), "void", "", &body);
     }
-    text.forward(
-        "llvm.nvvm.nanosleep",
-        "void",
-        "i32 %time",
-        &widen(&["time"]),
-        Operation::Pause,
-        ["%time64", "0", "0"],
-    );
-    text.forward("llvm.nvvm.activemask", "i32", "", "", Operation::Ballot, [&converged, "1", "0"]);
+    text.forward("llvm.nvvm.activemask", "i32", "", "", BALLOT, [&converged, "1", "0"]);
     text.forward(
         "llvm.nvvm.bar.warp.sync",
         "void",
         "i32 %lanes",
         &widen(&["lanes"]),
-        Operation::Ballot,
+        BALLOT,
         ["%lanes64", "1", "0"],
     );
 
@@ -194,19 +298,12 @@ fn nvidia(text: &mut IrText) {
             widen(&["lanes"])
         )
     };
-    text.forward(
-        "llvm.nvvm.vote.ballot.sync",
-        "i32",
-        voters,
-        &vote("%vote"),
-        Operation::Ballot,
-        ballot,
-    );
+    text.forward("llvm.nvvm.vote.ballot.sync", "i32", voters, &vote("%vote"), BALLOT, ballot);
     for (name, counted, test) in [("any", "%vote", "ne"), ("all", "%against", "eq")] {
         let body = format!(
             "{}{}\n%r = icmp {test} i64 %votes, 0",
             vote(counted),
-            ask("%votes", Operation::Ballot, ballot)
+            ask("%votes", BALLOT, ballot)
         );
         text.define(&format!("llvm.nvvm.vote.{name}.sync"), "i1", voters, &body);
     }
@@ -235,7 +332,7 @@ fn nvidia(text: &mut IrText) {
                 ty,
                 &parameters,
                 &before,
-                Operation::Shuffle,
+                SHUFFLE,
                 ["%lanes64", "%raw64", "%source"],
             );
         }
@@ -245,41 +342,28 @@ fn nvidia(text: &mut IrText) {
 fn amd(text: &mut IrText, warp_size: u32) {
     let name = |name: &str| format!("llvm.amdgcn.{name}");
     let converged = CONVERGED_LANES.to_string();
-    let lane = ask("%lane", Operation::Lane, NONE);
+    let lane = ask("%lane", Source::Lane, NONE);
 
-    for (kind, operation) in [("workitem", Operation::Thread), ("workgroup", Operation::Block)] {
+    for (kind, source) in [("workitem", THREAD_INDEX), ("workgroup", BLOCK_INDEX)] {
         for (axis, letter) in ["x", "y", "z"].into_iter().enumerate() {
             text.forward(
                 &name(&format!("{kind}.id.{letter}")),
                 "i32",
                 "",
                 "",
-                operation,
+                source,
                 [&axis.to_string(), "0", "0"],
             );
         }
     }
-    text.forward(
-        &name("implicitarg.ptr"),
-        "ptr addrspace(4)",
-        "",
-        "",
-        Operation::HiddenArguments,
-        NONE,
-    );
+    let hidden: String = field("%at", BLOCK, offset_of!(BlockRecord, hidden_arguments));
+    let body = format!("{hidden}%r = load ptr addrspace(4), ptr %at");
+    text.define(&name("implicitarg.ptr"), "ptr addrspace(4)", "", &body);
     dispatch_packet(text);
 
-    text.forward(&name("s.memrealtime"), "i64", "", "", Operation::Clock, NONE);
-    text.forward(&name("s.barrier"), "void", "", "", Operation::Barrier, ["0", "0", "1"]);
-    text.forward(&name("wave.barrier"), "void", "", "", Operation::Ballot, [&converged, "1", "0"]);
-    text.forward(
-        &name("s.sleep"),
-        "void",
-        "i32 %time",
-        &widen(&["time"]),
-        Operation::Pause,
-        ["%time64", "0", "0"],
-    );
+    text.forward(&name("s.memrealtime"), "i64", "", "", CLOCK, NONE);
+    text.forward(&name("s.barrier"), "void", "", "", BARRIER, ["0", "0", "1"]);
+    text.forward(&name("wave.barrier"), "void", "", "", BALLOT, [&converged, "1", "0"]);
     text.define(&name("s.waitcnt"), "void", "i32 %counters", "fence seq_cst");
 
     for ty in ["i32", "i64"] {
@@ -289,7 +373,7 @@ fn amd(text: &mut IrText, warp_size: u32) {
             ty,
             "i1 %vote",
             "%vote64 = zext i1 %vote to i64",
-            Operation::Ballot,
+            BALLOT,
             operands,
         );
     }
@@ -300,14 +384,7 @@ fn amd(text: &mut IrText, warp_size: u32) {
         "{}%word = lshr i64 %byte64, 2\n%source = and i64 %word, {last}",
         widen(&["byte", "value"])
     );
-    text.forward(
-        &name("ds.bpermute"),
-        "i32",
-        "i32 %byte, i32 %value",
-        &by_byte,
-        Operation::Shuffle,
-        operands,
-    );
+    text.forward(&name("ds.bpermute"), "i32", "i32 %byte, i32 %value", &by_byte, SHUFFLE, operands);
 
     let by_lane = format!("{}%source = and i64 %from64, {last}", widen(&["from", "value"]));
     text.forward(
@@ -315,23 +392,16 @@ fn amd(text: &mut IrText, warp_size: u32) {
         "i32",
         "i32 %value, i32 %from",
         &by_lane,
-        Operation::Shuffle,
+        SHUFFLE,
         operands,
     );
 
-    let active = ask("%active", Operation::Ballot, [&converged, "1", "0"]);
+    let active = ask("%active", BALLOT, [&converged, "1", "0"]);
     let first = format!(
         "{}{active}\n%source = call i64 @llvm.cttz.i64(i64 %active, i1 false)",
         widen(&["value"])
     );
-    text.forward(
-        &name("readfirstlane.i32"),
-        "i32",
-        "i32 %value",
-        &first,
-        Operation::Shuffle,
-        operands,
-    );
+    text.forward(&name("readfirstlane.i32"), "i32", "i32 %value", &first, SHUFFLE, operands);
 
     // Each counts the set bits of its half of a mask that lie below this lane.
     for (half, shift) in [("lo", 0), ("hi", 32)] {
@@ -357,8 +427,8 @@ fn dispatch_packet(text: &mut IrText) {
              %block{axis} = trunc i64 %threads{axis} to i16\n%grid{axis} = trunc i64 %all{axis} to i32\n\
              store i16 %block{axis}, ptr getelementptr (i8, ptr {packet}, i64 {})\n\
              store i32 %grid{axis}, ptr getelementptr (i8, ptr {packet}, i64 {})\n",
-            ask(&format!("%threads{axis}"), Operation::Threads, operands),
-            ask(&format!("%blocks{axis}"), Operation::Blocks, operands),
+            ask(&format!("%threads{axis}"), BLOCK_SIZE, operands),
+            ask(&format!("%blocks{axis}"), GRID_SIZE, operands),
             4 + 2 * axis,
             12 + 4 * axis
         )

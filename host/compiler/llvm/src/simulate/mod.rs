@@ -5,20 +5,35 @@
 
 mod intrinsics;
 mod layout;
+mod loops;
 mod math;
+mod records;
 
-use offramp_jit::simulated::{DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
+use offramp_jit::simulated::{BIND, DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
 use offramp_jit::toolkits::is_vendor_math;
 use offramp_system::arch;
 
-use self::intrinsics::{POLL, PREFIX, SITE, UNSUPPORTED};
+use self::intrinsics::{PAUSES, POLL, PREFIX, SITE, UNSUPPORTED};
 use super::Result;
 use super::ir::{
     Builder, FileType, IrModule, Linkage, Opcode, OptLevel, SHARED_MEMORY, TargetMachine, Type,
     Value, ValueKind,
 };
 
-pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec<u8>> {
+/// How an image's threads run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Threads {
+    /// As a loop, in each kernel that allows it.
+    Loops,
+    Fibers,
+}
+
+pub fn emit(
+    module: IrModule,
+    gpu: &TargetMachine,
+    warp_size: u32,
+    threads: Threads,
+) -> Result<Vec<u8>> {
     // A variadic call must pass its arguments as the GPU would, since the callee reads them so.
     gpu.run("expand-variadics", module)?;
     layout::match_calls(module);
@@ -44,24 +59,33 @@ pub fn emit(module: IrModule, gpu: &TargetMachine, warp_size: u32) -> Result<Vec
         }
     }
 
-    module.link(
-        module.parse_companion(&(intrinsics::definitions(warp_size) + &math::definitions()))?,
-    )?;
-    mark_waits(module, &own)?;
+    let definitions =
+        [records::definitions(), intrinsics::definitions(warp_size), math::definitions()];
+    module.link(module.parse_companion(&definitions.concat())?)?;
+    let (failing, others): (Vec<Value>, Vec<Value>) = own.iter().partition(|&&it| is_failure(it));
+    failing.into_iter().for_each(remove_pauses);
+    mark_waits(module, &others)?;
     for function in declared {
         replace_declaration(module, function)?;
     }
 
-    for symbol in module.symbols() {
-        if symbol.name().starts_with(PREFIX) && symbol.name() != HOOK.to_string_lossy() {
+    let is_exported = |name: &str| [HOOK, BIND].iter().any(|it| it.to_bytes() == name.as_bytes());
+    for symbol in module.symbols().into_iter().filter(|symbol| !symbol.is_declaration()) {
+        if symbol.name().starts_with(PREFIX) && !is_exported(&symbol.name()) {
             symbol.set_linkage(Linkage::INTERNAL);
         }
     }
-    own.into_iter()
-        .filter(|function| function.is_kernel())
-        .for_each(|kernel| add_entry(module, kernel));
-
+    let kernels: Vec<Value> = own.into_iter().filter(|function| function.is_kernel()).collect();
+    kernels.iter().for_each(|kernel| kernel.export());
     host.run("always-inline,globaldce", module)?;
+
+    if threads == Threads::Loops {
+        loops::convert(module, &host, &kernels)?;
+    }
+    kernels.into_iter().for_each(|kernel| add_entry(module, kernel));
+    records::resolve(module)?;
+
+    host.run("globaldce", module)?;
     host.emit(module, FileType::OBJECT)
 }
 
@@ -88,9 +112,25 @@ fn is_gpu_intrinsic(name: &str) -> bool {
     name.starts_with("llvm.nvvm.") || name.starts_with("llvm.amdgcn.")
 }
 
+/// Whether it is the device runtime's `console::fail`, which every assertion and bounds check can reach.
+/// It waits only for the message of a thread that is there too, so here it need not give up its turn.
+fn is_failure(function: Value) -> bool {
+    function.has_attribute("noreturn") && function.name().contains("14offramp_device7console4fail")
+}
+
+fn remove_pauses(function: Value) {
+    let is_pause = |callee: Value| PAUSES.contains(&callee.name().as_str());
+    let code = function.instructions().into_iter();
+    code.filter(|it| it.called_function().is_some_and(is_pause)).for_each(Value::erase);
+}
+
+fn is_barrier(instruction: Value) -> bool {
+    instruction.called_function().is_some_and(|callee| callee.name() == "llvm.amdgcn.s.barrier")
+}
+
 /// Numbers the calls at which threads meet, and lets other threads run wherever one may be spinning.
 fn mark_waits(module: IrModule, functions: &[Value]) -> Result<()> {
-    let (Some(site), Some(poll)) = (module.variable(SITE), module.function(POLL)) else {
+    let (Some(site), Some(poll)) = (module.function(SITE), module.function(POLL)) else {
         return Err("the simulator's intrinsics are missing".into());
     };
     let poll = |instruction: Value, changes: u64| {
@@ -106,7 +146,8 @@ fn mark_waits(module: IrModule, functions: &[Value]) -> Result<()> {
             Opcode::LOAD if instruction.is_atomic_or_volatile() => {
                 poll(instruction, 0);
             }
-            Opcode::FENCE => {
+            // AMD's barriers have fences round them, and give the others their turn anyway.
+            Opcode::FENCE if !instruction.block().instructions().into_iter().any(is_barrier) => {
                 poll(instruction, 0);
             }
             Opcode::COMPARE_EXCHANGE | Opcode::ATOMIC_UPDATE => {
@@ -126,7 +167,7 @@ fn mark_waits(module: IrModule, functions: &[Value]) -> Result<()> {
                     && callee.has_attribute("convergent")
                 {
                     sites += 1;
-                    Builder::before(instruction).store(Type::integer(32).constant(sites), site);
+                    Builder::before(instruction).call(site, &[Type::integer(32).constant(sites)]);
                 }
             }
             _ => {}
@@ -163,8 +204,6 @@ fn replace_declaration(module: IrModule, function: Value) -> Result<()> {
 /// Gives a kernel an entry point that takes an array of pointers to its parameters.
 fn add_entry(module: IrModule, kernel: Value) {
     kernel.make_callable();
-    // Inside its entry point, which has no debug information, it would lose its source lines.
-    kernel.remove_attribute("alwaysinline");
     let (entry, builder) = module
         .define(&format!("{ENTRY_PREFIX}{}", kernel.name()), Type::procedure(&[Type::pointer()]));
     entry.export();
