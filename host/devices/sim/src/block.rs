@@ -159,13 +159,43 @@ impl<'a> BlockScheduler<'a> {
         unsafe { self.run_stretch(stretch) }
     }
 
+    /// Runs the whole block from wait to wait for as long as all its threads make the same call, as they
+    /// mostly do. There is then nothing to decide or to report, so the warps' masks are left alone.
+    ///
+    /// # Safety
+    /// As for [`Self::run_block`].
+    unsafe fn run_in_step(&mut self) -> Result<(), EarlyStop> {
+        loop {
+            // SAFETY: the caller's promise. No thread runs while the records are in use.
+            let threads: &mut [ThreadRecord] = unsafe {
+                self.run_stretch(0..self.context.thread_count())?;
+                self.context.threads()
+            };
+            if !warp::are_at_one_call(threads) || self.run.stop.get().is_some() {
+                return Ok(());
+            }
+
+            match threads[0].wait {
+                Wait::Barrier if BarrierCall::of(&threads[0]).count == 0 => {}
+                Wait::Ballot | Wait::Shuffle => {
+                    threads
+                        .chunks_mut(self.run.kernel.warp_size as usize)
+                        .for_each(warp::answer_all);
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
     /// Gives every thread that can run a turn, and then lets the lanes go on that have met in their warp.
     ///
     /// # Safety
     /// As for [`Self::run_block`].
     unsafe fn take_turns(&mut self) -> Result<Headway, EarlyStop> {
+        let is_in_step: bool = self.run.kernel.thread_loop.is_some()
+            && self.count(&[Wait::Nothing]) == self.context.thread_count();
         // SAFETY: the caller's promise.
-        unsafe { self.run_round() }?;
+        unsafe { if is_in_step { self.run_in_step() } else { self.run_round() } }?;
 
         let (mut has_moved, mut has_arrivals) = (self.context.has_changed_memory(), false);
         for (warp, lanes) in self.each_warp().filter(|(warp, _)| warp.runnable() != 0) {

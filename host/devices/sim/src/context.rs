@@ -145,6 +145,7 @@ impl<'a> BlockContext<'a> {
     }
 
     /// Whether an atomic access may have changed memory since this was last asked.
+    #[inline]
     pub(crate) fn has_changed_memory(&self) -> bool {
         self.change(|record| std::mem::take(&mut record.has_changed_memory) != 0)
     }

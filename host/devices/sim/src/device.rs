@@ -24,10 +24,12 @@ use crate::module::SimKernel;
 /// The blocks of a grid that no clause sizes, unless its loop is long.
 const FILLING_BLOCKS: u32 = 16;
 
-/// About how many of a long loop's iterations each thread gets, in a kernel that never waits and in one
-/// that may. They lie far apart, and the next thread wants the same cache lines, so there must be few.
-/// But a thread's barriers and shuffles must be small beside them.
-const TRIPS_PER_THREAD: [u64; 2] = [8, 128];
+/// About how many of a long loop's iterations each thread gets. They lie far apart, and the next thread wants
+/// the same cache lines, so there must be few.
+const FEW_TRIPS: u64 = 16;
+
+/// The same, where a thread costs a fiber or a share of a reduction, which must be small beside its work.
+const MANY_TRIPS: u64 = 128;
 
 pub(crate) struct SimDevice {
     common_settings: GpuSettings,
@@ -180,7 +182,8 @@ impl SimDevice {
 }
 
 fn filling_blocks(kernel: &SimKernel, trips: u64, threads: u32) -> u32 {
-    let each: u64 = TRIPS_PER_THREAD[usize::from(!kernel.never_waits())];
+    let reduces: bool = kernel.environment.is_some_and(|it| it.reduction_size > 0);
+    let each: u64 = if reduces || kernel.thread_loop.is_none() { MANY_TRIPS } else { FEW_TRIPS };
     match (trips / (each * u64::from(threads))).min(i32::MAX as u64) as u32 {
         ..=FILLING_BLOCKS => FILLING_BLOCKS,
         // With a stride that is a power of two, a thread's accesses would all fall in one set of the cache.

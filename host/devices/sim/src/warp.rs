@@ -48,21 +48,28 @@ fn lanes_where(lanes: &[ThreadRecord], among: u64, test: impl Fn(&ThreadRecord) 
     each(among).fold(0, |found, lane| found | u64::from(test(&lanes[lane])) << lane)
 }
 
-/// Whether all made one call: with the same lanes named, or with the same barrier and count.
+/// Whether all wait at one call, and name the same lanes or barrier.
+#[inline]
+pub(crate) fn are_at_one_call(threads: &[ThreadRecord]) -> bool {
+    let call = |it: &ThreadRecord| [it.wait as u64 | u64::from(it.site) << 32, it.operands[0]];
+    let first: [u64; 2] = call(&threads[0]);
+    let differences: [u64; 2] = threads
+        .iter()
+        .map(call)
+        .fold([0; 2], |bits, call| [bits[0] | call[0] ^ first[0], bits[1] | call[1] ^ first[1]]);
+    differences == [0; 2]
+}
+
 #[inline]
 fn is_uniform(lanes: &[ThreadRecord]) -> bool {
-    let call = |lane: &ThreadRecord| lane.wait as u64 | u64::from(lane.site) << 32;
-    let first: &ThreadRecord = &lanes[0];
-    let differences = |operands: usize| {
-        let of_operands = |lane: &ThreadRecord| {
-            (0..operands).fold(0, |bits, at| bits | lane.operands[at] ^ first.operands[at])
-        };
-        lanes.iter().fold(0, |bits, lane| bits | call(lane) ^ call(first) | of_operands(lane))
-    };
-    match first.wait {
-        Wait::Barrier => differences(2) == 0,
-        Wait::Ballot | Wait::Shuffle => differences(1) == 0,
-        wait => lanes.iter().all(|lane| lane.wait == wait),
+    match lanes[0] {
+        ThreadRecord { wait: Wait::Barrier, operands: [_, count, _], .. } if count != 0 => {
+            are_at_one_call(lanes) && lanes.iter().all(|lane| lane.operands[1] == count)
+        }
+        ThreadRecord { wait: Wait::Barrier | Wait::Ballot | Wait::Shuffle, .. } => {
+            are_at_one_call(lanes)
+        }
+        ThreadRecord { wait, .. } => lanes.iter().all(|lane| lane.wait == wait),
     }
 }
 
@@ -152,6 +159,13 @@ pub(crate) fn release(warp: &mut Warp, lanes: &mut [ThreadRecord], patience: Pat
     answer(lanes, group, group & warp.with(&[Wait::Ballot]));
     warp.wake(group);
     Headway::Made
+}
+
+/// Answers a warp whose lanes [are at one call](are_at_one_call).
+#[inline]
+pub(crate) fn answer_all(lanes: &mut [ThreadRecord]) {
+    let all: u64 = all_of(lanes);
+    answer(lanes, all, if lanes[0].wait == Wait::Ballot { all } else { 0 });
 }
 
 /// Gives the `voters` their group's votes, and the rest of it the values that they ask for.

@@ -46,12 +46,16 @@ enumerations! {
         MULTIPLY = 12 => LLVMMul,
         SIGNED_DIVIDE = 15 => LLVMSDiv,
         REAL_REMAINDER = 19 => LLVMFRem,
+        SHIFT_LEFT = 20 => LLVMShl,
+        SHIFT_RIGHT = 21 => LLVMLShr,
         AND = 23 => LLVMAnd,
         XOR = 25 => LLVMXor,
         ALLOCATE = 26 => LLVMAlloca,
         LOAD = 27 => LLVMLoad,
         STORE = 28 => LLVMStore,
         GET_ELEMENT_POINTER = 29 => LLVMGetElementPtr,
+        TRUNCATE = 30 => LLVMTrunc,
+        ZERO_EXTEND = 31 => LLVMZExt,
         POINTER_TO_INT = 39 => LLVMPtrToInt,
         INT_TO_POINTER = 40 => LLVMIntToPtr,
         BIT_CAST = 41 => LLVMBitCast,
@@ -128,6 +132,11 @@ impl Opcode {
     /// Whether it is arithmetic or logic on two operands.
     pub fn is_binary(self) -> bool {
         (Self::ADD.0..=Self::XOR.0).contains(&self.0)
+    }
+
+    /// Whether it gives a value another type.
+    pub fn is_conversion(self) -> bool {
+        (Self::TRUNCATE.0..=Self::BIT_CAST.0).contains(&self.0)
     }
 }
 

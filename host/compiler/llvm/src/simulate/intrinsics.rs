@@ -12,7 +12,10 @@ pub const PREFIX: &str = "sim.";
 /// Takes the number of the call that follows, at which threads meet.
 pub const SITE: &str = "sim.site";
 
-/// Takes whether the access changes the variable.
+/// Comes before an access that changes an atomic variable.
+pub const CHANGE: &str = "sim.change";
+
+/// Comes before an access with which a thread may be spinning.
 pub const POLL: &str = "sim.poll";
 
 /// Takes the name of what is missing.
@@ -20,6 +23,9 @@ pub const UNSUPPORTED: &str = "sim.unsupported";
 
 /// What asks whether an address is on the thread's own stack. It stays a call, so that it can be found.
 pub const OWN_STACK: &str = "sim.own.stack";
+
+/// After a shuffle's name, this names one that moves 64 bits, as no GPU's does.
+pub const PAIR_SUFFIX: &str = ".pair";
 
 /// What a thread calls while it spins.
 pub const PAUSES: [&str; 2] = ["llvm.nvvm.nanosleep", "llvm.amdgcn.s.sleep"];
@@ -71,7 +77,9 @@ impl IrText {
         let convert = match result {
             "void" => String::new(),
             "i64" => "%r = add i64 %answer, 0".into(),
+            "double" => "%r = bitcast i64 %answer to double".into(),
             "float" => "%bits = trunc i64 %answer to i32\n%r = bitcast i32 %bits to float".into(),
+            "half" => "%bits = trunc i64 %answer to i16\n%r = bitcast i16 %bits to half".into(),
             pointer if pointer.starts_with("ptr") => {
                 format!("%r = inttoptr i64 %answer to {pointer}")
             }
@@ -117,6 +125,17 @@ fn field(result: &str, record: &str, offset: usize) -> String {
 /// Widens each named 32-bit parameter to `%NAME64`.
 fn widen(names: &[&str]) -> String {
     names.iter().map(|name| format!("%{name}64 = zext i32 %{name} to i64\n")).collect()
+}
+
+/// Sets `%value64` to the bits of the parameter `%value`.
+fn bits_of_value(ty: &str) -> String {
+    match ty {
+        "i64" | "double" => format!("%value64 = bitcast {ty} %value to i64\n"),
+        "float" => "%raw = bitcast float %value to i32\n%value64 = zext i32 %raw to i64\n".into(),
+        "half" => "%raw = bitcast half %value to i16\n%value64 = zext i16 %raw to i64\n".into(),
+        _ if ty.starts_with("ptr") => format!("%value64 = ptrtoint {ty} %value to i64\n"),
+        _ => format!("%value64 = zext {ty} %value to i64\n"),
+    }
 }
 
 const NONE: [&str; 3] = ["0"; 3];
@@ -204,18 +223,18 @@ fn waiting(text: &mut IrText) {
     body += &format!("call void @{MEET}()\n{answer}%r = load i64, ptr %answer");
     text.define("await", "i64", "i32 %wait, i64 %a, i64 %b, i64 %c", &body);
 
+    let changed: String = field("%changed", BLOCK, offset_of!(BlockRecord, has_changed_memory));
+    text.define("change", "void", "", &format!("{changed}store i32 1, ptr %changed"));
+
     let body = format!(
-        "{}{}%had = load i32, ptr %changed\n%narrow = trunc i64 %changes to i32\n\
-         %has = or i32 %had, %narrow\nstore i32 %has, ptr %changed\n\
-         %count = load i32, ptr %polls\n%more = add i32 %count, 1\nstore i32 %more, ptr %polls\n\
+        "{}%count = load i32, ptr %polls\n%more = add i32 %count, 1\nstore i32 %more, ptr %polls\n\
          %is_over = icmp uge i32 %count, {POLLS_PER_TURN}\n\
          br i1 %is_over, label %over, label %on, !prof !{{!\"branch_weights\", i32 1, i32 {POLLS_PER_TURN}}}\n\
          over:\n{state}store i32 {}, ptr %state\ncall void @{YIELD}()\nbr label %on\non:",
-        field("%changed", BLOCK, offset_of!(BlockRecord, has_changed_memory)),
         field("%polls", BLOCK, offset_of!(BlockRecord, polls)),
         Wait::Busy as u32
     );
-    text.define("poll", "void", "i64 %changes", &body);
+    text.define("poll", "void", "", &body);
 
     let body = format!(
         "%is_for_team = icmp eq i32 %time, {TEAM_PAUSE}\n%wait = select i1 %is_for_team, i32 {}, i32 {}\n\
@@ -278,8 +297,12 @@ fn nvidia(text: &mut IrText) {
     }
     // A block runs on one thread of the host.
     for (scope, among) in [("cta", "syncscope(\"singlethread\")"), ("gl", ""), ("sys", "")] {
-        let body = format!("call void @{POLL}(i64 0)\nfence {among} seq_cst");
-        text.define(&format!("llvm.nvvm.membar.{scope}"), "void", "", &body);
+        text.define(
+            &format!("llvm.nvvm.membar.{scope}"),
+            "void",
+            "",
+            &format!("fence {among} seq_cst"),
+        );
     }
     text.forward("llvm.nvvm.activemask", "i32", "", "", BALLOT, [&converged, "1", "0"]);
     text.forward(
@@ -319,11 +342,14 @@ fn nvidia(text: &mut IrText) {
         ("idx", "%index = and i64 %b, %within\n%wanted = or i64 %first, %index", "sle"),
     ];
     for (mode, wanted, test) in modes {
-        for (suffix, ty) in [("i32", "i32"), ("f32", "float")] {
+        for (suffix, ty) in
+            [("i32", "i32"), ("f32", "float"), (&*format!("i32{PAIR_SUFFIX}"), "i64")]
+        {
             let before = format!(
-                "%raw = bitcast {ty} %value to i32\n{}{lane}\n{segment}\n{wanted}\n\
+                "{}{}{lane}\n{segment}\n{wanted}\n\
                  %valid = icmp {test} i64 %wanted, %bound\n%source = select i1 %valid, i64 %wanted, i64 %lane",
-                widen(&["lanes", "raw", "operand", "limits"])
+                bits_of_value(ty),
+                widen(&["lanes", "operand", "limits"])
             );
             let name = format!("llvm.nvvm.shfl.sync.{mode}.{suffix}");
             let parameters = format!("i32 %lanes, {ty} %value, i32 %operand, i32 %limits");
@@ -333,7 +359,7 @@ fn nvidia(text: &mut IrText) {
                 &parameters,
                 &before,
                 SHUFFLE,
-                ["%lanes64", "%raw64", "%source"],
+                ["%lanes64", "%value64", "%source"],
             );
         }
     }
@@ -380,28 +406,45 @@ fn amd(text: &mut IrText, warp_size: u32) {
 
     let operands = [&converged, "%value64", "%source"];
     let last = warp_size - 1;
-    let by_byte = format!(
-        "{}%word = lshr i64 %byte64, 2\n%source = and i64 %word, {last}",
-        widen(&["byte", "value"])
-    );
-    text.forward(&name("ds.bpermute"), "i32", "i32 %byte, i32 %value", &by_byte, SHUFFLE, operands);
+    for (suffix, ty) in [("", "i32"), (PAIR_SUFFIX, "i64")] {
+        let by_byte = format!(
+            "{}{}%word = lshr i64 %byte64, 2\n%source = and i64 %word, {last}",
+            bits_of_value(ty),
+            widen(&["byte"])
+        );
+        let (name, parameters) = (name("ds.bpermute") + suffix, format!("i32 %byte, {ty} %value"));
+        text.forward(&name, ty, &parameters, &by_byte, SHUFFLE, operands);
+    }
 
-    let by_lane = format!("{}%source = and i64 %from64, {last}", widen(&["from", "value"]));
-    text.forward(
-        &name("readlane.i32"),
-        "i32",
-        "i32 %value, i32 %from",
-        &by_lane,
-        SHUFFLE,
-        operands,
-    );
-
+    let integers = ["i1", "i8", "i16", "i32", "i64"].map(|ty| (ty, ty));
+    let reals = [("f16", "half"), ("f32", "float"), ("f64", "double")];
+    let pointers = [("p0", "ptr"), ("p1", "ptr addrspace(1)"), ("p3", "ptr addrspace(3)")];
     let active = ask("%active", BALLOT, [&converged, "1", "0"]);
-    let first = format!(
-        "{}{active}\n%source = call i64 @llvm.cttz.i64(i64 %active, i1 false)",
-        widen(&["value"])
-    );
-    text.forward(&name("readfirstlane.i32"), "i32", "i32 %value", &first, SHUFFLE, operands);
+    for (suffix, ty) in [&integers[..], &reals, &pointers].concat() {
+        let bits: String = bits_of_value(ty);
+        let by_lane = format!("{bits}{}%source = and i64 %from64, {last}", widen(&["from"]));
+        let parameters = format!("{ty} %value, i32 %from");
+        text.forward(
+            &name(&format!("readlane.{suffix}")),
+            ty,
+            &parameters,
+            &by_lane,
+            SHUFFLE,
+            operands,
+        );
+
+        let first =
+            format!("{bits}{active}\n%source = call i64 @llvm.cttz.i64(i64 %active, i1 false)");
+        let parameters = format!("{ty} %value");
+        text.forward(
+            &name(&format!("readfirstlane.{suffix}")),
+            ty,
+            &parameters,
+            &first,
+            SHUFFLE,
+            operands,
+        );
+    }
 
     // Each counts the set bits of its half of a mask that lie below this lane.
     for (half, shift) in [("lo", 0), ("hi", 32)] {

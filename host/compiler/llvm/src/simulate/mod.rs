@@ -8,12 +8,15 @@ mod layout;
 mod loops;
 mod math;
 mod records;
+mod shuffles;
+mod spinning;
 
 use offramp_jit::simulated::{BIND, DYNAMIC_SHARED_BYTES, ENTRY_PREFIX, HOOK};
 use offramp_jit::toolkits::is_vendor_math;
 use offramp_system::arch;
 
-use self::intrinsics::{PAUSES, POLL, PREFIX, SITE, UNSUPPORTED};
+use self::intrinsics::{CHANGE, POLL, PREFIX, SITE, UNSUPPORTED};
+use self::spinning::Spinning;
 use super::Result;
 use super::ir::{
     Builder, FileType, IrModule, Linkage, Opcode, OptLevel, SHARED_MEMORY, TargetMachine, Type,
@@ -42,6 +45,7 @@ pub fn emit(
     let host = TargetMachine::new(arch::TRIPLE, arch::SIMULATOR_CPU, "", OptLevel::LESS)?;
     module.retarget(&host);
     share_memory_per_thread(module);
+    shuffles::join_pairs(module);
 
     let own: Vec<Value> =
         module.functions().into_iter().filter(|function| !function.is_declaration()).collect();
@@ -62,9 +66,8 @@ pub fn emit(
     let definitions =
         [records::definitions(), intrinsics::definitions(warp_size), math::definitions()];
     module.link(module.parse_companion(&definitions.concat())?)?;
-    let (failing, others): (Vec<Value>, Vec<Value>) = own.iter().partition(|&&it| is_failure(it));
-    failing.into_iter().for_each(remove_pauses);
-    mark_waits(module, &others)?;
+    own.iter().try_for_each(|&function| mark_polls(module, function))?;
+    mark_meetings(module, &own)?;
     for function in declared {
         replace_declaration(module, function)?;
     }
@@ -112,65 +115,51 @@ fn is_gpu_intrinsic(name: &str) -> bool {
     name.starts_with("llvm.nvvm.") || name.starts_with("llvm.amdgcn.")
 }
 
-/// Whether it is the device runtime's `console::fail`, which every assertion and bounds check can reach.
-/// It waits only for the message of a thread that is there too, so here it need not give up its turn.
-fn is_failure(function: Value) -> bool {
-    function.has_attribute("noreturn") && function.name().contains("14offramp_device7console4fail")
-}
-
-fn remove_pauses(function: Value) {
-    let is_pause = |callee: Value| PAUSES.contains(&callee.name().as_str());
-    let code = function.instructions().into_iter();
-    code.filter(|it| it.called_function().is_some_and(is_pause)).for_each(Value::erase);
-}
-
-fn is_barrier(instruction: Value) -> bool {
-    instruction.called_function().is_some_and(|callee| callee.name() == "llvm.amdgcn.s.barrier")
-}
-
-/// Numbers the calls at which threads meet, and lets other threads run wherever one may be spinning.
-fn mark_waits(module: IrModule, functions: &[Value]) -> Result<()> {
-    let (Some(site), Some(poll)) = (module.function(SITE), module.function(POLL)) else {
+/// Lets other threads run wherever one may be spinning.
+fn mark_polls(module: IrModule, function: Value) -> Result<()> {
+    let (Some(poll), Some(change)) = (module.function(POLL), module.function(CHANGE)) else {
         return Err("the simulator's intrinsics are missing".into());
     };
-    let poll = |instruction: Value, changes: u64| {
-        Builder::before(instruction).call(poll, &[Type::integer(64).constant(changes)])
-    };
+
+    let mut spinning = Spinning::in_function(function);
+    for instruction in function.instructions() {
+        match instruction.opcode() {
+            Opcode::LOAD if instruction.is_atomic_or_volatile() => {}
+            Opcode::FENCE => {}
+            Opcode::CALL if instruction.callee().name().starts_with("llvm.nvvm.membar.") => {}
+            Opcode::COMPARE_EXCHANGE | Opcode::ATOMIC_UPDATE => {
+                Builder::before(instruction).call(change, &[]);
+            }
+            _ => continue,
+        }
+        if spinning.is_possible_in(instruction.block()) {
+            Builder::before(instruction).call(poll, &[]);
+        }
+    }
+    Ok(())
+}
+
+/// Numbers the calls at which threads meet.
+fn mark_meetings(module: IrModule, functions: &[Value]) -> Result<()> {
+    let site: Value = module.function(SITE).ok_or("the simulator's intrinsics are missing")?;
+    let code = functions.iter().flat_map(|function| function.instructions());
 
     let mut sites: u64 = 0;
-    for (function, instruction) in functions
-        .iter()
-        .flat_map(|function| function.instructions().into_iter().map(move |it| (function, it)))
-    {
-        match instruction.opcode() {
-            Opcode::LOAD if instruction.is_atomic_or_volatile() => {
-                poll(instruction, 0);
-            }
-            // AMD's barriers have fences round them, and give the others their turn anyway.
-            Opcode::FENCE if !instruction.block().instructions().into_iter().any(is_barrier) => {
-                poll(instruction, 0);
-            }
-            Opcode::COMPARE_EXCHANGE | Opcode::ATOMIC_UPDATE => {
-                poll(instruction, 1);
-            }
-            Opcode::CALL => {
-                let callee = instruction.callee();
-                if callee.kind() == ValueKind::INLINE_ASSEMBLY && !callee.is_empty_assembly() {
-                    let name = function.name();
-                    return Err(format!(
-                        "the simulator cannot run the inline assembly in `{}`; `offramp flags --jit` builds without the vendor's math library",
-                        name.trim_start_matches("device.")
-                    ).into());
-                }
-                if callee.kind() == ValueKind::FUNCTION
-                    && is_gpu_intrinsic(&callee.name())
-                    && callee.has_attribute("convergent")
-                {
-                    sites += 1;
-                    Builder::before(instruction).call(site, &[Type::integer(32).constant(sites)]);
-                }
-            }
-            _ => {}
+    for call in code.filter(|instruction| instruction.opcode() == Opcode::CALL) {
+        let callee = call.callee();
+        if callee.kind() == ValueKind::INLINE_ASSEMBLY && !callee.is_empty_assembly() {
+            let name = call.function().name();
+            return Err(format!(
+                "the simulator cannot run the inline assembly in `{}`; `offramp flags --jit` builds without the vendor's math library",
+                name.trim_start_matches("device.")
+            ).into());
+        }
+        if callee.kind() == ValueKind::FUNCTION
+            && is_gpu_intrinsic(&callee.name())
+            && callee.has_attribute("convergent")
+        {
+            sites += 1;
+            Builder::before(call).call(site, &[Type::integer(32).constant(sites)]);
         }
     }
     Ok(())
