@@ -1,7 +1,8 @@
 //! What `std` cannot do with a descriptor.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr;
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -43,6 +44,19 @@ pub unsafe fn copy_checked(to: usize, from: usize, len: usize) -> io::Result<()>
                 == len as isize
     };
     if is_copied { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
+}
+
+/// Takes standard input and output for the caller alone. Anything else then reads nothing from the
+/// first, and what it writes to the second is added to the third file, which is in memory.
+pub fn take_standard_streams() -> io::Result<[File; 3]> {
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    let output = io::stdout().as_fd().try_clone_to_owned()?;
+    let written = memfd_create("offramp-output", MemfdFlags::CLOEXEC)?;
+    rustix::fs::fcntl_setfl(&written, rustix::fs::OFlags::APPEND)?;
+
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(&written)?;
+    Ok([input, output, written].map(File::from))
 }
 
 /// Closes a descriptor whose owner will never be dropped.

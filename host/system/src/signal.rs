@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::{mem, ptr};
 
 pub use libc::{SIGABRT, SIGALRM, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
-pub use libc::{SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2};
+pub use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use crate::arch::Interrupted;
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::{fmt, io, ptr};
 
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
-use rustix::process::{Pid, WaitOptions, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 /// A program that this process has started.
 #[derive(Clone, Copy, Debug)]
@@ -104,6 +104,25 @@ impl ChildProcess {
                 _ => ChildEnding::Unknown,
             };
         }
+    }
+}
+
+/// Kills a child that has not been waited for, and all that it has started. A process group would do
+/// that, but would also take the terminal from a command that asks for a password.
+pub fn kill_with_descendants(child: u32) {
+    let parent_of = |pid: u32| {
+        let status: String = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse::<u32>().ok()
+    };
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    let mut others: Vec<(u32, Option<u32>)> = pids.map(|pid| (pid, parent_of(pid))).collect();
+
+    let mut doomed: Vec<u32> = vec![child];
+    while let Some(pid) = doomed.pop() {
+        doomed.extend(others.extract_if(.., |(_, parent)| *parent == Some(pid)).map(|it| it.0));
+        // It may have ended by itself.
+        let _ = Pid::from_raw(pid.cast_signed()).map(|pid| kill_process(pid, Signal::KILL));
     }
 }
 

@@ -8,7 +8,9 @@ use std::ptr;
 
 use rustix::process::{Resource, getrlimit};
 
-pub use self::child::{ChildEnding, ChildProcess, allow_random_addresses, keep_only_descriptors};
+pub use self::child::{
+    ChildEnding, ChildProcess, allow_random_addresses, keep_only_descriptors, kill_with_descendants,
+};
 
 /// Whether the program is set-user-id, and so must not load or write whatever its caller names.
 pub fn is_privileged() -> bool {

@@ -39,6 +39,12 @@ pub fn cores() -> usize {
     CORES.load(Ordering::Relaxed)
 }
 
+/// How many cores the machine has, whichever of them this process is bound to.
+pub fn cores_online() -> usize {
+    // SAFETY: `sysconf` takes any name.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(1)
+}
+
 /// Starts a thread that is never joined. A panic in `work` aborts.
 pub fn spawn<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
     extern "C" fn start<F: FnOnce()>(work: *mut c_void) -> *mut c_void {
