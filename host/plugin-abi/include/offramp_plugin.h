@@ -54,7 +54,9 @@ enum {
   OFFRAMP_DEVICE_ZERO_COPY = 4,     /* asks for host memory in place of copies */
   OFFRAMP_DEVICE_SURVIVES_FORK = 8, /* usable in the child of a fork */
   OFFRAMP_DEVICE_LOADS_EARLY = 16,  /* load_image takes the loader lock: call it at registration */
-  OFFRAMP_DEVICE_PLAIN_MEMORY = 32  /* the runtime may use memmove in place of `copy` */
+  OFFRAMP_DEVICE_PLAIN_MEMORY = 32, /* the runtime may use memmove in place of `copy` */
+  OFFRAMP_DEVICE_REMOTE = 64,       /* far away: numbered and queued as an accelerator is */
+  OFFRAMP_DEVICE_BINDS_IMPORTS = 128 /* its imports go through `bind`, though the plugin has `link` */
 };
 
 typedef struct {

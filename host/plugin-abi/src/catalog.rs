@@ -21,7 +21,7 @@ pub enum Opening {
 pub fn opening(name: &str) -> Opening {
     match name {
         "amdgpu" | "cuda" => Opening::ForGpuCode,
-        "isolated" | "legacy" | "sim" => Opening::WhenNamed,
+        "isolated" | "legacy" | "remote" | "sim" => Opening::WhenNamed,
         _ => Opening::AtOnce,
     }
 }

@@ -91,6 +91,8 @@ pub const ZERO_COPY: u32 = 4;
 pub const SURVIVES_FORK: u32 = 8;
 pub const LOADS_EARLY: u32 = 16;
 pub const PLAIN_MEMORY: u32 = 32;
+pub const REMOTE: u32 = 64;
+pub const BINDS_IMPORTS: u32 = 128;
 
 #[repr(C)]
 #[derive(Clone, Debug)]

@@ -105,6 +105,8 @@ fn constants() -> Vec<Fact> {
         ("DEVICE_SURVIVES_FORK", SURVIVES_FORK),
         ("DEVICE_LOADS_EARLY", LOADS_EARLY),
         ("DEVICE_PLAIN_MEMORY", PLAIN_MEMORY),
+        ("DEVICE_REMOTE", REMOTE),
+        ("DEVICE_BINDS_IMPORTS", BINDS_IMPORTS),
         ("ENTRY_KERNEL", SymbolKind::Kernel as u32),
         ("ENTRY_VARIABLE", SymbolKind::Variable as u32),
         ("ENTRY_INDIRECT", SymbolKind::Indirect as u32),

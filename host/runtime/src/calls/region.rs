@@ -90,7 +90,9 @@ impl Region<'_> {
             Strategy::Bare
         } else if slot.is_some_and(|slot| slot.begin(device, items)) {
             Strategy::Leased
-        } else if device.description().has(table::ACCELERATOR) && !self.construct.is_watched() {
+        } else if device.description().has(table::ACCELERATOR | table::REMOTE)
+            && !self.construct.is_watched()
+        {
             Strategy::Batched
         } else {
             Strategy::Stepwise

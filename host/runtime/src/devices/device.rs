@@ -169,6 +169,11 @@ impl Device {
         &self.progress
     }
 
+    /// Whether its backend resolves imports itself, from their providers' images.
+    pub(crate) fn links(&self) -> bool {
+        self.backend().links() && !self.description.has(table::BINDS_IMPORTS)
+    }
+
     pub(crate) fn best_image(&self, library: &Library) -> Option<usize> {
         best_image(self.backend(), self.index(), &self.description, library).ok()
     }

@@ -58,10 +58,36 @@ impl<'a> Starter<'a> {
     pub(crate) fn start(self, library: Option<&'a Library>) {
         // Libraries that registered during a start could not use it, so they are offered again.
         let mut has_started: bool = self.offer(library).has_started;
+        library.into_iter().for_each(|library| self.warn_if_kept_local(library));
         while has_started {
             has_started = false;
             for (_, library) in self.0.registry().libraries() {
                 has_started |= Starter(self.0).offer(Some(&library)).has_started;
+            }
+        }
+    }
+
+    /// Remote devices are there because the user has asked, so it is news if none takes a library.
+    fn warn_if_kept_local(self, library: &Library) {
+        for (_, plugin) in self.0.plugins().iter() {
+            let (Some(backend), Some(Ok(candidates))) = (plugin.backend(), plugin.started.get())
+            else {
+                continue;
+            };
+            let refusal = |candidate: &Candidate| {
+                let description =
+                    candidate.description.as_ref().ok().filter(|it| it.has(table::REMOTE))?;
+                best_image(&**backend, candidate.index, description, library).err()
+            };
+            let refusals: Option<Vec<Vec<String>>> = candidates.iter().map(refusal).collect();
+            if let Some([reasons, ..]) = refusals.as_deref().filter(|_| !library.images.is_empty())
+            {
+                let reasons: String = if reasons.is_empty() {
+                    "it has no code for them".into()
+                } else {
+                    reasons.join("; ")
+                };
+                self.0.warn(format_args!("no remote device can run {}: {reasons}", library.name));
             }
         }
     }
@@ -194,7 +220,7 @@ impl<'a> Starter<'a> {
         }
         let traits = |device: &Unnumbered<'_>| OpenDevice {
             key: device.key,
-            is_accelerator: device.description.has(table::ACCELERATOR),
+            is_accelerator: device.description.has(table::ACCELERATOR | table::REMOTE),
             wants_zero_copy: device.description.has(table::ZERO_COPY),
         };
         let traits: Vec<OpenDevice> = opened.iter().map(traits).collect();

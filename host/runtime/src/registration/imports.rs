@@ -113,7 +113,7 @@ fn symbols_of(
     wanted: Wanted,
 ) -> Result<Vec<(CString, Role)>, Failure> {
     let backend = device.backend();
-    if backend.links() {
+    if device.links() {
         return backend.list_symbols(&view(image));
     }
     if image.format() != Format::Elf || !backend.binds() {

@@ -196,7 +196,7 @@ impl Loader<'_> {
         }
 
         for pending in &group.members {
-            if self.device.backend().links() {
+            if self.device.links() {
                 self.link(pending, &group)?;
             } else if group.has_cycle {
                 self.bind_imports(pending)?;
@@ -290,7 +290,7 @@ impl Loader<'_> {
     fn hand_over(self, pending: &PendingLoad, group: &LoadGroup) -> Result<usize> {
         let (backend, index) = (self.device.backend(), self.device.index());
         let (mut bindings, mut providers) = (Vec::new(), Vec::new());
-        if backend.links() {
+        if self.device.links() {
             providers = self.all_providers(pending, group)?;
         } else {
             bindings = pending.imports.iter().map(|it| self.binding(it)).collect::<Result<_>>()?;
