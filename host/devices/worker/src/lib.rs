@@ -5,9 +5,9 @@
 //! | Part | Is |
 //! |---|---|
 //! | [`protocol`] | What the two say, with nothing of how it travels |
-//! | [`transport`] | The way through shared memory |
+//! | [`transport`] | The ways: shared memory, a command's streams, and MPI |
 //! | [`Workers`] | The host's side, as a backend. An [`Allocator`] says where its blocks go |
-//! | [`server`] | The worker's side. A [`Probe`](server::Probe) watches its kernels |
+//! | [`server`] | The other side, as a worker or on another machine. A [`Probe`](server::Probe) watches its kernels |
 //!
 //! Nothing here is a stable interface.
 
@@ -18,5 +18,5 @@ pub mod transport;
 
 pub use client::{
     Allocator, LoadedInWorker, MAX_WORKERS, MakeAllocator, Posted, Released, Trouble, WorkerDevice,
-    Workers, give_way_to_exit,
+    Workers, describe_image, describe_import, describe_load, give_way_to_exit, print_output,
 };

@@ -101,8 +101,8 @@ impl Workers {
     pub fn load(&self, index: i32, load: &Load<'_>) -> Result<LoadedInWorker, Failure> {
         let device: &WorkerDevice = self.device(index)?;
         let numbering: (i32, i32) = (device.number(), self.count.load(Ordering::Relaxed));
-        let request = Request::Load(images::describe(load, numbering).into());
-        let Answer::Loaded { image, is_quiet } = device.ask(&request)? else {
+        let request = Request::Load(images::describe_load(load, numbering, &|_| false).into());
+        let Answer::Loaded { image, is_quiet, .. } = device.ask(&request)? else {
             return Err(Trouble::unexpected().into());
         };
         device.note_loaded(image);
@@ -208,7 +208,11 @@ impl Backend for Workers {
     }
 
     unsafe fn bind(&self, index: i32, image: usize, binding: &Binding<'_>) -> Result<(), Failure> {
-        self.ask(index, &Request::Bind { image, import: images::import(binding) }).map(drop)
+        self.ask(
+            index,
+            &Request::Bind { image, import: images::describe_import(binding, &|_| false) },
+        )
+        .map(drop)
     }
 
     unsafe fn link(&self, index: i32, image: usize, providers: &[usize]) -> Result<(), Failure> {

@@ -14,7 +14,9 @@ use offramp_system::{descriptor, stderr, thread};
 
 use super::memory::SharedMemory;
 use super::process::WorkerProcess;
-use crate::protocol::{self, Answer, Channel, CrashReport, Output, Reply, Request, Undelivered};
+use crate::protocol::{
+    self, Answer, Channel, CrashReport, Output, Reply, Request, StartMessage, Undelivered, VERSION,
+};
 use crate::transport::{MAILBOXES, MailboxEnd, Socket};
 
 const UNSERVED: u8 = 0;
@@ -75,7 +77,7 @@ pub(super) struct Connection {
 }
 
 /// Writes a kernel's output to the program's own streams, so that it keeps its place.
-fn print(output: &[Output]) {
+pub fn print_output(output: &[Output]) {
     for Output { is_error, text } in output {
         if *is_error { CStream::Error } else { CStream::Out }.write(text);
     }
@@ -159,7 +161,7 @@ impl Connection {
                 (_, why) => format!("was stopped, since {why}"),
             };
             crash.map_or(Trouble::Gone(how), |crash| {
-                print(&crash.output);
+                print_output(&crash.output);
                 Trouble::Crashed(crash.into())
             })
         };
@@ -181,8 +183,11 @@ impl Connection {
             return Err(Trouble::refused("its worker belongs to the parent of this fork"));
         }
         let start = || {
-            let (plugin, memory) = (self.plugin.into(), self.memory.addresses.clone());
-            self.collect(self.post_unstarted(&Request::Start { plugin, memory })?).map(drop)
+            let (plugins, memory) = (vec![self.plugin.into()], Some(self.memory.addresses.clone()));
+            let start = StartMessage { plugins, memory, ..StartMessage::default() };
+            [Request::Hello { version: VERSION }, Request::Start(start.into())]
+                .iter()
+                .try_for_each(|request| self.collect(self.post_unstarted(request)?).map(drop))
         };
         self.started.get_or_init(start).clone()?;
         self.post_unstarted(request)
@@ -193,7 +198,7 @@ impl Connection {
         let reply: Reply = protocol::receive(&mut self.end_of(worker, &posted))
             .map_err(|why| self.lost(worker, why))?;
         self.mailboxes[posted.0].store(IDLE, Ordering::Release);
-        print(&reply.output);
+        print_output(&reply.output);
         reply.answer.map_err(|refusal| Trouble::Refused(refusal.into()))
     }
 
@@ -229,7 +234,7 @@ impl Connection {
             let mut end: MailboxEnd<'_> = self.end_of(worker, &Posted(0));
             let asked = protocol::send(&mut end, &Request::Unload { image });
             match asked.and_then(|()| protocol::receive::<Reply>(&mut end)) {
-                Ok(reply) => print(&reply.output),
+                Ok(reply) => print_output(&reply.output),
                 Err(why) => {
                     let failure = Failure::from(self.lost(worker, why));
                     return stderr::error(format_args!("at exit, {failure}"));

@@ -16,9 +16,13 @@ fn absolute_path(object: &LoadedObject) -> PathBuf {
     std::path::absolute(Path::new(OsStr::from_bytes(object.name.to_bytes()))).unwrap_or_default()
 }
 
-/// The runtime binds an import to another image, which is in the worker, or to a host library.
-pub(super) fn import(binding: &table::Binding<'_>) -> ImportMessage {
-    let provider: ImportTarget = match LoadedObject::holding(HostAddr(binding.address)) {
+/// Whether an address is known to be the server's, although the host may have a library there too.
+type IsServers<'a> = &'a dyn Fn(usize) -> bool;
+
+/// The runtime binds an import to another image, which is in the server, or to a host library.
+pub fn describe_import(binding: &table::Binding<'_>, is_servers: IsServers<'_>) -> ImportMessage {
+    let holder: Option<LoadedObject> = LoadedObject::holding(HostAddr(binding.address));
+    let provider: ImportTarget = match holder.filter(|_| !is_servers(binding.address)) {
         Some(object) => ImportTarget::Library(absolute_path(&object)),
         None => ImportTarget::Address(binding.address),
     };
@@ -32,7 +36,7 @@ fn system_libraries() -> Vec<PathBuf> {
     LoadedObject::all().iter().map(absolute_path).filter(is_system).collect()
 }
 
-fn image(image: &table::Image<'_>) -> ImageMessage {
+pub fn describe_image(image: &table::Image<'_>) -> ImageMessage {
     ImageMessage {
         bytes: image.bytes.get().to_vec().into(),
         format: image.format,
@@ -40,7 +44,11 @@ fn image(image: &table::Image<'_>) -> ImageMessage {
     }
 }
 
-pub(super) fn describe(load: &table::Load<'_>, numbering: (i32, i32)) -> LoadMessage {
+pub fn describe_load(
+    load: &table::Load<'_>,
+    numbering: (i32, i32),
+    is_servers: IsServers<'_>,
+) -> LoadMessage {
     let entry = |entry: &table::Entry<'_>| EntryMessage {
         name: entry.name.get().into(),
         host: entry.host,
@@ -49,11 +57,11 @@ pub(super) fn describe(load: &table::Load<'_>, numbering: (i32, i32)) -> LoadMes
     };
     let is_elf = load.image.format == table::FORMAT_ELF;
     LoadMessage {
-        image: image(&load.image),
+        image: describe_image(&load.image),
         library: load.library,
         entries: load.entries.get().iter().map(entry).collect(),
-        imports: load.bindings.get().iter().map(import).collect(),
-        providers: load.providers.get().iter().map(image).collect(),
+        imports: load.bindings.get().iter().map(|it| describe_import(it, is_servers)).collect(),
+        providers: load.providers.get().iter().map(describe_image).collect(),
         system_libraries: if is_elf { system_libraries() } else { Vec::new() },
         numbering,
     }

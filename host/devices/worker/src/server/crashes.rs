@@ -5,7 +5,6 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -17,8 +16,8 @@ use offramp_system::signal::{
 
 use super::probe::Probe;
 use super::{images, output};
-use crate::protocol::{self, CrashCause, CrashReport, Frames};
-use crate::transport::{MAILBOXES, Socket};
+use crate::protocol::{CrashCause, CrashReport, Frames};
+use crate::transport::MAILBOXES;
 
 /// If the reporter is held up this long, by a lock that the faulting thread has, the worker just ends.
 const REPORT_SECONDS: u32 = 20;
@@ -94,7 +93,7 @@ impl<P: Probe> SignalHandler for CrashHandler<P> {
     }
 }
 
-fn report(socket: &UnixStream) {
+fn report(tell: impl FnOnce(&CrashReport)) {
     let Crash { cause, frames, kernel } = CRASH.wait();
     let all = (0..MAILBOXES).map(kernel_of).filter(|&kernel| kernel != 0);
     let kernels: Vec<usize> = if *kernel == 0 { all.collect() } else { vec![*kernel] };
@@ -105,8 +104,7 @@ fn report(socket: &UnixStream) {
         output: output::take(),
     };
 
-    // If the host has gone, there is no one to tell.
-    let _ = protocol::send(&mut Socket(socket), &crash);
+    tell(&crash);
     process::exit_at_once(1)
 }
 
@@ -118,11 +116,13 @@ pub(super) fn add_signal_stack() {
     unsafe { signal::set_stack(Some(start..start + SIZE)) };
 }
 
-/// Has a crash, or a kernel's `exit`, reported on `socket`.
-pub(super) fn catch<P: Probe>(socket: &'static UnixStream) -> std::io::Result<()> {
+/// Has a crash, or a kernel's `exit`, go to `tell`. The process ends after that.
+pub(super) fn catch<P: Probe>(
+    tell: impl FnOnce(&CrashReport) + Send + 'static,
+) -> std::io::Result<()> {
     // The first backtrace loads a library, which a signal handler must not.
     let _: Frames = signal::backtrace(None);
-    std::thread::Builder::new().spawn(|| report(socket))?;
+    std::thread::Builder::new().spawn(|| report(tell))?;
 
     let exiting = |status: i32| die(CrashCause::Exit(status), signal::backtrace(None));
     // SAFETY: this is part of the program, which is never unloaded.

@@ -1,10 +1,10 @@
 //! Loading images into the inner plugin, and finding the source of their code.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 
 use offramp_core::image::elf::Elf;
 use offramp_plugin::Failure;
@@ -14,21 +14,30 @@ use offramp_system::loader::{Resolve, Scope, object_at};
 use offramp_system::sync::Mutex;
 
 use crate::protocol::{
-    Answer, ImageMessage, ImportMessage, ImportTarget, LineMessage, LoadMessage,
+    Answer, EntryMessage, ImageMessage, ImportMessage, ImportTarget, LineMessage, LoadMessage,
 };
 
-/// A worker uses only the first of its plugin's devices.
-pub(super) const DEVICE: i32 = 0;
+/// A device by its plugin's index, and a handle that the plugin gave for it.
+type Key = (i32, usize);
+
+/// Keeps an image from being unloaded.
+pub(super) type ImageUse = Arc<LoadMessage>;
 
 struct KeptImage {
     /// The plugin reads these bytes until the image is unloaded.
-    request: Arc<LoadMessage>,
+    request: ImageUse,
+    /// How many images were loaded before it.
+    age: usize,
     /// Where an ELF image is.
     base: Option<usize>,
 }
 
-static IMAGES: Mutex<BTreeMap<usize, KeptImage>> = Mutex::new(BTreeMap::new());
+static IMAGES: Mutex<BTreeMap<Key, KeptImage>> = Mutex::new(BTreeMap::new());
+/// The image of each kernel that has been found.
+static KERNELS: Mutex<BTreeMap<Key, usize>> = Mutex::new(BTreeMap::new());
+static LOADS: AtomicUsize = AtomicUsize::new(0);
 static STARTS_THREADS: AtomicBool = AtomicBool::new(false);
+static IS_LOUD: AtomicBool = AtomicBool::new(false);
 static DEVICE_COUNT: AtomicI32 = AtomicI32::new(0);
 
 /// How many devices the host has, as far as it has said.
@@ -45,8 +54,11 @@ pub(super) fn binding(import: &ImportMessage) -> Result<Binding<'_>, Failure> {
             return Err(Failure::new(format_args!("`{}` {why}", name.to_string_lossy())));
         }
         ImportTarget::Library(path) => {
-            // SAFETY: the program has loaded the same library.
-            let library = unsafe { Scope::open(path, Resolve::Lazily) }.map_err(Failure::new)?;
+            // SAFETY: the program has loaded the same library. Another machine may keep it elsewhere.
+            let open = |file: &OsStr| unsafe { Scope::open(file, Resolve::Lazily) };
+            let library: Scope = open(path.as_os_str())
+                .or_else(|why| path.file_name().and_then(|it| open(it).ok()).ok_or(why))
+                .map_err(Failure::new)?;
             library.symbol(name).map_or(0, |symbol| symbol.as_ptr().expose_provenance())
         }
     };
@@ -76,6 +88,11 @@ fn is_quiet(load: &LoadMessage) -> bool {
         })
 }
 
+/// Whether an image that has been loaded can call the system by itself.
+pub(super) fn any_is_loud() -> bool {
+    IS_LOUD.load(Ordering::Relaxed)
+}
+
 /// Whether an image that has been loaded has a parallel region. The simulator's threads take turns.
 pub(super) fn any_starts_threads() -> bool {
     STARTS_THREADS.load(Ordering::Relaxed)
@@ -87,7 +104,7 @@ fn starts_threads(image: &ImageMessage) -> bool {
     imports.iter().any(|import| FORKS.iter().any(|fork| import.name.starts_with(fork)))
 }
 
-fn view(image: &ImageMessage) -> table::Image<'_> {
+pub(super) fn view(image: &ImageMessage) -> table::Image<'_> {
     table::Image { bytes: image.bytes[..].into(), format: image.format, machine: image.machine }
 }
 
@@ -106,12 +123,21 @@ fn open_system_libraries(load: &LoadMessage) {
 
 /// # Safety
 /// The image's constructors run.
-pub(super) unsafe fn load(backend: &dyn Backend, load: LoadMessage) -> Result<Answer, Failure> {
+pub(super) unsafe fn load(
+    backend: &dyn Backend,
+    device: i32,
+    load: LoadMessage,
+) -> Result<Answer, Failure> {
+    if !backend.binds() && !load.imports.is_empty() {
+        return Err(Failure::new("the plugin cannot bind imports"));
+    }
     let request = Arc::new(load);
     let (number, count) = request.numbering;
     DEVICE_COUNT.store(count, Ordering::Relaxed);
-    backend.numbered(DEVICE, number);
-    open_system_libraries(&request);
+    backend.numbered(device, number);
+    if backend.binds() {
+        open_system_libraries(&request);
+    }
 
     let entries: Vec<table::Entry<'_>> = (request.entries.iter())
         .map(|it| table::Entry {
@@ -133,29 +159,95 @@ pub(super) unsafe fn load(backend: &dyn Backend, load: LoadMessage) -> Result<An
     };
 
     // SAFETY: the caller's promise, and the bytes are kept until the image is unloaded.
-    let image = unsafe { backend.load_image(DEVICE, &load) }?;
+    let image = unsafe { backend.load_image(device, &load) }?;
 
     let is_elf = request.image.format == table::FORMAT_ELF;
     let base = request.entries.iter().filter(|_| is_elf).find_map(|entry| {
         // SAFETY: the image was just loaded.
         let address =
-            unsafe { backend.find_symbol(DEVICE, image, &entry.name, SymbolKind::Variable) };
+            unsafe { backend.find_symbol(device, image, &entry.name, SymbolKind::Variable) };
         object_at(address.ok()??).map(|(_, base)| base)
     });
     let is_quiet = is_quiet(&request);
+    IS_LOUD.fetch_or(backend.binds() && !is_quiet, Ordering::Relaxed);
     STARTS_THREADS.fetch_or(starts_threads(&request.image), Ordering::Relaxed);
-    IMAGES.lock().insert(image, KeptImage { request, base });
-    Ok(Answer::Loaded { image, is_quiet })
+    let age: usize = LOADS.fetch_add(1, Ordering::Relaxed);
+    IMAGES.lock().insert((device, image), KeptImage { request: Arc::clone(&request), age, base });
+
+    // The host would otherwise ask for each.
+    let address = |it: &EntryMessage| find(backend, device, image, &it.name, it.kind).ok();
+    Ok(Answer::Loaded { image, is_quiet, addresses: request.entries.iter().map(address).collect() })
+}
+
+/// Fails unless the handle is that of an image on this device.
+pub(super) fn use_image(device: i32, image: usize) -> Result<ImageUse, Failure> {
+    let used: Option<ImageUse> = IMAGES.lock().get(&(device, image)).map(|it| it.request.clone());
+    used.ok_or_else(|| Failure::new(format_args!("{image:#x} is not a loaded image")))
+}
+
+/// Fails unless [`find`] has given the handle, for an image that is still on this device.
+pub(super) fn use_kernel(device: i32, kernel: usize) -> Result<ImageUse, Failure> {
+    let image: Option<usize> = KERNELS.lock().get(&(device, kernel)).copied();
+    use_image(
+        device,
+        image.ok_or_else(|| Failure::new(format_args!("{kernel:#x} is not a kernel")))?,
+    )
+}
+
+/// Whether the host's code is in this process, and so may have made addresses that no one else knows of.
+pub(super) fn is_any_loaded() -> bool {
+    !IMAGES.lock().is_empty()
+}
+
+/// Gives 0 if the image lacks the symbol.
+pub(super) fn find(
+    backend: &dyn Backend,
+    device: i32,
+    image: usize,
+    name: &CStr,
+    kind: SymbolKind,
+) -> Result<usize, Failure> {
+    let _used: ImageUse = use_image(device, image)?;
+    // SAFETY: the image stays loaded.
+    let found: Option<usize> = unsafe { backend.find_symbol(device, image, name, kind) }?;
+    if let (Some(kernel), SymbolKind::Kernel) = (found, kind) {
+        KERNELS.lock().insert((device, kernel), image);
+    }
+    Ok(found.unwrap_or(0))
 }
 
 /// # Safety
-/// Nothing may use the image any more.
-pub(super) unsafe fn unload(backend: &dyn Backend, image: usize) {
-    let loaded = IMAGES.lock().remove(&image);
-    if loaded.is_some() {
-        // SAFETY: the caller's promise.
-        unsafe { backend.unload_image(DEVICE, image) };
+/// The image's destructors run, and no other image may import from it any more.
+pub(super) unsafe fn unload(
+    backend: &dyn Backend,
+    device: i32,
+    image: usize,
+) -> Result<(), Failure> {
+    let mut images = IMAGES.lock();
+    if images.get(&(device, image)).is_some_and(|it| Arc::strong_count(&it.request) > 1) {
+        return Err(Failure::new("the image is in use"));
     }
+    let Some(_bytes) = images.remove(&(device, image)) else { return Ok(()) };
+    drop(images);
+
+    KERNELS.lock().retain(|&(owner, _), &mut of| (owner, of) != (device, image));
+    // SAFETY: nothing uses the image, and its bytes are still here.
+    unsafe { backend.unload_image(device, image) };
+    Ok(())
+}
+
+/// Unloads the newest first, and stops at one that is in use.
+///
+/// # Safety
+/// The images' destructors run.
+pub(super) unsafe fn unload_all(backend: &dyn Backend) -> Result<(), Failure> {
+    let mut images: Vec<(usize, Key)> =
+        IMAGES.lock().iter().map(|(key, it)| (it.age, *key)).collect();
+    images.sort_unstable();
+    // SAFETY: the caller's promise, and an image is loaded after those that it imports from.
+    let unload_one =
+        |&(_, (device, image)): &(usize, Key)| unsafe { unload(backend, device, image) };
+    images.iter().rev().try_for_each(unload_one)
 }
 
 /// The line of the first of these code addresses that is in an image's source.

@@ -1,13 +1,17 @@
-//! The process in which one device's kernels run.
+//! The process in which kernels run: a worker beside the host, or a [`remote`] server.
 //!
-//! The main thread starts a thread for each mailbox that the host uses, and ends the process when
-//! the host has gone.
+//! A worker's main thread starts a thread for each mailbox that the host uses, and ends the process
+//! when the host has gone.
 
 mod crashes;
 mod images;
+mod kernels;
+mod memory;
 mod output;
 mod probe;
+pub mod remote;
 mod requests;
+mod session;
 
 use std::os::fd::{BorrowedFd, FromRawFd};
 use std::os::unix::net::UnixStream;
@@ -23,6 +27,7 @@ use offramp_system::signal::{self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SI
 pub use self::crashes::kernel_of;
 pub use self::images::device_count;
 pub use self::probe::Probe;
+use crate::protocol;
 use crate::transport::{self, MAILBOXES, Mailbox, MailboxEnd, Socket};
 
 /// Under a debugger nothing is placed at random, and the host's addresses would be valid here too.
@@ -64,18 +69,13 @@ pub unsafe fn serve<P: Probe>() -> io::Result<()> {
     let mailboxes: &'static [Mailbox; MAILBOXES] = unsafe { &*ptr::with_exposed_provenance(start) };
     // SAFETY: no other thread is running yet.
     unsafe { output::capture() };
-    crashes::catch::<P>(&SOCKET)?;
+    // If the host has gone, there is no one to tell.
+    crashes::catch::<P>(|crash| _ = protocol::send(&mut Socket(&SOCKET), crash))?;
 
-    // A kernel gets as much stack as it would on the program's main thread.
-    let stack_size = process::stack_size_limit().clamp(8 << 20, 1 << 30) as usize;
     while let Ok(index) = Socket(&SOCKET).next_mailbox().map(usize::from) {
         // SAFETY: the host names each mailbox once.
         let end = unsafe { MailboxEnd::new(&mailboxes[index], None) };
-        let thread = std::thread::Builder::new().stack_size(stack_size);
-        if let Err(why) = thread.spawn(move || requests::answer_for_ever::<P>(index, file, end)) {
-            eprintln!("offramp-worker: error: cannot start a thread for a kernel: {why}");
-            process::exit_at_once(2);
-        }
+        kernels::spawn(move || requests::answer_for_ever::<P>(index, file, end));
     }
 
     // Kernels on other threads would not survive the exit handlers.

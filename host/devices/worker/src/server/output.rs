@@ -14,7 +14,7 @@ static PRINTED: Mutex<(Vec<Output>, usize)> = Mutex::new((Vec::new(), 0));
 static IS_ANY: AtomicBool = AtomicBool::new(false);
 
 /// Says how many of the bytes it has kept.
-fn keep(is_error: bool, bytes: &[u8]) -> usize {
+pub(super) fn keep(is_error: bool, bytes: &[u8]) -> usize {
     // They are copied before the lock is taken, since they may be the kernel's own, and fault.
     let text: Vec<u8> = bytes.to_vec();
     let (pieces, total) = &mut *PRINTED.lock();

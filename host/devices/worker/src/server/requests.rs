@@ -1,33 +1,36 @@
-//! Answering the host's requests with the inner plugin.
+//! A worker's answers to the requests that need its shared memory or its probe. The rest go to its session.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use offramp_plugin::Failure;
-use offramp_plugin::table::{Launch, Queue, Shape};
-use offramp_runtime::internal::{Backend, PluginSource};
+use offramp_plugin::table::Queue;
+use offramp_runtime::internal::Backend;
 use offramp_system::shared_memory::{self, MapAt, PageAccess};
-use offramp_system::{descriptor, libomp, process};
+use offramp_system::{descriptor, process};
 
-use super::images::{self, DEVICE};
 use super::probe::Probe;
-use super::{crashes, output};
+use super::session::{self, Session};
+use super::{crashes, images, kernels, output};
 use crate::protocol::{
-    self, Answer, Batch, Channel, KernelCall, MAX_COPY, Ran, Reply, Request, Undelivered,
+    self, Answer, Batch, Channel, MAX_COPY, Ran, Reply, Request, StartMessage, Undelivered,
 };
 use crate::transport::MEMORY_OFFSET;
 
-static BACKEND: OnceLock<Arc<dyn Backend>> = OnceLock::new();
+/// A worker uses only the first of its plugin's devices.
+const DEVICE: i32 = 0;
+
+static SESSION: OnceLock<Session> = OnceLock::new();
+
+fn started() -> Result<&'static Session, Failure> {
+    SESSION.get().ok_or_else(|| Failure::new("the worker has not started"))
+}
 
 fn backend() -> Result<&'static dyn Backend, Failure> {
-    BACKEND
-        .get()
-        .map(|backend| &**backend)
-        .ok_or_else(|| Failure::new("the worker has not started"))
+    started().map(Session::backend)
 }
 
 /// `file` holds the device's memory.
@@ -36,7 +39,6 @@ pub(super) fn answer_for_ever<P: Probe>(
     file: BorrowedFd<'_>,
     mut channel: impl Channel,
 ) {
-    crashes::add_signal_stack();
     loop {
         if let Err(why) = answer_next::<P>(mailbox, file, &mut channel) {
             // Rust's `stderr` is the descriptor itself, which `output` leaves alone.
@@ -58,26 +60,21 @@ fn answer_next<P: Probe>(
     protocol::send(channel, &Reply { output: output::take(), answer: answer.map_err(Into::into) })
 }
 
-fn start<P: Probe>(
-    plugin: &str,
-    file: BorrowedFd<'_>,
-    memory: Range<usize>,
-) -> Result<(), Failure> {
+fn start<P: Probe>(file: BorrowedFd<'_>, start: &StartMessage) -> Result<Answer, Failure> {
+    let memory: Range<usize> = start
+        .memory
+        .clone()
+        .ok_or_else(|| Failure::new("a worker needs its memory's addresses"))?;
     let part: Range<usize> = MEMORY_OFFSET..MEMORY_OFFSET.saturating_add(memory.len());
     shared_memory::map(file, part, MapAt::Exactly(memory.start), PageAccess::Closed).map_err(
         |why| Failure::new(format_args!("the worker cannot map the device's memory: {why}")),
     )?;
     P::start(memory);
 
-    let program = std::env::current_exe().map_err(Failure::new)?;
-    let source = PluginSource::installed(program.parent().unwrap_or(&program), plugin);
-    let backend: Arc<dyn Backend> = source.open(plugin).map_err(Failure::new)?;
-    backend.start()?;
-    backend.open(DEVICE)?;
-
+    let (opened, offer) = Session::start(&start.plugins, start.share, &session::installed_plugin)?;
     crashes::install_handler::<P>();
-    BACKEND.get_or_init(|| backend);
-    Ok(())
+    SESSION.get_or_init(|| opened);
+    Ok(Answer::Started(offer.into()))
 }
 
 /// # Safety
@@ -91,19 +88,8 @@ unsafe fn answer<P: Probe>(
     // SAFETY: the caller vouches for the request.
     unsafe {
         match request {
-            Request::Start { plugin, memory } => start::<P>(&plugin, file, memory).map(done),
-            Request::Load(load) => images::load(backend()?, *load),
-            Request::Unload { image } => backend().map(|it| images::unload(it, image)).map(done),
-            Request::Find { image, name, kind } => {
-                let found: Option<usize> = backend()?.find_symbol(DEVICE, image, &name, kind)?;
-                Ok(Answer::Address(found.unwrap_or(0)))
-            }
-            Request::Bind { image, import } => {
-                backend()?.bind(DEVICE, image, &images::binding(&import)?).map(done)
-            }
-            Request::Link { image, providers } => {
-                backend()?.link(DEVICE, image, &providers).map(done)
-            }
+            Request::Hello { version } => session::greet(version),
+            Request::Start(message) => start::<P>(file, &message),
 
             Request::Protect(changes) => protect(changes).map(done),
             Request::Read(range) => read::<P>(range).map(|bytes| Answer::Bytes(bytes.into())),
@@ -127,6 +113,7 @@ unsafe fn answer<P: Probe>(
                 Ok(Answer::Culprit(culprit.map(|(kernel, frames)| (kernel, line_of(&frames)))))
             }
             Request::Locate(frames) => Ok(Answer::Line(line_of(&frames))),
+            other => started()?.answer(0, other),
         }
     }
 }
@@ -180,43 +167,13 @@ unsafe fn run(backend: &dyn Backend, mailbox: usize, batch: &Batch) -> Result<()
         let call =
             batch.calls.get(usize::from(index)).ok_or_else(|| Failure::new("no such call"))?;
         crashes::running(mailbox, call.kernel);
+        let mut queue = Queue::default();
         // SAFETY: the caller's promise.
-        unsafe { launch(backend, call) }
+        unsafe {
+            let started = kernels::start(backend, DEVICE, call, &mut queue);
+            started.and(backend.synchronize(DEVICE, &mut queue))
+        }
     });
     crashes::running(mailbox, 0);
     ran
-}
-
-/// # Safety
-/// As for [`run`].
-unsafe fn launch(backend: &dyn Backend, call: &KernelCall) -> Result<(), Failure> {
-    let relocated: Vec<usize>;
-    let mut parameters: &[usize] = &call.parameters;
-    if !call.values.is_empty() {
-        let addresses = call.values.iter().map(|value| value.as_ptr().expose_provenance());
-        relocated = addresses.chain(parameters.iter().copied().skip(call.values.len())).collect();
-        parameters = &relocated;
-    }
-
-    limit_threads(&call.shape);
-    let (launch, mut queue) =
-        (Launch { parameters: parameters.into(), shape: call.shape }, Queue::default());
-    // SAFETY: the caller's promise.
-    unsafe {
-        let started = backend.launch(DEVICE, call.kernel, &launch, &mut queue);
-        started.and(backend.synchronize(DEVICE, &mut queue))
-    }
-}
-
-/// clang sets the `thread_limit` of a region with no teams on the launching thread, which is not here.
-fn limit_threads(shape: &Shape) {
-    thread_local! {
-        static LIMIT: Cell<u32> = const { Cell::new(0) };
-    }
-    let limit: u32 = if shape.has_teams == 0 { shape.threads[0] } else { 0 };
-    if (LIMIT.replace(limit) != 0 || limit != 0)
-        && let Some(libomp) = libomp::find()
-    {
-        libomp.limit_threads(limit);
-    }
 }

@@ -1,5 +1,6 @@
 //! `offramp-worker`: a worker's server, with the checker's watchpoints.
 //!
+//! With `streams` or `rank`, it serves a program on another machine.
 //! With `locate`, the program only turns addresses in files into a source line.
 
 mod watchpoints;
@@ -8,7 +9,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use offramp_worker::server;
+use offramp_worker::server::{self, remote};
 
 use crate::watchpoints::Watchpoints;
 
@@ -23,6 +24,10 @@ fn main() -> ExitCode {
     let outcome = match arguments.split_first() {
         // SAFETY: only a host starts the program with this word, and it has done nothing else.
         Some((mode, [])) if mode == "serve" => unsafe { server::serve::<Watchpoints>() },
+        // SAFETY: the program has done nothing else.
+        Some((mode, [])) if mode == "streams" => unsafe { remote::serve_streams::<Watchpoints>() },
+        // SAFETY: likewise.
+        Some((mode, [])) if mode == "rank" => unsafe { remote::serve_rank::<Watchpoints>() },
         Some((mode, frames)) if mode == "locate" => {
             let line = offramp_lines::in_files(frames).unwrap_or_default();
             std::io::stdout().write_all(line.as_bytes())

@@ -1,15 +1,16 @@
-//! What the host and a worker say to each other.
+//! What the host and a server say to each other, whether that is a worker beside it or is far away.
 //!
-//! A [`Channel`] carries one [`Request`] and then its [`Reply`]; threads that work at once use a channel
-//! each. A worker that cannot go on sends [`CrashReport`] on a channel of its own. No message holds a
-//! host address that the worker would have to follow, so a transport needs no shared memory: it can
-//! serve every copy with `Read` and `Write`.
+//! Each [`Request`] gets one [`Reply`], and several may be under way at once. A server that cannot go
+//! on sends a [`CrashReport`]. No message holds a host address that the server would have to follow.
+
+mod session;
 
 use std::borrow::Cow;
 use std::ffi::CString;
 use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use offramp_plugin::table::{Convention, Launch, Shape, SymbolKind};
 use offramp_plugin::{Failure, Fault, FaultKind, SourceLine};
@@ -19,10 +20,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+pub use self::session::{
+    DeviceMessage, Extent, MAX_INLINE_COPY, Machine, Offer, Peer, Ranking, Share, StartMessage,
+    SymbolMessage, TIMEOUT_VARIABLE, VERSION, Work, is_device_setting, patience,
+};
+
 /// The largest message. Decoding takes time and memory in proportion, and messages do not nest.
 pub const MAX_MESSAGE: usize = 2 << 30;
 
-/// The most that one `Read` or `Write` copies.
+/// The most that one `Read` or `Write` copies, and the largest piece of a streamed copy.
 pub const MAX_COPY: usize = 4 << 20;
 
 /// Why a message did not get across.
@@ -33,6 +39,8 @@ pub enum Undelivered {
     /// It has this many bytes, or says so.
     TooLarge(usize),
     Malformed,
+    /// The other side has been silent for this long.
+    Stalled(Duration),
 }
 
 impl fmt::Display for Undelivered {
@@ -43,6 +51,7 @@ impl fmt::Display for Undelivered {
                 write!(f, "a message of {len} bytes is over the limit of {} GiB", MAX_MESSAGE >> 30)
             }
             Self::Malformed => write!(f, "a message is malformed"),
+            Self::Stalled(time) => write!(f, "nothing has come for {} s", time.as_secs()),
         }
     }
 }
@@ -80,10 +89,9 @@ pub fn receive<T: DeserializeOwned>(channel: &mut impl Channel) -> Result<T, Und
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request<'a> {
-    /// The first request. It is answered with `Done`, as are all that name no other answer.
-    Start {
-        plugin: String,
-        memory: Range<usize>,
+    /// The first request, which is answered with `Hello`. Those that name no answer get `Done`.
+    Hello {
+        version: u32,
     },
     /// Answered with `Loaded`.
     Load(Box<LoadMessage>),
@@ -126,6 +134,33 @@ pub enum Request<'a> {
     },
     /// Answered with `Line`, for the first of these code addresses that is in a kernel's source.
     Locate(Vec<usize>),
+    /// The second request. Answered with `Started`.
+    Start(Box<StartMessage>),
+    /// Answered with `Ranked`.
+    Rank(ImageMessage),
+    /// Answered with `Address`.
+    Allocate {
+        size: usize,
+    },
+    Release {
+        address: usize,
+    },
+    /// Answered with `Bytes`.
+    Work(Cow<'a, Work>),
+    /// Copies from one of the server's devices, which may be the same one.
+    Copy {
+        to: usize,
+        from: Extent,
+        source: u16,
+    },
+    SendToPeer(Extent, Peer),
+    ReceiveFromPeer(Extent, Peer),
+    /// The program has unregistered this library.
+    Retire {
+        library: u64,
+    },
+    /// The last request. Unless a kernel is running, every image is unloaded first.
+    Leave,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -222,7 +257,8 @@ pub struct Reply {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Refusal {
     report: String,
-    fault: Option<FaultMessage>,
+    fault: Option<Box<FaultMessage>>,
+    is_out_of_memory: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -261,16 +297,20 @@ impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let fault =
             failure.fault().cloned().map(|Fault { kind, message, place, team, thread, .. }| {
-                FaultMessage { kind, message, place: place.map(Into::into), team, thread }
+                FaultMessage { kind, message, place: place.map(Into::into), team, thread }.into()
             });
-        Self { report: failure.to_string(), fault }
+        Self { report: failure.to_string(), fault, is_out_of_memory: failure.is_out_of_memory() }
     }
 }
 
 impl From<Refusal> for Failure {
-    fn from(Refusal { report, fault }: Refusal) -> Self {
-        let Some(FaultMessage { kind, message, place, team, thread }) = fault else {
-            return Self::new(report);
+    fn from(Refusal { report, fault, is_out_of_memory }: Refusal) -> Self {
+        let Some(FaultMessage { kind, message, place, team, thread }) = fault.map(|it| *it) else {
+            return if is_out_of_memory {
+                Self::Exhausted(report.into())
+            } else {
+                Self::new(report)
+            };
         };
         Fault { kind, report, message, place: place.map(Into::into), team, thread }.into()
     }
@@ -290,6 +330,8 @@ pub enum Answer {
     Loaded {
         image: usize,
         is_quiet: bool,
+        /// What `Find` would say of each entry, or nothing where it would fail.
+        addresses: Vec<Option<usize>>,
     },
     Address(usize),
     Bytes(ByteBuf),
@@ -297,6 +339,9 @@ pub enum Answer {
     /// The kernel, and the line in it.
     Culprit(Option<(usize, Option<String>)>),
     Line(Option<String>),
+    Hello(Machine),
+    Started(Box<Offer>),
+    Ranked(Box<Ranking>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -444,6 +489,13 @@ mod tests {
     }
 
     #[test]
+    fn any_version_can_read_the_greeting_and_its_refusal() {
+        assert_eq!(encode(&Request::Hello { version: 7 }).unwrap(), [0, 7]);
+        let reply = Reply { output: Vec::new(), answer: Err(Failure::new("no").into()) };
+        assert_eq!(encode(&reply).unwrap(), [0, 1, 2, b'n', b'o', 0, 0]);
+    }
+
+    #[test]
     fn a_fault_keeps_its_structure() {
         let place = Some(SourceLine { file: "a.c".into(), line: 7 });
         let fault = Fault {
@@ -451,7 +503,7 @@ mod tests {
             team: Some([1, 2, 3]),
             ..Fault::new(FaultKind::Deadlock, "stuck".into())
         };
-        for failure in [fault.into(), Failure::new("no")] {
+        for failure in [fault.into(), Failure::new("no"), Failure::Exhausted("full".into())] {
             let wire = encode(&Refusal::from(failure.clone())).unwrap();
             assert_eq!(Failure::from(decode::<Refusal>(&wire).unwrap()), failure);
         }
