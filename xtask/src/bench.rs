@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::compilers::{CPU_OFFLOAD, Clang, llvm_runtime, offloading, require_runtime};
 use crate::dist::{self, Profile};
-use crate::setup;
 use crate::shell::{self, cargo, root, target};
+use crate::{remote, setup};
 
 /// As many as the `libraries` scenario opens.
 const LIBRARY_COPIES: usize = 300;
@@ -20,7 +20,8 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
     let targets = fs::read_to_string(sources.join("targets.tsv"))?;
     let targets: Vec<(&str, &str)> =
         targets.lines().filter_map(|line| line.split_once('\t')).collect();
-    let names: Vec<&str> = targets.iter().map(|&(name, _)| name).collect();
+    let names: Vec<&str> =
+        targets.iter().map(|&(name, _)| name).chain([remote::bench::SCENARIO]).collect();
     for name in chosen {
         ensure!(
             names.contains(&name.as_str()),
@@ -53,6 +54,11 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
             short.push(name);
         }
     }
+    let is_remote_chosen: bool =
+        chosen.is_empty() || chosen.iter().any(|it| it == remote::bench::SCENARIO);
+    let remote_short: Vec<String> =
+        if is_remote_chosen { remote::bench::run(rounds)? } else { Vec::new() };
+    short.extend(remote_short.iter().map(String::as_str));
     if chosen.is_empty() {
         shell::run(cargo().args([
             "bench",

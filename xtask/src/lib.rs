@@ -11,6 +11,7 @@ pub mod kit;
 #[path = "../../host/frontends/cli/build/libraries.rs"]
 mod libraries;
 pub mod package;
+pub mod remote;
 pub mod setup;
 pub mod shell;
 pub mod soak;

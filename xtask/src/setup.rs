@@ -38,6 +38,12 @@ const FOR_TESTS: &Packages = &[
     ("gdb", "/usr/bin/gdb"),
 ];
 
+const FOR_REMOTE: &Packages = &[
+    ("openmpi-bin", "/usr/bin/mpirun.openmpi"),
+    ("libopenmpi-dev", "/usr/share/doc/libopenmpi-dev"),
+    ("openssh-client", "/usr/bin/ssh-keygen"),
+];
+
 /// clang 22 and LLVM's runtime.
 pub fn for_programs() -> Result<()> {
     install(FOR_PROGRAMS)
@@ -102,6 +108,23 @@ fn for_drivers() -> Result<()> {
     })
 }
 
+/// Where [`for_remote`] unpacks MPICH. Installing it would change which `mpirun` the machine has.
+pub fn mpich() -> PathBuf {
+    target("tools/mpich")
+}
+
+/// Where [`for_remote`] unpacks OpenSSH's server. Installing it would start one.
+pub fn sshd() -> PathBuf {
+    target("tools/sshd")
+}
+
+/// Both MPI libraries, and both ends of ssh.
+pub fn for_remote() -> Result<()> {
+    install(&[FOR_PROGRAMS, FOR_REMOTE].concat())?;
+    once(&mpich(), |home| unpack_debian(home, "mpich libmpich12 libslurm38 libgfortran5"))?;
+    once(&sshd(), |home| unpack_debian(home, "openssh-server libwrap0 libnsl2"))
+}
+
 /// The compilers of the GPU kit's programs.
 pub fn for_kit() -> Result<()> {
     install(&[FOR_PROGRAMS, FOR_TESTS].concat()).and_then(|()| cuda()).map(drop)
@@ -122,6 +145,7 @@ pub fn for_tests() -> Result<()> {
     cuda()?;
     rocm()?;
     for_drivers()?;
+    for_remote()?;
     once(&Clang::V16.home(), |home| unpack_debian_clang(home, 16))?;
     once(&Clang::V19.home(), |home| unpack_debian_clang(home, 19))?;
     once(&Clang::V23.home(), fetch_clang_23)

@@ -4,6 +4,7 @@
 
 mod counting;
 pub mod samples;
+mod server;
 
 use std::ffi::CString;
 
@@ -27,13 +28,14 @@ pub struct Parser {
     pub usual: usize,
 }
 
-pub const PARSERS: [Parser; 9] = [
+pub const PARSERS: [Parser; 10] = [
     Parser { name: "container", read: containers, samples: samples::containers, usual: 20 },
     Parser { name: "entries", read: entries, samples: samples::entry_tables, usual: 1000 },
     Parser { name: "hcf", read: hcf, samples: samples::hcf_objects, usual: 200 },
     Parser { name: "rewrite", read: rewrite, samples: samples::shared_objects, usual: 1000 },
     Parser { name: "cache", read: cache_entry, samples: samples::cache_entries, usual: 1000 },
     Parser { name: "protocol", read: message, samples: samples::messages, usual: 1000 },
+    Parser { name: "server", read: server::converse, samples: server::conversations, usual: 1000 },
     Parser { name: "npy", read: array, samples: samples::arrays, usual: 5_000_000 },
     Parser { name: "gpu-code", read: gpu_code, samples: samples::gpu_code, usual: 20 },
     Parser { name: "inspect", read: inspect, samples: samples::files, usual: 20 },

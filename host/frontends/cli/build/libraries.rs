@@ -22,7 +22,7 @@ const PARTS: &[[&str; 3]] = &[
     ["offramp-compiler", "offramp-jit", "offramp/offramp-jit"],
 ];
 
-const PLUGINS: &[&str] = &["amdgpu", "cpu", "cuda", "isolated", "legacy", "sim"];
+const PLUGINS: &[&str] = &["amdgpu", "cpu", "cuda", "isolated", "legacy", "remote", "sim"];
 
 /// Set while the libraries are built, so that the command does not build a copy to hold.
 pub const SEPARATE: &str = "OFFRAMP_SEPARATE_LIBRARIES";

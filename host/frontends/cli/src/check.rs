@@ -12,7 +12,7 @@ const CHECKED_PLUGINS: [&str; 3] = ["cpu", "isolated", "sim"];
 pub struct Checking {
     /// Run kernels in an address space of their own, and report what would go wrong on a GPU
     #[arg(long)]
-    check: bool,
+    pub check: bool,
     /// Silence a warning: `all` or its name, and perhaps `@file:line`
     #[arg(long, requires = "check", value_name = "WARNING", value_delimiter = ',', value_parser = selector)]
     allow: Vec<String>,

@@ -10,6 +10,8 @@ mod installation;
 mod launch;
 mod manuals;
 mod private;
+mod ranks;
+mod remote;
 mod run;
 
 use std::ffi::OsString;
@@ -21,6 +23,7 @@ use offramp_system::stderr;
 
 use crate::installation::Installation;
 use crate::private::Need;
+use crate::remote::Remotes;
 
 /// Runs OpenMP offload programs on Offramp, and shows what they would run on.
 #[derive(Parser)]
@@ -38,6 +41,8 @@ enum Command {
         selection: Selection,
         #[command(flatten)]
         tools: run::Tools,
+        #[command(flatten)]
+        remotes: Remotes,
         /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         command: Vec<OsString>,
@@ -49,6 +54,13 @@ enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        remotes: Remotes,
+    },
+    /// Offer this machine's devices over standard input and output, for --via
+    Serve {
+        #[command(flatten)]
+        selection: Selection,
     },
     /// Show what device code files hold
     Inspect(inspect::Request),
@@ -85,12 +97,13 @@ fn obey() -> anyhow::Result<ExitCode> {
     let command = Arguments::parse().command;
     let need = if matches!(command, Command::Flags(_)) { Need::Lasting } else { Need::Now };
     Installation::find(need).and_then(|installation| match command {
-        Command::Run { selection, tools, command } => {
-            run::run(&installation, &selection.plugins, &tools, &command)
+        Command::Run { selection, tools, remotes, command } => {
+            run::run(&installation, &selection.plugins, &tools, &remotes, &command)
         }
-        Command::Devices { selection, json } => {
-            devices::list(&installation, &selection.plugins, json)
+        Command::Devices { selection, json, remotes } => {
+            devices::list(&installation, &selection.plugins, &remotes, json)
         }
+        Command::Serve { selection } => remote::serve(&installation, &selection.plugins),
         Command::Inspect(request) => inspect::run(&installation, &request),
         Command::Launch(request) => launch::run(&installation, &request),
         Command::Flags(choice) => print(&(flags::line(&installation, &choice)? + "\n")),

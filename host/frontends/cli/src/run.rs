@@ -13,6 +13,8 @@ use offramp_system::stderr;
 use crate::check::Checking;
 use crate::installation::Installation;
 use crate::private::{self, Need};
+use crate::ranks::{self, RankRole};
+use crate::remote::Remotes;
 
 /// Each sets a variable that the drop-in library reads. A Rust program reads those of the profile and the trace.
 #[derive(Args)]
@@ -52,12 +54,29 @@ pub fn run(
     installation: &Installation,
     plugins: &[String],
     tools: &Tools,
+    remotes: &Remotes,
     words: &[OsString],
 ) -> Result<ExitCode> {
     let (program, arguments) = words.split_first().context("no program is named")?;
+    ensure!(!(tools.checking.check && remotes.is_wanted()), "--check runs only on this machine");
+    ensure!(
+        !(tools.bind_rank && remotes.mpi),
+        "--bind-rank is for a program that runs on every rank"
+    );
+    match remotes.mpi.then(ranks::role).transpose()? {
+        Some(RankRole::Server) => return ranks::serve(installation, plugins, remotes),
+        Some(RankRole::Supervisor) => {
+            return ranks::supervise(remotes.plan(installation, plugins)?.settings);
+        }
+        Some(RankRole::Program) => ranks::refuse_mpi_program(program)?,
+        None => {}
+    }
+
     let mut command = Command::new(program);
     command.args(arguments).env("LD_PRELOAD", preload_list(installation)?);
-    if !plugins.is_empty() {
+    if remotes.is_wanted() {
+        remotes.plan(installation, plugins)?.apply(installation, &mut command)?;
+    } else if !plugins.is_empty() {
         installation.config(plugins)?;
         command.env("OFFRAMP_DEVICES", plugins.join(","));
     }

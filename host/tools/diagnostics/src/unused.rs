@@ -26,6 +26,10 @@ pub fn report_tools() {
         ("checked", is_check_asked_for()),
         ("profiled", is_on("OFFRAMP_PROFILE")),
         ("traced", path("LIBOMPTARGET_PROFILE").is_some()),
+        (
+            "run remotely",
+            text("OFFRAMP_DEVICES").is_some_and(|it| it.split(',').any(|it| it == "remote")),
+        ),
     ];
     let asked: Vec<&str> =
         tools.iter().filter(|(_, is_on)| *is_on).map(|(work, _)| *work).collect();
