@@ -37,6 +37,9 @@ impl Visit<'_> for Paths {
         visit::visit_path(self, path);
     }
 
+    /// `pub(super)` imports nothing.
+    fn visit_visibility(&mut self, _: &syn::Visibility) {}
+
     /// An inline module holds the file's own tests.
     fn visit_item_mod(&mut self, _: &ItemMod) {}
 }
