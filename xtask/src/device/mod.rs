@@ -153,13 +153,11 @@ pub fn build() -> Result<()> {
     setup::for_device()?;
     let mut inputs = DefaultHasher::new();
     let core = toolchain()?.prepare().map_err(Error::from_boxed)?;
-    (
-        core,
-        include_str!("mod.rs"),
-        include_str!("complex.rs"),
-        fs::read(root().join("Cargo.lock"))?,
-    )
-        .hash(&mut inputs);
+    // Not the whole lock file, which the host's crates change far more often.
+    let mut tree = shell::cargo();
+    tree.args(["tree", "--locked", "--edges=normal", "--target=all"]);
+    let versions = shell::output(tree.args(LIBRARIES.map(|it| format!("-pofframp-device-{it}"))))?;
+    (core, include_str!("mod.rs"), include_str!("complex.rs"), versions).hash(&mut inputs);
     hash_folder(&root().join("host/compiler/build/src"), &mut inputs)?;
     hash_folder(&root().join("device-rt"), &mut inputs)?;
     for vendor in VENDORS {
