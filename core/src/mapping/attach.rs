@@ -109,9 +109,11 @@ impl Table {
             let Some(entry) = self.entries.get_mut(holder) else { continue };
             if let Some(value) = value {
                 let attachment = Attachment { len: pointer_range(item).len(), value };
-                entry.attachments.get_or_insert_default().insert(item.base, attachment);
+                let attachments = entry.attachments.get_or_insert_default();
+                attachments.longest = attachments.longest.max(attachment.len);
+                attachments.by_pointer.insert(item.base, attachment);
             } else if let Some(attachments) = &mut entry.attachments {
-                attachments.remove(&item.base);
+                attachments.by_pointer.remove(&item.base);
             }
         }
     }

@@ -417,7 +417,8 @@ impl Table {
             let word = if item.kind.has(MapType::LITERAL) {
                 item.base.0
             } else if item.kind.has(MapType::PRIVATE) {
-                let copy = plan.privates.iter().find(|copy| copy.item == index);
+                let copy = plan.privates.binary_search_by_key(&index, |copy| copy.item);
+                let copy = copy.ok().map(|place| &plan.privates[place]);
                 copy.map_or(0, |copy| copy.translate(item.base).0)
             } else {
                 match self.translate_base(item, plan.held[index], read_pointer) {

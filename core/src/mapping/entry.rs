@@ -61,6 +61,13 @@ pub(super) struct Attachment {
     pub(super) value: DeviceAddr,
 }
 
+#[derive(Debug, Default)]
+pub(super) struct Attachments {
+    pub(super) by_pointer: BTreeMap<HostAddr, Attachment>,
+    /// No attachment is longer, so none that starts this far before a range reaches into it.
+    pub(super) longest: usize,
+}
+
 #[derive(Debug)]
 pub(super) struct Entry {
     pub(super) range: HostRange,
@@ -78,8 +85,8 @@ pub(super) struct Entry {
     pub(super) base: HostAddr,
     pub(super) label: Label,
     pub(super) block: Option<Block>,
-    #[expect(clippy::box_collection, reason = "most entries have none, and should stay small")]
-    pub(super) attachments: Option<Box<BTreeMap<HostAddr, Attachment>>>,
+    /// Boxed, since most entries have none.
+    pub(super) attachments: Option<Box<Attachments>>,
 }
 
 impl Entry {
@@ -147,13 +154,13 @@ impl Entry {
     /// Forgets what the attached pointers hold, so that the next construct writes them again.
     #[cold]
     pub(super) fn doubt_attachments(&mut self) {
-        for attachment in self.attachments.iter_mut().flat_map(|all| all.values_mut()) {
+        for attachment in self.attachments.iter_mut().flat_map(|all| all.by_pointer.values_mut()) {
             attachment.value = DeviceAddr(0);
         }
     }
 
     pub(super) fn attachment(&self, pointer: HostAddr) -> Option<Attachment> {
-        self.attachments.as_ref()?.get(&pointer).copied()
+        self.attachments.as_ref()?.by_pointer.get(&pointer).copied()
     }
 
     /// Calls `visit` with each piece of `range` that is in the entry and holds no attached pointer.
@@ -166,10 +173,8 @@ impl Entry {
         let range = range.intersection(self.range);
         let mut next = range.start();
         if let Some(attachments) = &self.attachments {
-            let straddling = attachments.range(..next).next_back();
-            for (&pointer, attachment) in
-                straddling.into_iter().chain(attachments.range(next..range.end()))
-            {
+            let earliest = HostAddr(next.0.saturating_sub(attachments.longest.saturating_sub(1)));
+            for (&pointer, attachment) in attachments.by_pointer.range(earliest..range.end()) {
                 if pointer > next {
                     visit(next, pointer.0 - next.0);
                 }
