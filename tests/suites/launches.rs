@@ -44,8 +44,8 @@ fn a_device_takes_the_most_specific_form_of_a_variable() -> Result<()> {
             runs.push(Run::on_double(double, &for_gpu(CONTROLS, double.arch())?)?);
         }
         for (index, run) in runs.into_iter().enumerate() {
-            // libomp gives a team no more threads than this, which is otherwise the number of cores.
-            let Outcome { stdout, stderr, .. } = with(run.env("OMP_NUM_THREADS", "2"), settings)?;
+            // A CPU device shares this many threads among its teams, and otherwise one for each core.
+            let Outcome { stdout, stderr, .. } = with(run.env("OMP_NUM_THREADS", "8"), settings)?;
             assert_eq!((&*stdout, &*stderr), (expected, ""), "run {index} with {settings}");
         }
     }

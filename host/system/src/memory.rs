@@ -1,12 +1,15 @@
 //! Pages, and the C library's heap.
 
 use std::ffi::c_void;
-use std::io;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io};
 
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+
+use crate::sync::RaceCell;
 
 /// The size of a page, which is what can be protected. A signal handler may ask.
 #[inline]
@@ -44,6 +47,34 @@ pub fn is_mapped(address: usize) -> bool {
     let page: *mut c_void = ptr::without_provenance_mut(page_of(address));
     // SAFETY: the call takes any address, and with this flag changes nothing.
     unsafe { libc::msync(page, 1, libc::MS_ASYNC) == 0 }
+}
+
+/// How much memory this process may use: the machine's, `ulimit -v` or its control group's limit.
+pub fn usable_bytes() -> u64 {
+    static BYTES: RaceCell<u64> = RaceCell::new();
+    let read = || {
+        let groups: String = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let of_group: u64 = group_limit(&groups, Path::new("/sys/fs/cgroup"));
+        physical_bytes().min(crate::process::address_space_limit()).min(of_group)
+    };
+    *BYTES.get_or_init(read)
+}
+
+/// The lowest limit of the `groups` that `/proc` lists, and of those above them, in either version's files.
+fn group_limit(groups: &str, mount: &Path) -> u64 {
+    let places =
+        groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(":/")? {
+            ("", group) => Some((mount.into(), group, "memory.max")),
+            ("memory", group) => Some((mount.join("memory"), group, "memory.limit_in_bytes")),
+            _ => None,
+        });
+    let files = places.flat_map(|(root, group, name): (PathBuf, &str, &str)| {
+        Path::new(group).ancestors().map(move |group| root.join(group).join(name))
+    });
+    files
+        .filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
+        .min()
+        .unwrap_or(u64::MAX)
 }
 
 /// How much memory the machine has, or 0 if it does not say.
@@ -101,4 +132,27 @@ pub fn allocate_aligned(size: usize, alignment: usize) -> Option<NonNull<c_void>
 pub unsafe fn free(block: *mut c_void) {
     // SAFETY: the caller's promise.
     unsafe { libc::free(block) };
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    #[test]
+    fn the_lowest_limit_above_a_group_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("job/memory.max", "4096\n"),
+            ("job/step/memory.max", "max\n"),
+            ("memory/old/memory.limit_in_bytes", "8192\n"),
+        ] {
+            let file = mount.path().join(file);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, limit).unwrap();
+        }
+        let limit = |groups: &str| super::group_limit(groups, mount.path());
+        assert_eq!(limit("0::/job/step\n"), 4096);
+        assert_eq!(limit("5:cpu:/job\n4:memory:/old\n0::/\n"), 8192);
+        assert_eq!(limit("0::/other\n"), u64::MAX);
+    }
 }

@@ -137,9 +137,11 @@ fn a_child_can_ask_the_loader_though_another_thread_was_asking() {
 fn a_child_has_threads_and_stacks_of_its_own() {
     let run_elsewhere = || {
         let runner = AtomicU32::new(0);
+        let job = || runner.store(thread::id(), Ordering::Relaxed);
+        let float_mode = offramp_system::arch::FloatMode::current();
+        let surroundings = thread::Surroundings { float_mode, cpus: None, stack_size: 0 };
         // SAFETY: the job only stores to an atomic.
-        unsafe { thread::run_on_another(&|| runner.store(thread::id(), Ordering::Relaxed)) }
-            .unwrap();
+        unsafe { thread::lend(&job, surroundings) }.unwrap().finish();
         assert!(![0, thread::id()].contains(&runner.into_inner()));
     };
     let meet_a_helper = || {

@@ -1,8 +1,8 @@
 /* Launches one kernel and prints the process's peak resident memory in KiB. */
 #include "check.h"
-#include "peak.h"
+#include "status.h"
 
 int main(void) {
   CHECK(on_device());
-  printf("%ld ok\n", peak_kib());
+  printf("%ld ok\n", process_status("VmHWM"));
 }

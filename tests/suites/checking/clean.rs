@@ -9,7 +9,7 @@ use offramp_tests::{Program, programs_folder};
 use crate::run;
 
 /// A checked device is lost in the child of a `fork`, and the checker's records take memory and time.
-const UNSUITABLE: [&str; 4] = ["fork()", "in_child(", "peak.h", "COUNT = 1000000"];
+const UNSUITABLE: [&str; 4] = ["fork()", "in_child(", "status.h", "COUNT = 1000000"];
 
 fn is_suitable(path: &Path) -> Result<bool> {
     let main =

@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use crate::controls::{self, Controls};
 use crate::libomp::{self, Location};
 use crate::run::ImageNeeds;
-use crate::{MAX_DEVICES, fortran, indirect, ordered};
+use crate::{MAX_DEVICES, fortran, indirect, ordered, teams};
 
 /// The least number of teams, and of threads in all teams, that a device offers. Programs that are
 /// written for GPUs expect more than a small machine has cores.
-const MIN_TEAM_LIMIT: i32 = 32;
-const MIN_THREAD_LIMIT: i32 = 128;
+pub(crate) const MIN_TEAM_LIMIT: i32 = 32;
+pub(crate) const MIN_THREAD_LIMIT: i32 = 128;
+
+pub(crate) const LEAGUE_LIMIT_VARIABLE: &str = "KMP_TEAMS_THREAD_LIMIT";
 
 static DEVICE_NUMBERS: [AtomicI32; MAX_DEVICES] = [const { AtomicI32::new(0) }; MAX_DEVICES];
 
@@ -70,7 +72,11 @@ pub(crate) fn thread_limit() -> i32 {
 }
 
 pub(crate) extern "C" fn set_threads(threads: i32) {
-    (libomp::get().set_max_threads)(threads.min(thread_limit()));
+    // SAFETY: the task is not kept.
+    match unsafe { teams::current() } {
+        Some(task) => task.set_threads(threads),
+        None => (libomp::get().set_max_threads)(threads.min(thread_limit())),
+    }
 }
 
 extern "C" fn set_threads_by_reference(threads: &i32) {
@@ -96,13 +102,18 @@ extern "C" fn set_team_threads<const DEVICE: usize>(threads: i32) {
 /// # Safety
 /// As for libomp's `__kmpc_push_num_threads`.
 pub(crate) unsafe extern "C" fn push_threads(ident: Location, thread: i32, threads: i32) {
+    // SAFETY: the task is not kept.
+    if let Some(task) = unsafe { teams::current() } {
+        return task.push_threads(threads);
+    }
+
     let libomp = libomp::get();
     let share = (thread_limit() / (libomp.team_count)().max(1)).max(1);
     // SAFETY: the caller's promise.
     unsafe { (libomp.push_threads)(ident, thread, threads.min(share)) };
 }
 
-/// Sizes this thread's next league. A count of 0 stands for a clause that is absent.
+/// Sizes the next league that libomp starts from this thread. A count of 0 stands for a clause that is absent.
 ///
 /// # Safety
 /// As for libomp's `__kmpc_push_num_teams`.
@@ -140,7 +151,7 @@ unsafe extern "C" fn push_team_count<const DEVICE: usize>(
     threads: i32,
 ) {
     // SAFETY: the caller's promise.
-    unsafe { push_teams(controls::of(DEVICE), ident, thread, teams, threads) };
+    unsafe { push_team_range::<DEVICE>(ident, thread, teams, teams, threads) };
 }
 
 /// # Safety
@@ -152,6 +163,11 @@ unsafe extern "C" fn push_team_range<const DEVICE: usize>(
     most: i32,
     threads: i32,
 ) {
+    // SAFETY: the task is not kept.
+    if let Some(task) = unsafe { teams::current() } {
+        return task.push_teams(least, most, threads);
+    }
+
     let processors = (libomp::get().processor_count)();
     let teams = most.min(processors.max(least));
     // SAFETY: the caller's promise.
@@ -161,16 +177,15 @@ unsafe extern "C" fn push_team_range<const DEVICE: usize>(
 /// libomp allows a league one thread for each core, unless the user has set another limit.
 fn raise_libomp_team_limit() {
     static RAISED: AtomicBool = AtomicBool::new(false);
-    const VARIABLE: &str = "KMP_TEAMS_THREAD_LIMIT";
     if RAISED.load(Ordering::Acquire) {
         return;
     }
 
-    let is_users = offramp_system::environment::text(VARIABLE).is_some();
+    let is_users = offramp_system::environment::text(LEAGUE_LIMIT_VARIABLE).is_some();
     // libomp's settings parser is not thread-safe. It does not reach the loader.
     let _serial = crate::shared::lock();
     if !is_users && !RAISED.load(Ordering::Relaxed) {
-        libomp::common().set_variable(VARIABLE, thread_limit());
+        libomp::common().set_variable(LEAGUE_LIMIT_VARIABLE, thread_limit());
     }
     RAISED.store(true, Ordering::Release);
 }

@@ -43,10 +43,10 @@ pub(crate) struct Controls {
     pub(crate) team_threads: SettableCount,
     pub(crate) thread_limit: Option<i32>,
     pub(crate) threads: Option<i32>,
-    dynamic: Option<bool>,
-    max_active_levels: Option<i32>,
+    pub(crate) dynamic: Option<bool>,
+    pub(crate) max_active_levels: Option<i32>,
     /// An `omp_sched_t` and a chunk size.
-    schedule: Option<(u32, i32)>,
+    pub(crate) schedule: Option<(u32, i32)>,
 }
 
 static CONTROLS: [OnceLock<Controls>; MAX_DEVICES] = [const { OnceLock::new() }; MAX_DEVICES];

@@ -6,6 +6,7 @@
 
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
 
 use hashbrown::HashMap;
@@ -16,7 +17,7 @@ use offramp_plugin::table::{Binding, Load, SymbolKind};
 use offramp_system::loader::{MemoryFile, SharedObject};
 use offramp_system::memory;
 
-use crate::indirect::IndirectTarget;
+use crate::indirect::{self, IndirectTarget};
 use crate::run::{CpuKernel, FunctionKernel, ImageNeeds};
 use crate::units::{self, FortranFlush};
 use crate::{grid, libomp, rewrite, shared};
@@ -54,6 +55,7 @@ impl Drop for ImageCopy {
 /// One reference to a loaded private copy.
 pub(crate) struct LoadedImage {
     object: SharedObject,
+    needs: ImageNeeds,
     /// The runtime keeps these bytes alive until the image is unloaded.
     original: NonNull<[u8]>,
     /// Keyed by names inside `original`.
@@ -85,6 +87,9 @@ impl LoadedImage {
 
         // SAFETY: the image is about to load this library anyway.
         let libomp = rewritten.libomp.as_deref().and_then(|soname| unsafe { libomp::open(soname) });
+        if let Some(libomp) = libomp {
+            rewritten.fallbacks.iter().for_each(|(name, fallback)| fallback.link(libomp, name));
+        }
         let copy = ImageCopy::shared((device, load.library), &rewritten.bytes)?;
         // SAFETY: the caller vouches for the image's constructors.
         let object = unsafe { copy.file.load() }.map_err(Failure::new)?;
@@ -97,7 +102,11 @@ impl LoadedImage {
         let flush: Option<FortranFlush> =
             host_units.is_none().then(|| FortranFlush::of(find)).flatten();
 
+        let mut needs: ImageNeeds = rewritten.needs;
+        (needs.libomp, needs.device, needs.flush) = (libomp, device, flush);
+        needs.census().inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
         let mut image = Self {
+            needs,
             object,
             original,
             offsets,
@@ -106,7 +115,7 @@ impl LoadedImage {
             indirect_targets: Vec::new(),
             copy,
         };
-        image.index_entries(load, ImageNeeds { libomp, device, flush, ..rewritten.needs });
+        image.index_entries(load, needs);
         Ok(image)
     }
 
@@ -117,8 +126,7 @@ impl LoadedImage {
             let address = self.object.base + offset;
             match entry.kind {
                 SymbolKind::Kernel => {
-                    self.kernels
-                        .insert(name, CpuKernel::Once(FunctionKernel { entry: address, needs }));
+                    self.kernels.insert(name, CpuKernel::Once(FunctionKernel::new(address, needs)));
                 }
                 SymbolKind::Indirect => {
                     // SAFETY: an indirect entry's symbol holds a pointer.
@@ -133,7 +141,9 @@ impl LoadedImage {
         if !self.indirect_targets.is_empty() {
             let device = self.copy.key.0;
             let targets = self.indirect_targets.iter().map(|&(host, to)| ((device, host), to));
-            shared::lock().indirect_targets.extend(targets);
+            let mut shared = shared::lock();
+            shared.indirect_targets.extend(targets);
+            indirect::publish(&shared, device);
         }
     }
 
@@ -159,8 +169,7 @@ impl LoadedImage {
                 kernels
                     .insert(name, CpuKernel::Blocks(grid::BlockKernel { entry, unwinds: false }));
             } else {
-                let function =
-                    CpuKernel::Once(FunctionKernel { entry, needs: ImageNeeds::default() });
+                let function = CpuKernel::Once(FunctionKernel::new(entry, ImageNeeds::default()));
                 kernels.entry(symbol.name).or_insert(function);
             }
         }
@@ -196,7 +205,8 @@ impl LoadedImage {
 
 impl Drop for LoadedImage {
     fn drop(&mut self) {
-        if Arc::strong_count(&self.copy) == 1 {
+        self.needs.census().inspect(|count| _ = count.fetch_sub(1, Ordering::Relaxed));
+        if Arc::strong_count(&self.copy) == 1 && !self.indirect_targets.is_empty() {
             let mut shared = shared::lock();
             for &(host, target) in &self.indirect_targets {
                 // A newer library may have taken over the host's address.
@@ -204,6 +214,7 @@ impl Drop for LoadedImage {
                     shared.indirect_targets.remove(&(self.copy.key.0, host));
                 }
             }
+            indirect::publish(&shared, self.copy.key.0);
         }
     }
 }

@@ -4,6 +4,7 @@ mod builtins;
 mod call;
 mod controls;
 mod fortran;
+mod fortran_loops;
 mod grid;
 mod image;
 mod indirect;
@@ -11,10 +12,12 @@ mod libomp;
 mod memory;
 mod native;
 mod ordered;
+mod position;
 #[doc(hidden)]
 pub mod rewrite;
 mod run;
 mod shared;
+mod teams;
 mod units;
 
 use std::ffi::CStr;
@@ -63,7 +66,7 @@ impl Plugin for Cpu {
     fn describe(_device: i32) -> Result<Description, Failure> {
         let flags =
             table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY | table::PLAIN_MEMORY;
-        Ok(Description::new("CPU", arch::NAME, offramp_system::memory::physical_bytes(), flags))
+        Ok(Description::new("CPU", arch::NAME, offramp_system::memory::usable_bytes(), flags))
     }
 
     fn rank(_device: i32, image: &Image<'_>) -> Result<i32, Failure> {

@@ -1,4 +1,4 @@
-//! The `ordered` regions of flang's loops. libomp cannot order them, since it does not run the loops.
+//! The `ordered` regions of flang's loops. They do not come through a loop that dispatches.
 //!
 //! Each thread of a team publishes the first iteration that it has yet to finish, counted over all
 //! the team's loops. An `ordered` region waits until no other thread is behind its own.
@@ -6,15 +6,12 @@
 use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
+use offramp_system::thread::wait;
 use smallvec::SmallVec;
 
 use crate::libomp::{self, Location};
-
-/// How often a waiting thread yields before it starts to sleep, and for how long it then sleeps.
-const YIELDS: u32 = 200;
-const NAP: Duration = Duration::from_micros(50);
+use crate::{position, teams};
 
 /// How far each thread of one team has come.
 pub(crate) struct TeamProgress(SmallVec<[AtomicU64; 16]>);
@@ -23,8 +20,8 @@ pub(crate) struct TeamProgress(SmallVec<[AtomicU64; 16]>);
 struct TeamMember<'a> {
     team: &'a [AtomicU64],
     number: usize,
-    /// A region that clang compiled may be nested in this one, and has libomp's loops.
-    level: i32,
+    /// A region that clang compiled may be nested in this one, and has loops that dispatch.
+    level: u32,
     /// The iterations of the team's earlier loops.
     passed: Cell<u64>,
 }
@@ -40,11 +37,11 @@ impl TeamProgress {
 
     /// Runs this thread's `region` as a member of the team.
     pub(crate) fn join(&self, region: impl FnOnce()) {
-        let libomp = libomp::get();
+        let thread = position::thread();
         let member = TeamMember {
-            team: &self.0[..(libomp.thread_count)() as usize],
-            number: (libomp.thread_number)() as usize,
-            level: (libomp.level)(),
+            team: &self.0[..thread.count as usize],
+            number: thread.number as usize,
+            level: position::level(),
             passed: Cell::new(0),
         };
         let outer = MEMBER.replace((&raw const member).cast());
@@ -57,7 +54,7 @@ impl TeamProgress {
 fn with_member<T>(work: impl FnOnce(&TeamMember<'_>) -> T) -> Option<T> {
     // SAFETY: `join` keeps the member alive for as long as the cell names it.
     let member = unsafe { MEMBER.get().as_ref() };
-    member.filter(|member| member.level == (libomp::get().level)()).map(work)
+    member.filter(|member| member.level == position::level()).map(work)
 }
 
 /// This thread has finished its iterations before `next`, in the team's current loop.
@@ -80,27 +77,31 @@ pub(crate) fn finish_loop(trips: u64) {
 pub(crate) unsafe extern "C" fn begin(ident: Location, thread: i32) {
     let waited = with_member(|member| {
         let own: u64 = member.team[member.number].load(Ordering::Relaxed);
-        let mut yields: u32 = 0;
-        while member.team.iter().any(|other| other.load(Ordering::Acquire) < own) {
-            yields = yields.saturating_add(1);
-            if yields < YIELDS { std::thread::yield_now() } else { std::thread::sleep(NAP) }
+        let is_turn = || member.team.iter().all(|other| other.load(Ordering::Acquire) >= own);
+        if !is_turn() {
+            position::expect_others();
+            wait::poll(is_turn);
         }
     });
-    if waited.is_none() && is_in_team() {
-        // SAFETY: the caller's promise.
-        unsafe { (libomp::get().begin_ordered)(ident, thread) };
+    // SAFETY: the caller's promise, and the task is not kept.
+    unsafe {
+        match (waited, teams::current()) {
+            (None, Some(task)) => task.begin_ordered(),
+            (None, None) if position::level() > 0 => (libomp::get().begin_ordered)(ident, thread),
+            _ => {}
+        }
     }
 }
 
 /// # Safety
 /// As for libomp's `__kmpc_end_ordered`.
 pub(crate) unsafe extern "C" fn end(ident: Location, thread: i32) {
-    if with_member(|_| ()).is_none() && is_in_team() {
-        // SAFETY: the caller's promise.
-        unsafe { (libomp::get().end_ordered)(ident, thread) };
+    // SAFETY: the caller's promise, and the task is not kept.
+    unsafe {
+        match (with_member(|_| ()), teams::current()) {
+            (None, Some(task)) => task.end_ordered(),
+            (None, None) if position::level() > 0 => (libomp::get().end_ordered)(ident, thread),
+            _ => {}
+        }
     }
-}
-
-fn is_in_team() -> bool {
-    (libomp::get().level)() > 0
 }

@@ -10,8 +10,9 @@ use offramp_core::image::{Allowance, ImageError};
 use offramp_plugin::table::Binding;
 use offramp_system::memory::page_of;
 
-use crate::run::{self, ImageNeeds};
-use crate::{builtins, fortran};
+use crate::builtins;
+use crate::run::ImageNeeds;
+use crate::teams::symbols::{self, Fallback};
 
 /// An image's private copy, and what was learned in making it.
 pub struct RewrittenImage {
@@ -20,6 +21,8 @@ pub struct RewrittenImage {
     pub(crate) needs: ImageNeeds,
     /// The name by which the image asks for libomp, if it uses it.
     pub(crate) libomp: Option<CString>,
+    /// The imports that go on to libomp from outside a kernel.
+    pub(crate) fallbacks: Vec<(Box<[u8]>, &'static Fallback)>,
 }
 
 /// The image with its builtins and `bindings` fixed as absolute symbols. So are those of its own functions
@@ -31,23 +34,25 @@ pub fn rewrite(
     replaced: &[Binding<'_>],
 ) -> Result<RewrittenImage, ImageError> {
     let elf = Elf::parse(original)?;
+    let imports = elf.imports()?;
+    let needs = ImageNeeds::of(imports.iter().map(|import| import.name), !bindings.is_empty());
     let mut rewritten =
-        RewrittenImage { bytes: original.into(), needs: ImageNeeds::default(), libomp: None };
+        RewrittenImage { bytes: original.into(), needs, libomp: None, fallbacks: Vec::new() };
     let symbols = elf.dynamic_symbols()?;
     let bound: hashbrown::HashMap<&[u8], usize> =
         bindings.iter().map(|binding| (binding.name.get().to_bytes(), binding.address)).collect();
 
     let mut uses_openmp = false;
     let mut uses_user_libraries = false;
-    let imports = elf.imports()?;
-    rewritten.needs.is_gpu_style = imports.iter().any(|import| import.name == fortran::MARKER);
     for import in imports {
         uses_openmp |= import.name.starts_with(b"omp_") || import.name.starts_with(b"__kmpc_");
-        rewritten.needs.changes_settings |= run::changes_settings(import.name);
-        rewritten.needs.uses_tasks |=
-            matches!(import.name, b"__kmpc_omp_task_alloc" | b"omp_in_final");
+        uses_openmp |= import.name == symbols::GROUP_MEMORY;
 
-        let builtin = builtins::replacement(import.name, device, &rewritten.needs);
+        let builtin = builtins::replacement(import.name, device, &needs).or_else(|| {
+            let served = symbols::find(import.name).filter(|_| needs.is_served)?;
+            rewritten.fallbacks.push((import.name.into(), served.fallback));
+            Some(served.address.expose_provenance())
+        });
         let Some(address) = builtin.or_else(|| bound.get(import.name).copied()) else {
             uses_user_libraries |= !import.is_system && !import.is_weak;
             continue;

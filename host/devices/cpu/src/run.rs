@@ -1,31 +1,78 @@
 //! Running a kernel as OpenMP demands: outside any team, and without changing the host's settings.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Convention, Launch, Shape};
-use offramp_system::arch::call_with_words;
-use offramp_system::thread;
+use offramp_system::arch::{FloatMode, call_with_words};
+use offramp_system::thread::{self, Surroundings};
 use smallvec::SmallVec;
 
 use crate::controls::{self, Controls};
 use crate::libomp::{self, RegionFunctions};
+use crate::teams::{History, TargetRegion, symbols};
 use crate::units::FortranFlush;
-use crate::{builtins, call, fortran, grid};
+use crate::{MAX_DEVICES, builtins, call, fortran, grid};
 
 /// What an image's imports say about how its kernels must be run.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ImageNeeds {
     /// The OpenMP library, if the image uses one.
     pub(crate) libomp: Option<&'static RegionFunctions>,
+    /// [`teams`](crate::teams) has all of OpenMP that it imports.
+    pub(crate) is_served: bool,
+    /// It may call into another image, which libomp may have to run.
+    calls_out: bool,
+    has_dispatched_loops: bool,
+    uses_group_memory: bool,
     /// It calls a routine that changes a control variable of the calling thread.
-    pub(crate) changes_settings: bool,
+    changes_settings: bool,
     /// It makes tasks or asks about them, so it would notice being inside a final one.
-    pub(crate) uses_tasks: bool,
+    uses_tasks: bool,
     /// It is compiled as for a GPU, where the launch and not the kernel makes the teams.
     pub(crate) is_gpu_style: bool,
     /// It has Fortran units of its own, which nothing else would flush.
     pub(crate) flush: Option<FortranFlush>,
     /// The device that it is loaded on.
     pub(crate) device: usize,
+}
+
+impl ImageNeeds {
+    /// What these `imports` say. `has_bindings` is whether other images provide some.
+    pub(crate) fn of<'a>(imports: impl Iterator<Item = &'a [u8]>, has_bindings: bool) -> Self {
+        let mut needs = Self { is_served: true, calls_out: has_bindings, ..Self::default() };
+        for name in imports {
+            needs.is_served &= !needs_libomp(name);
+            needs.calls_out |= name == b"__llvm_omp_indirect_call_lookup";
+            needs.has_dispatched_loops |= name.starts_with(b"__kmpc_dispatch_init");
+            needs.uses_group_memory |= name == symbols::GROUP_MEMORY;
+            needs.changes_settings |= changes_settings(name);
+            needs.uses_tasks |= matches!(name, b"__kmpc_omp_task_alloc" | b"omp_in_final");
+            needs.is_gpu_style |= name == fortran::MARKER;
+        }
+        needs
+    }
+
+    /// The count of the device's loaded images that libomp runs, if this is one.
+    pub(crate) fn census(&self) -> Option<&'static AtomicUsize> {
+        (!self.is_served).then(|| &LIBOMP_IMAGES[self.device])
+    }
+}
+
+static LIBOMP_IMAGES: [AtomicUsize; MAX_DEVICES] = [const { AtomicUsize::new(0) }; MAX_DEVICES];
+
+/// Whether an image that imports `name` must have libomp's teams and threads.
+fn needs_libomp(name: &[u8]) -> bool {
+    let is_openmp = ["omp_", "ompc_", "__kmpc_"].iter().any(|it| name.starts_with(it.as_bytes()));
+    let is_served = || {
+        symbols::find(name).is_some()
+            || symbols::is_neutral(name)
+            || fortran::replacement(name).is_some()
+    };
+    // The allocators' handles are plain data.
+    let is_handle = || name.ends_with(b"_mem_alloc") || name.ends_with(b"_mem_space");
+    // ThreadSanitizer knows libomp's synchronisation, and finds races only between real threads.
+    is_openmp && !is_served() && !is_handle() || name.starts_with(b"__tsan_")
 }
 
 pub(crate) enum CpuKernel {
@@ -54,11 +101,16 @@ impl CpuKernel {
 }
 
 pub(crate) struct FunctionKernel {
-    pub(crate) entry: usize,
-    pub(crate) needs: ImageNeeds,
+    entry: usize,
+    needs: ImageNeeds,
+    history: Box<History>,
 }
 
 impl FunctionKernel {
+    pub(crate) fn new(entry: usize, needs: ImageNeeds) -> Self {
+        Self { entry, needs, history: Box::new(History::new(needs.has_dispatched_loops)) }
+    }
+
     /// # Safety
     /// As for [`CpuKernel::run`].
     #[inline]
@@ -67,6 +119,13 @@ impl FunctionKernel {
         unsafe {
             match self.needs.libomp {
                 None => self.call(launch),
+                Some(libomp) if self.is_served() => self.run_served(libomp, launch),
+                Some(_) if self.needs.uses_group_memory && launch.shape.group_memory > 0 => {
+                    return Err(Failure::new(
+                        "`ompx_dyn_cgroup_mem` does not work in a program whose kernels need libomp, \
+                         as those with tasks do",
+                    ));
+                }
                 Some(libomp) if self.starts_clean_here(libomp) => self.run_here(libomp, launch),
                 // libomp cannot make a thread leave its team, so the kernel changes threads.
                 Some(libomp) => {
@@ -74,7 +133,10 @@ impl FunctionKernel {
                         inherit_thread_limit(self.controls(), &launch.shape);
                         self.run_here(libomp, launch);
                     };
-                    thread::run_on_another(&job).map_err(|cause| {
+                    let (float_mode, stack_size) = (FloatMode::current(), (libomp.stack_size)());
+                    let loan =
+                        thread::lend(&job, Surroundings { float_mode, cpus: None, stack_size });
+                    loan.map(thread::Loan::finish).map_err(|cause| {
                         Failure::new(format_args!("cannot start a thread for the kernel: {cause}"))
                     })?;
                 }
@@ -86,6 +148,32 @@ impl FunctionKernel {
     #[inline]
     fn controls(&self) -> &'static Controls {
         controls::of(self.needs.device)
+    }
+
+    #[inline]
+    fn is_served(&self) -> bool {
+        let others = || LIBOMP_IMAGES[self.needs.device].load(Ordering::Relaxed);
+        self.needs.is_served && !(self.needs.calls_out && others() > 0)
+    }
+
+    /// # Safety
+    /// As for [`CpuKernel::run`].
+    #[inline]
+    unsafe fn run_served(&self, libomp: &'static RegionFunctions, launch: &Launch<'_>) {
+        let shape: &Shape = &launch.shape;
+        // SAFETY: the caller's promise. A kernel in a GPU's style is made to be called once for each team.
+        unsafe {
+            TargetRegion::new(libomp, self.controls(), shape, &self.history).run(|task| {
+                if self.needs.is_gpu_style && shape.has_teams != 0 {
+                    let [teams, limit] = [shape.teams[0], shape.threads[0]].map(u32::cast_signed);
+                    task.push_teams(teams, teams, limit);
+                    task.fork_league(|| self.call(launch));
+                } else {
+                    self.call(launch);
+                }
+            });
+            self.needs.flush.inspect(|flush| flush.run());
+        }
     }
 
     /// A thread's limit cannot be read back and restored, so only a thread of the plugin's own is
@@ -203,7 +291,7 @@ impl TaskSettings {
 }
 
 /// Whether importing `name` lets a kernel change what [`TaskSettings`] saves.
-pub(crate) fn changes_settings(name: &[u8]) -> bool {
+fn changes_settings(name: &[u8]) -> bool {
     const SETTERS: [&[u8]; 6] = [
         b"num_threads",
         b"dynamic",

@@ -1,7 +1,8 @@
 //! All that depends on the host's processor.
 //!
 //! Each processor has a folder, which gives the names below and the macros
-//! [`export_with_caller`](crate::export_with_caller) and [`export_versioned`](crate::export_versioned).
+//! [`export_with_caller`](crate::export_with_caller), [`export_versioned`](crate::export_versioned) and
+//! [`variadic_function`](crate::variadic_function).
 
 #[cfg(target_arch = "x86_64")]
 #[path = "x86_64/mod.rs"]
@@ -15,11 +16,13 @@ compile_error!(
 pub use self::host::call::{PlainCall, TooManyArguments, call_with_words};
 pub use self::host::context::Interrupted;
 pub use self::host::exports::Caller;
+pub use self::host::float_mode::FloatMode;
 pub use self::host::frames::{FrameRegisters, walk_frames};
 pub(crate) use self::host::glibc_find_object;
 pub use self::host::recovery::{differs_if_readable, recover};
+pub use self::host::variadic::VariadicWords;
 pub use self::host::{
     ADDRESS_BITS, BASELINE_CPU, DYNAMIC_LOADER, ELF_MACHINE, HUGE_PAGE_SIZE, LLVM_BACK_END,
     MAX_PAGE_SIZE, MIN_PAGE_SIZE, MULTIARCH, NAME, OPENMP_TRIPLE, SIMULATOR_CPU, TRIPLE,
-    UNUSED_ADDRESS, cpu_level, instruction,
+    UNUSED_ADDRESS, cpu_level, instruction, prefetch,
 };

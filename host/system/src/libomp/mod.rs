@@ -54,6 +54,8 @@ macro_rules! functions {
     ) => {
         $(#[$meta])*
         pub struct $table {
+            /// Where the functions were found.
+            pub scope: Scope,
             $(#[doc = concat!("`", $name, "`.")] pub $field: $signature,)*
             $($(
                 #[doc = concat!("`", $extra_name, "`, which not every version has.")]
@@ -68,6 +70,7 @@ macro_rules! functions {
                 // SAFETY: each of libomp's functions has the signature that is listed with its name.
                 unsafe {
                     Some(Self {
+                        scope,
                         $($field: scope.function(name(concat!($name, "\0"))?)?,)*
                         $($($extra: scope.function(name(concat!($extra_name, "\0"))?),)*)?
                         $($inner: $inner_table::find_in(scope),)?
@@ -111,6 +114,15 @@ functions! {
     /// What running teams and parallel regions on the CPU needs.
     RegionFunctions {
         level = "omp_get_level": extern "C" fn() -> i32;
+        active_level = "omp_get_active_level": extern "C" fn() -> i32;
+        thread_limit = "omp_get_thread_limit": extern "C" fn() -> i32;
+        stack_size = "kmp_get_stacksize_s": extern "C" fn() -> usize;
+        binding = "omp_get_proc_bind": extern "C" fn() -> i32;
+        place_number = "omp_get_place_num": extern "C" fn() -> i32;
+        place_count = "omp_get_num_places": extern "C" fn() -> i32;
+        place_size = "omp_get_place_num_procs": extern "C" fn(i32) -> i32;
+        place_cpus = "omp_get_place_proc_ids": unsafe extern "C" fn(i32, *mut i32);
+        push_binding = "__kmpc_push_proc_bind": unsafe extern "C" fn(Location, i32, i32);
         in_final_task = "omp_in_final": extern "C" fn() -> i32;
         team_count = "omp_get_num_teams": extern "C" fn() -> i32;
         team_number = "omp_get_team_num": extern "C" fn() -> i32;

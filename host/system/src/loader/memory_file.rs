@@ -4,13 +4,17 @@ use std::ffi::{CString, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
+use std::path::PathBuf;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustix::fs::StatVfsMountFlags;
 
 use super::scope;
 use crate::fork::PerProcess;
 use crate::process::file_size_limit;
 use crate::sync::Mutex;
+use crate::{clock, environment};
 
 /// A debugger reads an image through its descriptor, so this many stay open. Later images give
 /// theirs up, so that thousands of libraries fit under the usual limit of 1,024.
@@ -34,7 +38,8 @@ impl MemoryFile {
 
     fn create(name: &str, bytes: &[u8]) -> std::io::Result<Self> {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
-        let mut file = File::from(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?);
+        let in_memory = || rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC);
+        let mut file: File = file_for_perf(name).map_or_else(|| in_memory().map(File::from), Ok)?;
         if bytes.len() as u64 > file_size_limit() {
             return Err(std::io::Error::other("it is larger than `ulimit -f` allows"));
         }
@@ -84,6 +89,16 @@ impl MemoryFile {
             OPEN_DESCRIPTORS.fetch_sub(1, Ordering::Relaxed);
         }
     }
+}
+
+/// A lasting file, if the process runs under `perf`, which reads symbols only after it has ended.
+fn file_for_perf(name: &str) -> Option<File> {
+    let folder: PathBuf = environment::path("PERF_BUILDID_DIR")?.join("offramp");
+    std::fs::create_dir_all(&folder).ok()?;
+    if rustix::fs::statvfs(&folder).ok()?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return None;
+    }
+    File::create_new(folder.join(format!("{name}-{}-{}.so", std::process::id(), clock::now()))).ok()
 }
 
 /// A path to the same folder, with one component for each hex digit. The lowest comes first, so that the

@@ -2,8 +2,10 @@
 //!
 //! A thread of `std::thread` takes that lock as it starts, to register its thread-local destructors.
 
+mod affinity;
 mod pool;
 mod standby;
+pub mod wait;
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -11,8 +13,9 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, ptr};
 
+pub use self::affinity::CpuMask;
 pub use self::pool::spread;
-pub use self::standby::run_on_another;
+pub use self::standby::{Loan, Surroundings, lend};
 use crate::sync::RaceCell;
 
 /// The kernel's number for this thread, as `top` and debuggers show it. This is a system call.
@@ -47,6 +50,11 @@ pub fn cores_online() -> usize {
 
 /// Starts a thread that is never joined. A panic in `work` aborts.
 pub fn spawn<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
+    spawn_with_stack(0, work)
+}
+
+/// As [`spawn`], with a stack of `stack_size` bytes if that is more than the default.
+fn spawn_with_stack<F: FnOnce() + Send + 'static>(stack_size: usize, work: F) -> io::Result<()> {
     extern "C" fn start<F: FnOnce()>(work: *mut c_void) -> *mut c_void {
         // SAFETY: `spawn` gave up this box.
         let work: Box<F> = unsafe { Box::from_raw(work.cast()) };
@@ -56,9 +64,19 @@ pub fn spawn<F: FnOnce() + Send + 'static>(work: F) -> io::Result<()> {
 
     let work: *mut F = Box::into_raw(Box::new(work));
     let mut thread = MaybeUninit::<libc::pthread_t>::uninit();
-    // SAFETY: the box goes to the thread if that starts, and is otherwise still this function's.
+    let mut attributes = MaybeUninit::<libc::pthread_attr_t>::uninit();
+    let attributes: *mut libc::pthread_attr_t = attributes.as_mut_ptr();
+    // SAFETY: the attributes are initialised first. The box goes to the thread if that starts, and is
+    // otherwise still this function's.
     unsafe {
-        match libc::pthread_create(thread.as_mut_ptr(), ptr::null(), start::<F>, work.cast()) {
+        let mut default_size: usize = 0;
+        libc::pthread_attr_init(attributes);
+        libc::pthread_attr_getstacksize(attributes, &mut default_size);
+        libc::pthread_attr_setstacksize(attributes, stack_size.max(default_size));
+        let code = libc::pthread_create(thread.as_mut_ptr(), attributes, start::<F>, work.cast());
+        libc::pthread_attr_destroy(attributes);
+
+        match code {
             0 => {
                 libc::pthread_detach(thread.assume_init());
                 Ok(())

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "check.h"
-#include "peak.h"
+#include "status.h"
 
 typedef int (*adder)(int);
 
@@ -28,5 +28,5 @@ int main(int argc, char **argv) {
   adder *add = calloc(count, sizeof *add);
   for (int i = 0; i < count; i++) CHECK((add[i] = open_copy(i))(i + 1) == i + 1);
   for (int i = 0; i < count; i++) CHECK(add[i](1) == i + 2);
-  printf("%ld ok\n", peak_kib());
+  printf("%ld ok\n", process_status("VmHWM"));
 }

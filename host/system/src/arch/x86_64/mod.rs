@@ -3,9 +3,11 @@
 pub(super) mod call;
 pub(super) mod context;
 pub(super) mod exports;
+pub(super) mod float_mode;
 pub(super) mod frames;
 pub mod instruction;
 pub(super) mod recovery;
+pub(super) mod variadic;
 
 /// The architecture of a CPU device, and the first word of its triples.
 pub const NAME: &str = "x86_64";
@@ -48,6 +50,14 @@ pub const MAX_PAGE_SIZE: usize = 4 << 10;
 
 /// The size of a transparent huge page.
 pub const HUGE_PAGE_SIZE: usize = 2 << 20;
+
+/// Starts to bring the line at `address` into the cache. Any address will do.
+#[inline]
+pub fn prefetch(address: usize) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, which never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address)) };
+}
 
 /// LLVM's name for the best level that this machine's processor reaches.
 pub fn cpu_level() -> &'static str {
