@@ -13,7 +13,6 @@ use crate::devices::{DataEnvironment, Device};
 use crate::error::{Error, Result};
 use crate::lock::Guard;
 use crate::registration::Loader;
-use crate::tools::Detail;
 
 /// The most bytes that are copied under a device's lock, counting each step as at least a cache line.
 const SMALL_COPIES: usize = 8 << 10;
@@ -42,6 +41,14 @@ fn read_pointer(address: HostAddr) -> HostAddr {
     HostAddr(unsafe { ptr::with_exposed_provenance::<usize>(address.0).read_unaligned() })
 }
 
+/// Among many small mappings, the host's data then arrives while the table is searched.
+#[inline]
+fn prefetch_first(items: &[MapItem]) {
+    if let Some(item) = items.first() {
+        offramp_system::arch::prefetch(item.range.start().0);
+    }
+}
+
 impl<'a> Construct<'a> {
     #[inline]
     pub(super) fn new(call: &'a Call<'a>, device: &'a Device) -> Self {
@@ -60,7 +67,7 @@ impl<'a> Construct<'a> {
 
     #[inline]
     pub(super) fn is_watched(self) -> bool {
-        self.call.detail != Detail::Off
+        self.call.is_watched()
     }
 
     /// Decides the start of a construct, and gives it its memory.
@@ -102,6 +109,7 @@ impl<'a> Construct<'a> {
 
     #[inline]
     pub(super) unsafe fn enter(self, items: &[MapItem], plan: &mut Plan) -> Result<()> {
+        prefetch_first(items);
         let environment = self.plan_entry(items, plan)?;
         // SAFETY: the caller vouches for the items.
         unsafe {
@@ -118,6 +126,7 @@ impl<'a> Construct<'a> {
 
     #[inline]
     pub(super) unsafe fn exit_alone(self, items: &[MapItem], plan: &mut Plan) -> Result<()> {
+        prefetch_first(items);
         // SAFETY: the caller vouches for the items.
         unsafe { self.exit(Ending::Standalone, items, plan) }
     }
@@ -133,6 +142,7 @@ impl<'a> Construct<'a> {
 
     #[inline]
     pub(super) unsafe fn update(self, items: &[MapItem], plan: &mut Plan) -> Result<()> {
+        prefetch_first(items);
         plan.narrate = self.is_watched();
         let environment =
             self.device.table().decide(|table| table.update(items, self.sharing(), plan))?;
@@ -189,12 +199,8 @@ impl<'a> Construct<'a> {
             return Remainder::CopiesAndCommit;
         }
 
-        for (_, (to, from), len) in plan.steps().iter().map(transfer) {
-            let to: *mut u8 = ptr::with_exposed_provenance_mut(to);
-            // SAFETY: the caller vouches for the host's side, and the backend has said that the host
-            // can use its addresses.
-            unsafe { to.copy_from(ptr::with_exposed_provenance(from), len) };
-        }
+        // SAFETY: the caller vouches for the host's side, and the device's memory is plain.
+        unsafe { copy_plainly(plan.steps()) };
         if plan.needs_commit() {
             environment.table.commit(plan);
             self.device.table().wake_waiters(&environment);
@@ -213,6 +219,12 @@ impl<'a> Construct<'a> {
         if plan.narrate {
             narration::plan(self.call, self.device, plan, run)
         } else if plan.steps().is_empty() {
+            Ok(())
+        } else if self.device.description().has(table::PLAIN_MEMORY)
+            && plan.steps().iter().all(|step| transfer(step).2 <= SMALL_COPIES)
+        {
+            // SAFETY: as above, and the device's memory is plain.
+            unsafe { copy_plainly(plan.steps()) };
             Ok(())
         } else {
             run(plan.steps())
@@ -252,6 +264,16 @@ impl<'a> Construct<'a> {
             self.device.table().wake_waiters(&environment);
         }
         self.device.release_surplus(plan)
+    }
+}
+
+/// Runs steps whose device has said that the host can use its addresses.
+#[inline]
+unsafe fn copy_plainly(steps: &[Step]) {
+    for (_, (to, from), len) in steps.iter().map(transfer) {
+        let to: *mut u8 = ptr::with_exposed_provenance_mut(to);
+        // SAFETY: the caller vouches for both sides.
+        unsafe { to.copy_from(ptr::with_exposed_provenance(from), len) };
     }
 }
 

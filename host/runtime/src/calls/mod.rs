@@ -44,6 +44,12 @@ impl<'a> Call<'a> {
         Self { on_failure: Some(handle), ..self }
     }
 
+    /// Whether a tool hears of it.
+    #[inline]
+    pub fn is_watched(&self) -> bool {
+        self.detail != Detail::Off
+    }
+
     /// Maps the workspace's items.
     ///
     /// # Safety

@@ -216,8 +216,10 @@ impl Device {
         mut attempt: impl FnMut() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         match attempt() {
+            // Made anew: a copy of the whole result would wait for the store of its tag.
+            Ok(value) => Ok(value),
             Err(failure) if failure.is_out_of_memory() => self.retry_after_trim(&mut attempt),
-            answer => answer,
+            Err(failure) => Err(failure),
         }
     }
 

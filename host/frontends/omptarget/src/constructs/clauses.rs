@@ -10,7 +10,7 @@ use super::mappers::append;
 use super::strided;
 use crate::abi::{Clauses, Ident, Mapper};
 
-/// Appends the construct's `count` items to `items`.
+/// Appends the construct's `count` items to `items`. A strided section has `drain` look at them now and then.
 ///
 /// # Safety
 /// The arrays must be as a compiler makes them.
@@ -20,6 +20,7 @@ pub(crate) unsafe fn decode(
     count: usize,
     clauses: &Clauses,
     items: &mut Vec<MapItem>,
+    drain: &mut dyn FnMut(&mut Vec<MapItem>),
 ) {
     items.reserve(count);
     for index in 0..count {
@@ -29,10 +30,18 @@ pub(crate) unsafe fn decode(
             let (size, kind) = (*clauses.sizes.add(index), *clauses.kinds.add(index));
             let name = if clauses.names.is_null() { 0 } else { *clauses.names.add(index) };
             let mapper = if clauses.mappers.is_null() { None } else { *clauses.mappers.add(index) };
+            let is_simple =
+                mapper.is_none() && kind & (NON_CONTIGUOUS | MapType::POINTER_AND_OBJECT.0) == 0;
+            if is_simple {
+                // Made in its place: a copy would wait for the stores that it reads back.
+                items.push(item(ident, base, begin, size, kind, name));
+                continue;
+            }
+
             let item = item(ident, base, begin, size, kind, name);
             if kind & NON_CONTIGUOUS != 0 {
                 let family = strided::Family::of(clauses, count, kind);
-                strided::expand(ident, &item, family, mapper, items);
+                strided::expand(ident, &item, family, mapper, items, drain);
             } else if item.kind.has(MapType::POINTER_AND_OBJECT) {
                 append_pointee(item, mapper, items);
             } else if mapper.is_none() || !is_piece_of_parent(clauses, index) {
@@ -85,13 +94,13 @@ pub(crate) unsafe extern "C" fn push_component(
     kind: u64,
     name: usize,
 ) {
-    let item: MapItem = item(None, base, begin, size, kind, name);
+    let item = || item(None, base, begin, size, kind, name);
     // SAFETY: the caller's promise, and a mapper pushes what a compiler has made.
     unsafe {
         let items = &mut *handle.cast::<Vec<MapItem>>();
-        match item.kind.has(MapType::POINTER_AND_OBJECT) {
-            true => append_pointee(item, None, items),
-            false => items.push(item),
+        match MapType(kind).has(MapType::POINTER_AND_OBJECT) {
+            true => append_pointee(item(), None, items),
+            false => items.push(item()),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Decoding one item of a construct.
 
+use std::fmt::Display;
+
 use offramp_core::mapping::{Label, MapItem, MapType};
 use offramp_core::{HostAddr, HostRange};
 use offramp_diagnostics::Source;
@@ -14,7 +16,7 @@ const MEMBER_OF_SHIFT: u32 = 48;
 /// finds parents by address, and the field overflows on large arrays.
 const TYPE_BITS: u64 = 0xFFFF;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn item(
     ident: Option<&Ident>,
     base: usize,
@@ -28,19 +30,22 @@ pub(crate) fn item(
         Ok(range) => range,
         // A literal's begin is a value too.
         Err(_) if kind.has(MapType::LITERAL) => HostRange::default(),
-        Err(error) => {
-            let advice = "check the section's length".into();
-            stop_with(
-                ident,
-                format_args!("{} cannot be mapped: {error}", Source::of_item(label)),
-                &[advice],
-            )
-        }
+        Err(error) => stop_for_range(ident, label, error),
     };
 
     let is_absent = base == 0 && !range.is_empty() && is_absent_argument(kind, label);
     let range = if is_absent { HostRange::default() } else { range };
     MapItem { base: HostAddr(base), range, kind, label }
+}
+
+#[cold]
+fn stop_for_range(ident: Option<&Ident>, label: Label, error: impl Display) -> ! {
+    let advice = "check the section's length".into();
+    stop_with(
+        ident,
+        format_args!("{} cannot be mapped: {error}", Source::of_item(label)),
+        &[advice],
+    )
 }
 
 /// Whether an item with a null base is an optional argument, which flang maps even when it is absent.

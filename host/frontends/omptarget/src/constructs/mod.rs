@@ -16,7 +16,7 @@ use std::ffi::c_void;
 use std::ptr::null;
 
 use offramp_core::HostAddr;
-use offramp_core::mapping::MapType;
+use offramp_core::mapping::{MapItem, MapType};
 use offramp_plugin::table::{Convention, Shape};
 use offramp_runtime::internal::{Call, Device, Error, Location, Result, Site, Workspace};
 use offramp_system::arch::Caller;
@@ -44,7 +44,7 @@ struct Construct<'a> {
 impl Construct<'_> {
     /// Runs `work` on the construct's device and items, unless it is for the host. `kernel` is a
     /// region's key, or null.
-    #[inline]
+    #[inline(always)]
     unsafe fn run(
         &self,
         kernel: HostAddr,
@@ -65,7 +65,9 @@ impl Construct<'_> {
             };
 
             // SAFETY: the caller vouches for the arrays.
-            unsafe { clauses::decode(ident, self.count, &self.clauses, &mut workspace.items) };
+            unsafe {
+                clauses::decode(ident, self.count, &self.clauses, &mut workspace.items, &mut |_| ())
+            };
             if global.environment.always_attaches {
                 let attachments =
                     workspace.items.iter_mut().filter(|item| item.kind.has(MapType::ATTACH));
@@ -83,7 +85,7 @@ impl Construct<'_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn launch(&self, key: HostAddr, shape: Shape) -> i32 {
         // SAFETY: the caller vouches for the arrays, which list the kernel's parameters.
         unsafe {
@@ -97,6 +99,13 @@ impl Construct<'_> {
                 call.run_region(device, shape, workspace)
             })
         }
+    }
+
+    /// For the entry points of clang 14 and earlier, which need no copy of all that is inlined.
+    #[inline(never)]
+    unsafe fn launch_words(&self, key: usize, teams: i32, threads: i32) -> i32 {
+        // SAFETY: the caller vouches for the arrays, which list the kernel's parameters.
+        unsafe { self.launch(HostAddr(key), shape(Convention::Words, teams, threads)) }
     }
 
     #[inline]
@@ -127,8 +136,39 @@ impl Construct<'_> {
     unsafe fn update(&self) {
         // SAFETY: the caller vouches for the arrays.
         unsafe {
+            let kinds: &[u64] = abi::array(self.clauses.kinds, self.count);
+            if kinds.iter().any(|kind| kind & items::NON_CONTIGUOUS != 0) {
+                return self.update_in_batches();
+            }
             self.run(HostAddr(0), |call, device, workspace| call.update_data(device, workspace))
         };
+    }
+
+    /// A strided section may have millions of runs, so they are updated as they are found. Only a tool is
+    /// given them all at once, as the one construct that they are.
+    #[cold]
+    unsafe fn update_in_batches(&self) {
+        let work = |call: Call<'_>, device: &Device, workspace: &mut Workspace| {
+            let mut result: Result<()> = Ok(());
+            let mut update = |batch: &mut Vec<MapItem>| {
+                std::mem::swap(batch, &mut workspace.items);
+                batch.clear();
+                if result.is_ok() {
+                    // SAFETY: the caller vouches for the arrays, which these items come from.
+                    result = unsafe { call.update_data(device, workspace) };
+                }
+            };
+
+            let mut batch: Vec<MapItem> = Vec::new();
+            let drain: &mut dyn FnMut(&mut Vec<MapItem>) =
+                if call.is_watched() { &mut |_| () } else { &mut update };
+            // SAFETY: the caller vouches for the arrays.
+            unsafe { clauses::decode(self.ident, self.count, &self.clauses, &mut batch, drain) };
+            update(&mut batch);
+            result
+        };
+        // SAFETY: it decodes nothing.
+        unsafe { Self { count: 0, ..*self }.run(HostAddr(0), work) };
     }
 }
 
@@ -240,6 +280,6 @@ entry_points!(enter, plain_enter (;) |construct| construct.enter());
 entry_points!(exit, plain_exit (;) |construct| construct.exit());
 entry_points!(update, plain_update (;) |construct| construct.update());
 entry_points!(target, plain_target (key: usize;) -> i32
-    |construct| construct.launch(HostAddr(key), shape(Convention::Words, NO_TEAMS, 0)));
+    |construct| construct.launch_words(key, NO_TEAMS, 0));
 entry_points!(teams, plain_teams (key: usize; team_count, threads) -> i32
-    |construct| construct.launch(HostAddr(key), shape(Convention::Words, team_count.max(0), threads)));
+    |construct| construct.launch_words(key, team_count.max(0), threads));

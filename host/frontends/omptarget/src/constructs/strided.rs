@@ -24,6 +24,9 @@ use crate::stop::stop_with;
 const FIRST_CLANG_WITH_BYTE_OFFSETS: u32 = 23;
 const MAX_RECORDS: usize = 16;
 
+/// How many runs are worth updating at once.
+const BATCH: usize = 1024;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Record {
@@ -106,6 +109,7 @@ pub(crate) unsafe fn expand(
     family: Option<Family>,
     mapper: Option<Mapper>,
     items: &mut Vec<MapItem>,
+    drain: &mut dyn FnMut(&mut Vec<MapItem>),
 ) {
     if item.range.is_empty() {
         return;
@@ -142,6 +146,9 @@ pub(crate) unsafe fn expand(
         });
         // SAFETY: the caller's promise; a run is whole elements.
         unsafe { mappers::append(MapItem { range, ..*item }, mapper, items) };
+        if items.len() >= BATCH {
+            drain(items);
+        }
     }
 }
 

@@ -28,19 +28,20 @@ thread_local! {
 }
 
 /// Lends `work` an empty workspace. A construct inside a mapper or kernel gets a second one.
-#[inline]
+#[inline(always)]
 pub(crate) fn with<T>(is_nowait: bool, work: impl FnOnce(&mut Workspace) -> T) -> T {
-    IDLE.with(|idle| {
-        let mut lent = NonNull::new(idle.replace(ptr::null_mut())).unwrap_or_else(create);
-        // SAFETY: the pointer is a leaked box, and taking it from the cell made it this call's own.
-        let Buffers { workspace, activity } = unsafe { lent.as_mut() };
-        workspace.items.clear();
-        activity.begin(is_nowait);
-        let result = work(workspace);
-        activity.end();
-        free(idle.replace(lent.as_ptr()));
-        result
-    })
+    // SAFETY: the cell has no destructor, so it lasts as long as this thread. `work` in a closure for
+    // `LocalKey::with` would not be inlined.
+    let idle: &Cell<*mut Buffers> = unsafe { &*IDLE.with(ptr::from_ref) };
+    let mut lent = NonNull::new(idle.replace(ptr::null_mut())).unwrap_or_else(create);
+    // SAFETY: the pointer is a leaked box, and taking it from the cell made it this call's own.
+    let Buffers { workspace, activity } = unsafe { lent.as_mut() };
+    workspace.items.clear();
+    activity.begin(is_nowait);
+    let result = work(workspace);
+    activity.end();
+    free(idle.replace(lent.as_ptr()));
+    result
 }
 
 #[inline]
