@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use offramp_tests::{Program, Run, place_of};
+use offramp_tests::{Program, Run, extract_image, place_of};
 use xtask::compilers::llvm_runtime;
 use xtask::dist::Profile;
 use xtask::shell;
@@ -44,7 +44,8 @@ fn the_manual_lists_exactly_the_symbols_that_llvms_runtime_lacks() -> Result<()>
     let (_, table) = manual.split_once("| Symbols | For |\n").context("the table is missing")?;
     let mut listed: BTreeSet<String> = BTreeSet::new();
     for row in table.lines().take_while(|row| row.starts_with('|')) {
-        let version = if row.contains("`VERSION`") { "@VERSION" } else { "@@VERS1.0" };
+        let others = [("`VERSION`", "@VERSION"), ("`OFFRAMP_PRIVATE`", "@@OFFRAMP_PRIVATE")];
+        let version = others.iter().find(|it| row.contains(it.0)).map_or("@@VERS1.0", |it| it.1);
         let names = row.split('|').nth(1).unwrap_or_default().split('`').skip(1).step_by(2);
         for name in names {
             listed.extend(["4", "4u", "8", "8u"].map(|width| name.replace('N', width) + version));
@@ -120,4 +121,28 @@ fn gdb_stops_in_the_devices_copy_of_a_kernel() -> Result<()> {
 #[test]
 fn threads_that_map_launch_load_and_unload_stay_level() -> Result<()> {
     Run::on(Profile::Release, &Program::new("soak").build()?)?.finish()?.passed().map(drop)
+}
+
+#[test]
+fn under_perf_an_image_stays_on_disk_with_its_kernels_names() -> Result<()> {
+    let cache = tempfile::tempdir()?;
+    let run = Run::on(Profile::Release, &Program::new("process/small.c").build()?)?;
+    run.env("PERF_BUILDID_DIR", cache.path()).finish()?.passed()?;
+
+    let image = cache.path().join("offramp").read_dir()?.next().context("no image was kept")??;
+    let symbols = shell::output(Command::new("nm").arg(image.path()))?;
+    assert!(symbols.contains("__omp_offloading_"), "{symbols}");
+    Ok(())
+}
+
+#[test]
+fn flangs_loops_are_in_the_image_with_their_bodies_inlined() -> Result<()> {
+    let program = Program::new("fortran/teams-loop-reduces-every-iteration.f90");
+    let image = extract_image(&program.for_gpu("cpu", &[])?.flag("-O2").build()?)?;
+    let imports = shell::output(Command::new("nm").arg("--dynamic").arg(image))?;
+    assert!(
+        imports.contains("__offramp_next_chunk") && !imports.contains("_static_loop_"),
+        "{imports}"
+    );
+    Ok(())
 }

@@ -54,7 +54,26 @@ const FOR_EVERY_LEVEL: [&str; 6] = [
     "fortran/mappers-reach-every-component",
 ];
 
-const NOT_UNDER_VALGRIND: [&str; 8] = [
+/// The GPU's programs for what the CPU device's own teams do too.
+const FROM_THE_GPU: [&str; 11] = [
+    "gpu/allocators-give-each-thread-its-own-memory.c",
+    "gpu/barriers-and-single-keep-a-team-in-step.c",
+    "gpu/consecutive-loops-and-sections-keep-apart.c",
+    "gpu/critical-regions-and-locks-admit-one-thread.c",
+    "gpu/distribute-deals-iterations-to-teams.c",
+    "gpu/every-schedule-runs-each-iteration-once.cpp",
+    "gpu/nested-regions-know-their-ancestors.c",
+    "gpu/num-threads-varies-between-regions.c",
+    "gpu/queries-describe-the-device-and-the-launch.c",
+    "gpu/reductions-combine-the-threads-of-a-team.c",
+    "gpu/schedules-deal-chunks-as-specified.c",
+];
+
+/// `offramp flags` gives them other code for their loops.
+const WITH_INLINED_LOOPS: [&str; 2] =
+    ["fortran/loops-count-in-64-bits.f90", "fortran/loops-keep-their-order-and-their-barriers.f90"];
+
+const NOT_UNDER_VALGRIND: [&str; 11] = [
     // Too slow there.
     "libraries/a-million-mappings-stay-apart.c",
     // Each child loses the blocks of the threads that it lacks.
@@ -66,6 +85,9 @@ const NOT_UNDER_VALGRIND: [&str; 8] = [
     "cases/first-use-from-many-threads.c",
     "cases/five-hundred-libraries",
     "cases/no-image-files-left-behind.c",
+    "kernels/threads-have-the-launchers-surroundings",
+    "mapping/pool-gives-memory-back.c",
+    "mapping/strided-update-needs-no-memory.c",
 ];
 
 fn with_settings(run: Run, program: &Program) -> Run {
@@ -123,6 +145,17 @@ fn main() -> Result<()> {
             trials.push(trial(&prefix, Path::new(path), program, check));
         }
     }
+    for path in FROM_THE_GPU.map(Path::new) {
+        trials.push(trial("cpu/", path, Program::new(path), check));
+    }
+    for path in WITH_INLINED_LOOPS.map(Path::new) {
+        for level in ["O0", "O2"] {
+            let program = Program::new(path).for_gpu("cpu", &[])?.flag(format!("-{level}"));
+            trials.push(trial(&format!("inlined-{level}/"), path, program, check));
+        }
+    }
+    let path = Path::new("kernels/threads-have-the-launchers-surroundings");
+    trials.push(trial("libomp/", path, Program::new(path).flag("-DWITH_TASKS"), check));
     for path in FOR_EVERY_LEVEL.map(Path::new) {
         let for_gpu = Program::new(path).for_gpu("gfx90a", &["--jit"])?;
         for level in ["O0", "O2"] {

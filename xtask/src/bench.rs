@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::compilers::{CPU_OFFLOAD, Clang, llvm_runtime, offloading, require_runtime};
 use crate::dist::{self, Profile};
 use crate::shell::{self, cargo, root, target};
-use crate::{remote, setup};
+use crate::{patterns, remote, setup};
 
 /// As many as the `libraries` scenario opens.
 const LIBRARY_COPIES: usize = 300;
@@ -20,8 +20,9 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
     let targets = fs::read_to_string(sources.join("targets.tsv"))?;
     let targets: Vec<(&str, &str)> =
         targets.lines().filter_map(|line| line.split_once('\t')).collect();
-    let names: Vec<&str> =
-        targets.iter().map(|&(name, _)| name).chain([remote::bench::SCENARIO]).collect();
+    let mut patterns: Vec<patterns::Pattern> = patterns::all()?;
+    let names = targets.iter().map(|&(name, _)| name).chain([remote::bench::SCENARIO]);
+    let names: Vec<&str> = names.chain(patterns.iter().map(|it| it.name.as_str())).collect();
     for name in chosen {
         ensure!(
             names.contains(&name.as_str()),
@@ -29,7 +30,9 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
             names.join(", ")
         );
     }
-    setup::for_programs()?;
+    patterns.retain(|pattern| chosen.is_empty() || chosen.contains(&pattern.name));
+
+    setup::for_kit()?;
     dist::build(Profile::Release)?;
     let program = build(&sources)?;
     let runtimes = [llvm_runtime(), Profile::Release.lib()];
@@ -39,7 +42,7 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
         "{:18}{:>14}{:>14}{:>10}{:>8}",
         "scenario", "LLVM ns", "Offramp ns", "speed-up", "target"
     );
-    let mut short: Vec<&str> = Vec::new();
+    let mut short: Vec<String> = Vec::new();
     for (name, needed) in targets {
         if !chosen.is_empty() && !chosen.iter().any(|chosen| chosen == name) {
             continue;
@@ -51,14 +54,16 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
         let ratio = median(&pairs, |pair| pair.0 / pair.1);
         println!("{name:18}{llvm:14.0}{offramp:14.0}{ratio:10.1}{needed:>8}");
         if ratio < needed.parse()? {
-            short.push(name);
+            short.push(name.into());
         }
     }
-    let is_remote_chosen: bool =
-        chosen.is_empty() || chosen.iter().any(|it| it == remote::bench::SCENARIO);
-    let remote_short: Vec<String> =
-        if is_remote_chosen { remote::bench::run(rounds)? } else { Vec::new() };
-    short.extend(remote_short.iter().map(String::as_str));
+    if !patterns.is_empty() {
+        short.extend(patterns::run(&patterns, rounds)?);
+    }
+    if chosen.is_empty() || chosen.iter().any(|it| it == remote::bench::SCENARIO) {
+        short.extend(remote::bench::run(rounds)?);
+    }
+
     if chosen.is_empty() {
         shell::run(cargo().args([
             "bench",
@@ -99,8 +104,8 @@ fn nanoseconds(program: &Path, scenario: &str, runtime: &Path) -> Result<f64> {
     Ok((start.elapsed() / STARTS_PER_ROUND).as_nanos() as f64)
 }
 
-fn median(pairs: &[(f64, f64)], of: impl Fn(&(f64, f64)) -> f64) -> f64 {
-    let mut values: Vec<f64> = pairs.iter().map(of).collect();
+pub(crate) fn median<T>(rounds: &[T], of: impl Fn(&T) -> f64) -> f64 {
+    let mut values: Vec<f64> = rounds.iter().map(of).collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

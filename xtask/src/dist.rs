@@ -9,7 +9,7 @@ use offramp_core::image::gpu::Vendor;
 use offramp_jit::toolkits::LINKERS;
 
 use crate::shell::{self, cargo, copy, root, target};
-use crate::{device, libraries, setup};
+use crate::{cpu_loops, device, libraries, setup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -49,6 +49,8 @@ pub fn build(profile: Profile) -> Result<()> {
         let linker = LINKERS[usize::from(vendor.triple == Vendor::Nvidia.triple())];
         symlink("../offramp-jit", bundled.join(vendor.triple).join(linker))?;
     }
+    cpu_loops::build(&bundled.join("cpu-loops.bc"))?;
+
     // Linked and not copied, since the vendors' files are not ours to pass on.
     fs::create_dir(bundled.join("toolkits"))?;
     for (name, found) in [("cuda", setup::cuda()), ("rocm", setup::rocm())] {

@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod checks;
 pub mod compilers;
+mod cpu_loops;
 pub mod demo;
 pub mod device;
 pub mod dist;
@@ -11,6 +12,7 @@ pub mod kit;
 #[path = "../../host/frontends/cli/build/libraries.rs"]
 mod libraries;
 pub mod package;
+mod patterns;
 pub mod remote;
 pub mod setup;
 pub mod shell;

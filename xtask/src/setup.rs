@@ -125,7 +125,7 @@ pub fn for_remote() -> Result<()> {
     once(&sshd(), |home| unpack_debian(home, "openssh-server libwrap0 libnsl2"))
 }
 
-/// The compilers of the GPU kit's programs.
+/// The compilers of the GPU kit's programs and of the benchmarks.
 pub fn for_kit() -> Result<()> {
     install(&[FOR_PROGRAMS, FOR_TESTS].concat()).and_then(|()| cuda()).map(drop)
 }

@@ -72,6 +72,9 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
             ensure!(!choice.jit, "--jit is for GPUs; the CPU device runs ordinary code");
             flags.compile.push(format!("-fopenmp-targets={OPENMP_TRIPLE}"));
             flags.for_device_linker([format!("-L{lib}")]);
+            if choice.fortran {
+                add_fortran_loops(&mut flags, &installation.lib.join("offramp/cpu-loops.bc"));
+            }
         }
         None => bail!(
             "`{arch}` is not an architecture; use cpu, sm_NN (such as sm_90) or gfxNNN (such as gfx942)"
@@ -94,6 +97,18 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
         bail!("a shell would split `{word}` at its space; move that folder, or link to it");
     }
     Ok(words.join(" "))
+}
+
+/// Gives flang the runtime's loops, so that it can inline their bodies.
+fn add_fortran_loops(flags: &mut Flags, bitcode: &Path) {
+    if !bitcode.is_file() {
+        return stderr::warn(format_args!(
+            "loops will be several times slower without {}, which `cargo install` cannot build",
+            bitcode.display()
+        ));
+    }
+    let words = ["-mlink-builtin-bitcode".into(), bitcode.display().to_string()];
+    flags.compile.extend(words.into_iter().flat_map(|word| ["-Xflang".into(), word]));
 }
 
 fn add_gpu(
