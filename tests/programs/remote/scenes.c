@@ -91,6 +91,36 @@ static void overlaps(void) {
 #pragma omp taskwait
 }
 
+/* More regions than libomp has threads for them, each of which waits for all the others. */
+static void gathers(void) {
+  enum { REGIONS = 20 };
+  int arrived = 0;
+#pragma omp target data map(arrived)
+  {
+    for (int i = 0; i < REGIONS; i++) {
+#pragma omp target nowait map(alloc : arrived)
+      for (__atomic_fetch_add(&arrived, 1, __ATOMIC_SEQ_CST);
+           __atomic_load_n(&arrived, __ATOMIC_SEQ_CST) < REGIONS;)
+        usleep(1000);
+    }
+#pragma omp taskwait
+  }
+  CHECK(arrived == REGIONS);
+}
+
+/* Copies go both ways between two servers, while other threads allocate on both. */
+static void swaps(void) {
+#pragma omp parallel num_threads(4)
+  for (int round = 0, near = omp_get_thread_num() % 2; round < 40; round++) {
+    int *here = omp_target_alloc(MIB, near), *there = omp_target_alloc(MIB, !near);
+    CHECK(omp_target_memcpy(here, &round, sizeof round, 0, 0, near, omp_get_initial_device()) == 0);
+    CHECK(omp_target_memcpy(there, here, MIB, 0, 0, !near, near) == 0);
+    CHECK(read_device(there, !near) == round);
+    omp_target_free(here, near);
+    omp_target_free(there, !near);
+  }
+}
+
 /* Threads share the links, with copies of every way that they travel. */
 static void crowds(void) {
 #pragma omp parallel num_threads(6)
@@ -112,6 +142,14 @@ static long servers_peak_kib(int device) {
   return usage.ru_maxrss;
 }
 
+/* The bytes that have come to this process through `read` and its like, which is how MPI reads TCP. */
+static long bytes_read(void) {
+  long bytes = 0;
+  FILE *counts = fopen("/proc/self/io", "r");
+  CHECK(counts && fscanf(counts, "rchar: %ld", &bytes) == 1 && fclose(counts) == 0);
+  return bytes;
+}
+
 /* A large copy takes no memory but its two ends, and one to a bad address harms nothing. */
 static void copies(void) {
   enum { SIZE = 96 * MIB + 3, SLACK_KIB = 24 << 10 };
@@ -126,8 +164,11 @@ static void copies(void) {
   CHECK(omp_target_memcpy(own, (void *)16, 8, 0, 0, host, 0) != 0);
 
   CHECK(omp_target_memcpy(first, own, SIZE, 0, 0, 0, host) == 0);
+  long bytes = bytes_read();
   CHECK(omp_target_memcpy(second, first, SIZE, 0, 0, 1, 0) == 0);
+  printf("%ld MiB between", (bytes_read() - bytes) / MIB);
   CHECK(omp_target_memcpy(memset(own, 0, SIZE), second, SIZE, 0, 0, host, 1) == 0);
+  printf(", %ld MiB in all\n", (bytes_read() - bytes) / MIB);
   for (long i = 0; i < SIZE; i++) CHECK(own[i] == (char)(i % 251));
   long after[] = {servers_peak_kib(0), servers_peak_kib(1), peak_kib()};
   for (int i = 0; i < 3; i++) CHECK(after[i] - before[i] < SIZE / 1024 + SLACK_KIB);
@@ -153,7 +194,8 @@ int main(int count, char **arguments) {
   else if (!strcmp(scene, "is-killed")) is_killed();
   else if (!strcmp(scene, "exits")) return 3;
   else if (!strcmp(scene, "overlaps")) overlaps();
-  else if (!strcmp(scene, "crowds")) crowds();
+  else if (!strcmp(scene, "crowds")) crowds(), swaps();
+  else if (!strcmp(scene, "gathers")) gathers();
   else if (!strcmp(scene, "copies")) copies();
   else if (!strcmp(scene, "settings")) settings();
   else CHECK(!"a scene");

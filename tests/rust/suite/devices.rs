@@ -5,6 +5,8 @@ use std::env;
 use anyhow::Result;
 use offramp::{Device, Runtime};
 use offramp_tests::{Double, Outcome, Run};
+use xtask::dist::Profile;
+use xtask::remote::{Mpi, Sshd};
 use xtask::shell::target;
 
 const EXPECTED: &str = "EXPECTED_PLUGIN";
@@ -81,6 +83,23 @@ fn on_simulated_nvidia() -> Result<()> {
 #[test]
 fn on_simulated_amd() -> Result<()> {
     passes_everything(AMD_ON_SIM)
+}
+
+#[test]
+fn on_a_remote_simulator() -> Result<()> {
+    let (sshd, command) =
+        (Sshd::start(Profile::Release)?, Profile::Release.folder().join("bin/offramp"));
+    let launcher = Mpi::OpenShared.launcher(2);
+    let over_mpi =
+        Run::plain(&launcher[0]).args(&launcher[1..]).args([&command]).args(["run", "--mpi"]);
+    for run in [over_mpi, Run::plain(&command).args(["run", "--via", &sshd.login()])] {
+        let run =
+            run.args(["--device", "sim", "--"]).args([env::current_exe()?]).args(["anywhere::"]);
+        let outcome =
+            run.env("OFFRAMP_CACHE_DIR", target("test-cache")).env(EXPECTED, "remote").finish()?;
+        assert!(outcome.status.success() && !outcome.stdout.contains(" 0 passed"), "{outcome:?}");
+    }
+    Ok(())
 }
 
 #[test]

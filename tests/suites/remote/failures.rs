@@ -29,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
         [Transport::Ssh] => [
             a_server_that_does_not_start_is_named,
             another_version_is_refused,
+            a_server_stops_at_nonsense,
             options_that_cannot_work_are_refused,
         ],
     ];
@@ -158,6 +159,13 @@ fn another_version_is_refused(_: Transport) -> Result<()> {
         r"{ dd bs=1 count=12; dd bs=1 count=1 of=/dev/null; printf '\143'; cat; } 2>/dev/null";
     let parts = [&*format!("on {} speaks version", host()), "speaks version 99"];
     fails(via(&format!("{filter} | {}", login()?), &[])?, &parts).map(drop)
+}
+
+fn a_server_stops_at_nonsense(_: Transport) -> Result<()> {
+    let run: Run = Run::plain("sh").args(["-c", &format!("yes | {} offramp serve", login()?)]);
+    let report: String = format!("the server on {} stops: a message is malformed", host());
+    assert_eq!(fails(run, &[&report])?.status.code(), Some(2));
+    Ok(())
 }
 
 fn options_that_cannot_work_are_refused(_: Transport) -> Result<()> {

@@ -23,6 +23,7 @@ pub fn trials() -> Vec<Trial> {
             devices_are_listed_first_with_their_hosts,
             output_keeps_its_place,
             a_busy_server_answers_and_is_not_given_up,
+            many_nowait_regions_run_at_once,
             threads_share_the_servers,
             large_copies_take_no_more_memory,
             a_profile_and_a_trace_are_made,
@@ -147,12 +148,19 @@ fn a_busy_server_answers_and_is_not_given_up(transport: Transport) -> Result<()>
     transport.scene(&["--timeout", "2"], "overlaps")?.finish()?.passed().map(drop)
 }
 
+fn many_nowait_regions_run_at_once(transport: Transport) -> Result<()> {
+    transport.scene(&[], "gathers")?.finish()?.passed().map(drop)
+}
+
 fn threads_share_the_servers(transport: Transport) -> Result<()> {
     transport.scene(&[], "crowds")?.finish()?.passed().map(drop)
 }
 
 fn large_copies_take_no_more_memory(transport: Transport) -> Result<()> {
     let outcome: Outcome = transport.scene(&[], "copies")?.finish()?.passed()?;
+    if transport == Transport::Mpi(Mpi::OpenTcp) {
+        ensure!(outcome.stdout.contains("\n0 MiB between, 96 MiB in all"), "{outcome:?}");
+    }
     outcome.said(&[&transport.first_server()?, "are not its memory"]).map(drop)
 }
 

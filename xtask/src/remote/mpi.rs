@@ -18,13 +18,17 @@ pub enum Mpi {
 impl Mpi {
     /// The launcher's words, up to the program.
     pub fn launcher(self, ranks: usize) -> Vec<OsString> {
-        const OPEN_MPI: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none \
+        const OPEN_MPI: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe \
             --mca plm isolated --mca pml ob1 --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo \
             --mca odls_base_sigkill_timeout 0 --mca btl";
         let words = |text: String| text.split_whitespace().map(OsString::from).collect::<Vec<_>>();
+        // Open MPI's own default gives two ranks a core each, and more than that may not fit.
+        let binding: &str = if ranks == 2 { "core:overload-allowed" } else { "none" };
         match self {
-            Self::OpenShared => words(format!("{OPEN_MPI} self,vader -n {ranks}")),
-            Self::OpenTcp => words(format!("{OPEN_MPI} self,tcp -n {ranks}")),
+            Self::OpenShared => {
+                words(format!("{OPEN_MPI} self,vader --bind-to {binding} -n {ranks}"))
+            }
+            Self::OpenTcp => words(format!("{OPEN_MPI} self,tcp --bind-to {binding} -n {ranks}")),
             Self::Mpich => {
                 let mut libraries = OsString::from("LD_LIBRARY_PATH=");
                 libraries.push(setup::mpich().join("usr/lib").join(MULTIARCH));

@@ -13,8 +13,11 @@ use offramp_system::sync::RwLock;
 use super::images;
 use crate::protocol::Extent;
 
-/// Each block's size, by its address.
-type Blocks = BTreeMap<usize, usize>;
+/// A block's size. While there is a clone, the block cannot be released.
+type Block = Arc<usize>;
+
+/// By address.
+type Blocks = BTreeMap<usize, Block>;
 
 pub(super) struct ServedDevice {
     backend: Arc<dyn Backend>,
@@ -50,14 +53,21 @@ impl ServedDevice {
 
     pub(super) fn allocate(&self, size: usize) -> Result<usize, Failure> {
         let address: usize = self.backend.allocate(self.index, size.max(1), MemoryKind::Device)?;
-        self.blocks.write().insert(address, size);
+        self.blocks.write().insert(address, size.into());
         Ok(address)
     }
 
     pub(super) fn release(&self, address: usize) -> Result<(), Failure> {
-        if self.blocks.write().remove(&address).is_none() {
-            return Err(Failure::new(format_args!("{address:#x} is not an allocated block")));
-        }
+        let mut blocks = self.blocks.write();
+        match blocks.get(&address).map(Arc::strong_count) {
+            None => {
+                return Err(Failure::new(format_args!("{address:#x} is not an allocated block")));
+            }
+            Some(2..) => return Err(Failure::new(format_args!("{address:#x} is being copied"))),
+            Some(_) => blocks.remove(&address),
+        };
+        drop(blocks);
+
         // SAFETY: the block is the plugin's, and this was the only record of it.
         unsafe { self.backend.release(self.index, address, MemoryKind::Device) }
     }
@@ -65,6 +75,14 @@ impl ServedDevice {
     /// No block is released while the result lives.
     pub(super) fn hold(&self) -> HeldMemory<'_> {
         HeldMemory { device: self, blocks: self.blocks.read() }
+    }
+
+    /// The chunk's block, if the server can use its bytes in place. Unlike a hold, this may be kept while
+    /// waiting for another rank, whose own copy could be waiting behind an allocation.
+    fn pin(&self, chunk: Extent) -> Result<Option<Block>, Failure> {
+        let held: HeldMemory<'_> = self.hold();
+        let is_direct: bool = held.access(chunk)? == Access::Direct;
+        Ok(held.below(chunk.address).filter(|_| is_direct).map(|(_, block)| Arc::clone(block)))
     }
 
     /// Does `work` on a new queue, and waits for that even if it fails.
@@ -86,16 +104,15 @@ impl ServedDevice {
         staging: &mut Vec<u8>,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let held: HeldMemory<'_> = self.hold();
-        if held.access(chunk)? == Access::Direct {
+        if let Some(_pinned) = self.pin(chunk)? {
             let start: *mut u8 = ptr::with_exposed_provenance_mut(chunk.address);
-            // SAFETY: the chunk is inside a block that is held.
+            // SAFETY: the chunk is inside a block that is pinned.
             return fill(unsafe { std::slice::from_raw_parts_mut(start, chunk.len) });
         }
         let bytes: &mut [u8] = sized(staging, chunk.len);
         fill(bytes)?;
         // SAFETY: the bytes outlast the queue.
-        Ok(self.with_queue(|queue| unsafe { held.write(chunk.address, bytes, queue) })?)
+        Ok(self.with_queue(|queue| unsafe { self.hold().write(chunk.address, bytes, queue) })?)
     }
 
     /// Gives `take` the bytes of one chunk, straight from the device's memory if it can.
@@ -105,16 +122,14 @@ impl ServedDevice {
         staging: &mut Vec<u8>,
         take: impl FnOnce(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let held: HeldMemory<'_> = self.hold();
-        if held.access(chunk)? == Access::Direct {
+        if let Some(_pinned) = self.pin(chunk)? {
             let start: *const u8 = ptr::with_exposed_provenance(chunk.address);
-            // SAFETY: the chunk is inside a block that is held.
+            // SAFETY: the chunk is inside a block that is pinned.
             return take(unsafe { std::slice::from_raw_parts(start, chunk.len) });
         }
         let bytes: &mut [u8] = sized(staging, chunk.len);
         // SAFETY: the bytes outlast the queue.
-        self.with_queue(|queue| unsafe { held.read(bytes, chunk.address, queue) })?;
-        drop(held);
+        self.with_queue(|queue| unsafe { self.hold().read(bytes, chunk.address, queue) })?;
         take(bytes)
     }
 
@@ -174,9 +189,14 @@ fn not_its_memory(Extent { address, len }: Extent) -> Failure {
 }
 
 impl HeldMemory<'_> {
+    /// The last block that starts at or before the address.
+    fn below(&self, address: usize) -> Option<(&usize, &Block)> {
+        self.blocks.range(..=address).next_back()
+    }
+
     fn access(&self, extent: Extent) -> Result<Access, Failure> {
         let has = |flag: u32| self.device.description.has(flag);
-        let below = self.blocks.range(..=extent.address).next_back();
+        let below = self.below(extent.address);
         let room = below.and_then(|(start, size)| size.checked_sub(extent.address - start));
         match room.filter(|&room| room > 0) {
             Some(room) if extent.len > room => Err(not_its_memory(extent)),
