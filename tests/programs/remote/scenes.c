@@ -75,6 +75,18 @@ static void is_killed(void) {
   sleep(100);
 }
 
+static void *launch_for_ever(void *unused) {
+  for (int device = 0;; device = !device) server_of(device);
+  return unused;
+}
+
+static void exits_amid_launches(void) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, launch_for_ever, NULL) == 0);
+  usleep(20000);
+  exit(3);
+}
+
 /* A server goes on answering while a kernel runs, and that kernel may outlast the timeout. */
 static void overlaps(void) {
   int *flag = omp_target_alloc(sizeof(int), 0), host = omp_get_initial_device(), value = 0;
@@ -193,6 +205,7 @@ int main(int count, char **arguments) {
   else if (!strncmp(scene, "to-", 3) || !strncmp(scene, "from-", 5)) signal_in_copy(signal, scene);
   else if (!strcmp(scene, "is-killed")) is_killed();
   else if (!strcmp(scene, "exits")) return 3;
+  else if (!strcmp(scene, "exits-amid-launches")) exits_amid_launches();
   else if (!strcmp(scene, "overlaps")) overlaps();
   else if (!strcmp(scene, "crowds")) crowds(), swaps();
   else if (!strcmp(scene, "gathers")) gathers();

@@ -82,9 +82,15 @@ fn a_kernels_fault_names_its_host_and_line(transport: Transport) -> Result<()> {
 }
 
 fn the_programs_status_is_the_jobs(transport: Transport) -> Result<()> {
-    let outcome: Outcome = transport.scene(&[], "exits")?.finish()?;
-    ensure!(outcome.status.code() == Some(3) && !outcome.stderr.contains("error"), "{outcome:?}");
-    leaves_no_server(&outcome)
+    for scene in ["exits", "exits-amid-launches"] {
+        let outcome: Outcome = transport.scene(&[], scene)?.finish()?;
+        ensure!(
+            outcome.status.code() == Some(3) && !outcome.stderr.contains("error"),
+            "{outcome:?}"
+        );
+        leaves_no_server(&outcome)?;
+    }
+    Ok(())
 }
 
 fn a_killed_program_leaves_no_server(transport: Transport) -> Result<()> {

@@ -15,7 +15,13 @@ const SERVERS: usize = 4;
 const GROUPS: [&str; 3] = ["fortran", "mapping", "routines"];
 
 /// Imports, loading and unloading, and what a kernel finds around it.
-const OTHERS: [&str; 8] = [
+const OTHERS: [&str; 14] = [
+    "cases/huge-allocation-returns-null.c",
+    "cases/kernel-in-program-destructor-function.c",
+    "cases/kernel-knows-its-device-number.c",
+    "cases/kernels-in-library-constructor-and-destructor",
+    "cases/kernels-in-static-objects-and-atexit.cpp",
+    "cases/nowait-in-library-constructor",
     "cases/library-function-in-main-kernel",
     "cases/reload-starts-with-fresh-globals",
     "kernels/exception-is-caught-inside-a-kernel.cpp",
@@ -33,7 +39,8 @@ const FOR_MPICH: [&str; 3] = [
 ];
 
 /// A remote device shares no memory with the host, and is lost in the child of a `fork`.
-const UNSUITABLE: [&str; 3] = ["unified_shared_memory", "in_child(", "llvm_omp_target_"];
+const UNSUITABLE: [&str; 3] =
+    ["omp requires unified_shared_memory", "in_child(", "llvm_omp_target_"];
 
 fn is_suitable(path: &Path) -> Result<bool> {
     let path: PathBuf = programs_folder().join(path);
