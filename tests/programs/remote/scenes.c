@@ -1,6 +1,6 @@
 /* scenes SCENE: what happens to, and between, servers whose devices are CPUs. */
 #include "check.h"
-#include "peak.h"
+#include "status.h"
 #include <pthread.h>
 #include <sys/resource.h>
 
@@ -166,7 +166,7 @@ static long bytes_read(void) {
 static void copies(void) {
   enum { SIZE = 96 * MIB + 3, SLACK_KIB = 24 << 10 };
   int host = omp_get_initial_device();
-  long before[] = {servers_peak_kib(0), servers_peak_kib(1), peak_kib()};
+  long before[] = {servers_peak_kib(0), servers_peak_kib(1), process_status("VmHWM")};
   char *first = omp_target_alloc(SIZE, 0), *second = omp_target_alloc(SIZE, 1), *own = malloc(SIZE);
   for (long i = 0; i < SIZE; i++) own[i] = i % 251;
 
@@ -182,7 +182,7 @@ static void copies(void) {
   CHECK(omp_target_memcpy(memset(own, 0, SIZE), second, SIZE, 0, 0, host, 1) == 0);
   printf(", %ld MiB in all\n", (bytes_read() - bytes) / MIB);
   for (long i = 0; i < SIZE; i++) CHECK(own[i] == (char)(i % 251));
-  long after[] = {servers_peak_kib(0), servers_peak_kib(1), peak_kib()};
+  long after[] = {servers_peak_kib(0), servers_peak_kib(1), process_status("VmHWM")};
   for (int i = 0; i < 3; i++) CHECK(after[i] - before[i] < SIZE / 1024 + SLACK_KIB);
 }
 

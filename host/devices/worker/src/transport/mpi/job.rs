@@ -23,7 +23,7 @@ const SPIN: Duration = Duration::from_micros(500);
 /// The same, where ranks outnumber cores and one that spins holds up another.
 const CROWDED_SPIN: Duration = Duration::from_micros(30);
 /// The other rank may be waiting for this very core, so from then on a spin offers it up.
-const YIELD_AFTER: Duration = Duration::from_micros(20);
+const YIELD_AFTER: Duration = Duration::from_micros(50);
 /// A large message moves only while both ends poll, so its wait spins so many times longer.
 const BULK_SPINS: u32 = 20;
 /// A nap is this fraction of the wait so far, and so is the delay that it can add.
