@@ -15,6 +15,7 @@ pub mod hcf;
 pub mod image;
 pub mod mapping;
 pub mod missing;
+pub mod names;
 pub mod registry;
 
 pub use address::{DeviceAddr, HostAddr, HostRange, WrappingRange};

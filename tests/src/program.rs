@@ -85,7 +85,7 @@ impl Program {
             fs::read(file)?.hash(&mut digest);
         }
         // A GPU program has the device runtime linked in.
-        if self.flags.iter().any(|flag| flag == "-lompdevice") {
+        if self.flags.iter().any(|flag| flag.ends_with("-lompdevice")) {
             VENDORS.iter().try_for_each(|vendor| {
                 fs::read(vendor.archive()).map(|bytes| bytes.hash(&mut digest))
             })?;

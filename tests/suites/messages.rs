@@ -173,7 +173,8 @@ fn variables_in(text: &str, quote: char) -> Vec<String> {
         ["OFFRAMP_", "LIBOMPTARGET_", "OMP_", "ACPP_", "HIPSYCL_", "CUDA_", "ROCM_", "XDG_"];
     let is_name = |word: &&str| word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
     let is_ours = |word: &&str| starts.iter().any(|start| word.starts_with(start));
-    text.split(quote).filter(is_name).filter(is_ours).map(String::from).collect()
+    let words = text.split(quote).filter(|word| !word.ends_with('_'));
+    words.filter(is_name).filter(is_ours).map(String::from).collect()
 }
 
 #[test]

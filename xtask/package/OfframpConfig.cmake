@@ -49,7 +49,6 @@ function(offramp_offload target)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "offramp has no flags for ${given_ARCH}")
   endif()
-  # Without SHELL, CMake would drop each repeated -Xoffload-linker.
   target_compile_options(${target} PRIVATE "SHELL:${flags}")
   target_link_options(${target} PRIVATE "SHELL:${flags}")
 endfunction()

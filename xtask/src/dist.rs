@@ -7,9 +7,20 @@ use std::path::PathBuf;
 use anyhow::Result;
 use offramp_core::image::gpu::Vendor;
 use offramp_jit::toolkits::LINKERS;
+use offramp_system::arch::OPENMP_TRIPLE;
 
 use crate::shell::{self, cargo, copy, root, target};
 use crate::{cpu_loops, device, libraries, setup};
+
+/// The files in `xtask/package` by which other builds find an installation, each with the folder that it goes in.
+const TEMPLATES: [(&str, &str); 3] = [
+    ("OfframpConfig.cmake", "lib/cmake/Offramp"),
+    ("OfframpConfigVersion.cmake", "lib/cmake/Offramp"),
+    ("offramp.pc", "lib/pkgconfig"),
+];
+
+/// Those that `offramp flags` names for GPUs.
+const FLAG_FILES: [&str; 2] = ["clang.cfg", "flang-amd.cfg"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -46,10 +57,17 @@ pub fn build(profile: Profile) -> Result<()> {
     for vendor in device::VENDORS {
         fs::create_dir(bundled.join(vendor.triple))?;
         copy(&vendor.archive(), &bundled.join(vendor.triple).join("libompdevice.a"))?;
+        for file in FLAG_FILES {
+            copy(
+                &root().join("xtask/package").join(file),
+                &bundled.join(vendor.triple).join(file),
+            )?;
+        }
         let linker = LINKERS[usize::from(vendor.triple == Vendor::Nvidia.triple())];
         symlink("../offramp-jit", bundled.join(vendor.triple).join(linker))?;
     }
     cpu_loops::build(&bundled.join("cpu-loops.bc"))?;
+    copy(&root().join("xtask/package/flang-cpu.cfg"), &bundled.join("flang-cpu.cfg"))?;
 
     // Linked and not copied, since the vendors' files are not ours to pass on.
     fs::create_dir(bundled.join("toolkits"))?;
@@ -84,6 +102,14 @@ pub fn build_for_host(profile: Profile) -> Result<()> {
         &folder.join("include/offramp_plugin.h"),
     )?;
     libraries::lay_out(&built, &lib)?;
+
+    for (file, place) in TEMPLATES {
+        let text = fs::read_to_string(root().join("xtask/package").join(file))?;
+        fs::create_dir_all(folder.join(place))?;
+        let text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+        let text = text.replace("@SONAME@", libraries::SONAME);
+        fs::write(folder.join(place).join(file), text.replace("@OPENMP_TRIPLE@", OPENMP_TRIPLE))?;
+    }
     println!("built {}", folder.display());
     Ok(())
 }

@@ -5,20 +5,12 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use offramp_system::arch::{OPENMP_TRIPLE, TRIPLE};
+use offramp_system::arch::TRIPLE;
 
 use crate::dist::{self, Profile};
-use crate::libraries::SONAME;
 use crate::shell::{self, root, target};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// The files in `xtask/package`, each with the folder that it goes in.
-const TEMPLATES: [(&str, &str); 3] = [
-    ("OfframpConfig.cmake", "lib/cmake/Offramp"),
-    ("OfframpConfigVersion.cmake", "lib/cmake/Offramp"),
-    ("offramp.pc", "lib/pkgconfig"),
-];
 
 pub fn run() -> Result<()> {
     dist::build(Profile::Release)?;
@@ -35,14 +27,6 @@ pub fn archive() -> Result<PathBuf> {
     shell::output(Command::new("cp").arg("-a").arg(Profile::Release.folder()).arg(&top))?;
     // These links lead to the vendors' files on this machine.
     fs::remove_dir_all(top.join("lib/offramp/toolkits"))?;
-
-    for (file, place) in TEMPLATES {
-        let text = fs::read_to_string(root().join("xtask/package").join(file))?;
-        fs::create_dir_all(top.join(place))?;
-        let text = text.replace("@VERSION@", VERSION).replace("@SONAME@", SONAME);
-        let text = text.replace("@OPENMP_TRIPLE@", OPENMP_TRIPLE);
-        fs::write(top.join(place).join(file), text)?;
-    }
 
     let (command, share) = (top.join("bin/offramp"), top.join("share"));
     shell::output(Command::new(command).arg("--write-manuals").arg(&share))?;

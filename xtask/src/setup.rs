@@ -36,6 +36,8 @@ const FOR_TESTS: &Packages = &[
     ("valgrind", "/usr/bin/valgrind"),
     ("g++", "/usr/bin/g++"),
     ("gdb", "/usr/bin/gdb"),
+    ("libclang-rt-22-dev", "/usr/share/doc/libclang-rt-22-dev"),
+    ("chromium", "/usr/bin/chromium"),
 ];
 
 const FOR_REMOTE: &Packages = &[

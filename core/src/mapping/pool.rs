@@ -92,11 +92,21 @@ pub(super) struct Pool {
     now: u64,
     next_sweep: u64,
     pub(super) cap: usize,
+    /// No larger block is kept.
+    pub(super) largest: usize,
 }
 
 impl Pool {
     pub(super) fn new(cap: usize) -> Self {
-        Self { classes: Vec::new(), bytes: 0, bytes_on_trust: 0, now: 0, next_sweep: 0, cap }
+        Self {
+            classes: Vec::new(),
+            bytes: 0,
+            bytes_on_trust: 0,
+            now: 0,
+            next_sweep: 0,
+            cap,
+            largest: cap,
+        }
     }
 
     #[inline]
@@ -126,7 +136,7 @@ impl Pool {
             self.classes.resize_with(index + 1, SizeClass::default);
         }
         let is_on_trust: bool = self.classes[index].patience == 0;
-        if block.size > self.cap {
+        if block.size > self.cap.min(self.largest) {
             return surplus.push(block);
         }
 

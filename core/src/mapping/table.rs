@@ -53,6 +53,13 @@ impl Table {
         }
     }
 
+    /// This table, which keeps no freed block of more than `bytes`.
+    #[must_use]
+    pub fn pooling_up_to(mut self, bytes: usize) -> Self {
+        self.pool.largest = bytes;
+        self
+    }
+
     /// The mapping that holds `address`. The answer is to wait while it is half copied.
     pub fn mapping_at(&mut self, address: HostAddr) -> (Progress, Option<Mapping>) {
         match self.lookup(HostRange::at(address)) {

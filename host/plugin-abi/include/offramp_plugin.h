@@ -226,6 +226,9 @@ typedef struct {
    * With it, a `nowait` region holds no thread while its kernel runs. The calls for one such queue
    * may each come from a different thread, though never two at once. */
   int32_t (*query)(int32_t device, offramp_queue queue);
+  /* Replaces the teams and threads of a launch that has no parameters with those that it would get.
+   * It is called only for a log, a trace or a tool. */
+  void (*choose_grid)(int32_t device, uintptr_t kernel, offramp_launch *launch);
 } offramp_plugin;
 
 #ifdef __cplusplus

@@ -6,7 +6,7 @@ use std::mem::{MaybeUninit, offset_of};
 
 use crate::table::{
     self, Binding, Description, Direction, ErrorText, Foreign, Image, Launch, Load, MemoryKind,
-    Queue, Role, Status, SymbolKind, Table,
+    Queue, Role, Shape, Status, SymbolKind, Table,
 };
 use crate::{Failure, FaultRecord};
 
@@ -237,6 +237,15 @@ impl Driver {
             return Ok(());
         }
         call!(self.0.synchronize, device, std::mem::take(queue)).map_err(|why| self.with_fault(why))
+    }
+
+    pub unsafe fn choose_grid(&self, device: i32, kernel: usize, shape: &mut Shape) {
+        if let Some(choose) = self.0.choose_grid {
+            let mut launch = Launch { parameters: [][..].into(), shape: *shape };
+            // SAFETY: the caller vouches for the kernel.
+            unsafe { choose(device, kernel, &mut launch) };
+            *shape = launch.shape;
+        }
     }
 
     pub fn queries(&self) -> bool {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::table::{
     self, Binding, Description, Direction, ErrorText, Foreign, Image, Launch, Load, MemoryKind,
-    Name, Queue, Role, Status, SymbolKind, SymbolVisitor, Table,
+    Name, Queue, Role, Shape, Status, SymbolKind, SymbolVisitor, Table,
 };
 use crate::{Failure, fault};
 
@@ -89,6 +89,7 @@ pub trait Plugin {
     unsafe fn query(_device: i32, _queue: &Queue) -> bool {
         true
     }
+    unsafe fn choose_grid(_device: i32, _kernel: usize, _shape: &mut Shape) {}
 }
 
 /// Exports `$plugin` under `$symbol`, which must be `offramp_plugin_` and the plugin's name.
@@ -132,6 +133,7 @@ pub const fn table_of<P: Plugin>() -> Table {
         interop: Some(interop::<P>),
         last_fault: Some(fault::last_fault),
         query: if P::QUERIES { Some(query::<P>) } else { None },
+        choose_grid: Some(choose_grid::<P>),
     }
 }
 
@@ -267,6 +269,11 @@ unsafe extern "C" fn synchronize<P: Plugin>(device: i32, queue: Queue, error: Er
 unsafe extern "C" fn query<P: Plugin>(device: i32, queue: Queue) -> i32 {
     // SAFETY: the runtime keeps the table's contract, which is also the trait's.
     catch_unwind(AssertUnwindSafe(|| unsafe { P::query(device, &queue) })).unwrap_or(true).into()
+}
+
+unsafe extern "C" fn choose_grid<P: Plugin>(device: i32, kernel: usize, launch: &mut Launch<'_>) {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    quietly(|| unsafe { P::choose_grid(device, kernel, &mut launch.shape) });
 }
 
 extern "C" fn numbered<P: Plugin>(device: i32, number: i32) {

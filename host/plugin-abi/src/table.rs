@@ -316,6 +316,7 @@ pub struct Table {
     #[doc(hidden)]
     pub last_fault: Option<unsafe extern "C" fn(&mut FaultRecord) -> i32>,
     pub query: Option<unsafe extern "C" fn(i32, Queue) -> i32>,
+    pub choose_grid: Option<unsafe extern "C" fn(i32, usize, &mut Launch<'_>)>,
 }
 
 type FindSymbolFn =

@@ -150,6 +150,8 @@ pub struct KernelRun<'a> {
     pub name: &'a CStr,
     /// The teams and threads that were asked for.
     pub shape: &'a Shape,
+    /// Those that it runs with. Where the device does not say, they are those that were asked for.
+    pub grid: Shape,
 }
 
 /// Something that happened. Those with a [`Site`] are sent only as far as some tool's

@@ -6,12 +6,38 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr;
 
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::mm;
 
 /// Whether a read would return at once, with data or at the end.
 pub fn is_readable(descriptor: BorrowedFd<'_>) -> bool {
     let mut asked = libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: there is one record.
     unsafe { libc::poll(&mut asked, 1, 0) > 0 }
+}
+
+/// Whether a write could start within a second.
+pub fn is_soon_writable(descriptor: BorrowedFd<'_>) -> bool {
+    let mut asked = libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLOUT, revents: 0 };
+    // SAFETY: there is one record.
+    unsafe { libc::poll(&mut asked, 1, 1000) > 0 }
+}
+
+/// Replaces eight bytes of a file with one instruction, which no signal can cut short, even where they
+/// lie on two pages. The file must be open for reading too, and have those bytes already.
+pub fn store_at_once(file: BorrowedFd<'_>, offset: u64, bytes: [u8; 8]) -> io::Result<()> {
+    let skipped: usize = offset as usize % crate::memory::page_size();
+    let (start, len) = (offset - skipped as u64, skipped + bytes.len());
+    if (rustix::fs::fstat(file)?.st_size as u64) < start + len as u64 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+
+    let access = mm::ProtFlags::READ | mm::ProtFlags::WRITE;
+    // SAFETY: the mapping is new and this function's own, and the file reaches to its end.
+    unsafe {
+        let pages = mm::mmap(ptr::null_mut(), len, access, mm::MapFlags::SHARED, file, start)?;
+        pages.byte_add(skipped).cast::<u64>().write_unaligned(u64::from_ne_bytes(bytes));
+        Ok(mm::munmap(pages, len)?)
+    }
 }
 
 /// Sends all of `bytes`. A peer that has gone gives an error, and not the signal that would end the program.

@@ -4,10 +4,12 @@
 
 pub mod arch;
 pub mod clock;
+pub mod deferral;
 pub mod descriptor;
 pub mod device_variables;
 pub mod environment;
 pub mod fork;
+pub mod guarded;
 pub mod libomp;
 pub mod loader;
 pub mod memory;
@@ -20,4 +22,5 @@ pub mod stacks;
 pub mod stderr;
 pub mod stdio;
 pub mod sync;
+pub mod text;
 pub mod thread;

@@ -7,10 +7,12 @@ use std::os::fd::FromRawFd;
 use std::{fmt, ptr};
 
 use crate::rank;
+use crate::text::printable_lines;
 
 /// Writes to standard error with no lock, so that it works after `fork`, and ignores failure, so that
-/// logging never changes the outcome.
+/// logging never changes the outcome. Control codes, which a file's name may hold, are spelled out.
 pub fn write(text: &str) {
+    let text: &str = &printable_lines(text);
     // SAFETY: `errno` is this thread's. The descriptor is only written to, and is never closed here.
     unsafe {
         let errno = *libc::__errno_location();

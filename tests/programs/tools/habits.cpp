@@ -52,6 +52,47 @@ static void map_in_loop() {
   }
 }
 
+static void unused_mapping() {
+#pragma omp target enter data map(to : in) // for nothing
+#pragma omp target exit data map(delete : in)
+#pragma omp target map(out)
+  out[0]++;
+}
+
+static void unused_copy() {
+#pragma omp target enter data map(to : in) // too early
+  in[0]++;
+#pragma omp target update to(in)
+#pragma omp target map(from : out)
+  out[0] = in[0];
+}
+
+static void device_pointer() {
+  int *pointer = in;
+#pragma omp target data map(to : pointer[0 : N]) use_device_ptr(pointer)
+  CHECK(pointer != in);
+#pragma omp target map(out)
+  out[0]++;
+}
+
+// The first snapshot is of what the host sent.
+static void snapshots(bool by_update) {
+  if (by_update) {
+#pragma omp target enter data map(to : out)
+  }
+  for (int i = 0; i < 2; i++) {
+#pragma omp target map(tofrom : out)
+    out[0] += i;
+#pragma omp target update from(out) // a snapshot
+  }
+}
+
+template <int I> static void a_kernel_whose_name_is_longer_than_any_column_of_the_profile_could_ever_be() {
+#pragma omp target map(tofrom : out[I : 100 + sizeof "a section that is spelled at great length, as some macros do"])
+  out[I]++;
+  if constexpr (I > 0) a_kernel_whose_name_is_longer_than_any_column_of_the_profile_could_ever_be<I - 1>();
+}
+
 static void chunks() {
   for (int i = 0; i < N; i += N / TIMES) {
 #pragma omp target map(tofrom : out[i : N / TIMES])
@@ -139,6 +180,12 @@ int main(int count, char **arguments) {
   OFFER(read_only_tofrom);
   OFFER(map_in_loop);
   OFFER(chunks);
+  OFFER(unused_mapping);
+  OFFER(unused_copy);
+  OFFER(device_pointer);
+  if (is("snapshots_by_update")) snapshots(true);
+  if (is("snapshots_by_map")) snapshots(false);
+  if (is("many_kernels")) a_kernel_whose_name_is_longer_than_any_column_of_the_profile_could_ever_be<13>();
   OFFER(many_launches);
   OFFER(odd_names);
   OFFER(killed_in_a_kernel);

@@ -12,7 +12,7 @@ use xtask::shell::root;
 use crate::devices::KINDS;
 use crate::packages::example;
 
-/// The profile's rows without their times, and the trace's events. The folder gets the trace.
+/// The profile's rows without their times and shares, and the trace's events. The folder gets the trace.
 fn watch(run: Run, program: &Path, words: &[&str]) -> Result<(Outcome, Vec<String>, Vec<Value>)> {
     let folder = TempDir::new()?;
     let run = run.folder(folder.path()).args(["run", "--profile", "--trace", "t.json", "--"]);
@@ -20,8 +20,8 @@ fn watch(run: Run, program: &Path, words: &[&str]) -> Result<(Outcome, Vec<Strin
     ensure!(outcome.status.success() && !outcome.stderr.contains("warning"), "{outcome:?}");
 
     let row = |line: &str| {
-        let (time, rest) = line.trim().split_once(' ')?;
-        time.parse::<f64>().ok().map(|_| rest.split_whitespace().collect::<Vec<&str>>().join(" "))
+        let words: Vec<&str> = line.split_whitespace().collect();
+        words.first()?.parse::<f64>().ok().map(|_| words[3..].join(" "))
     };
     let mut rows: Vec<String> = outcome.stderr.lines().filter_map(row).collect();
     rows.sort();
@@ -46,13 +46,14 @@ fn place_of(text: &str) -> Result<String> {
 fn the_profile_and_the_trace_name_saxpys_kernel_and_copies() -> Result<()> {
     let (upload, launch, download) =
         (place_of("upload")?, place_of("launch")?, place_of("to_vec")?);
+    let short = |place: &str| place.replace("tests/examples/saxpy/src/", "");
     for kind in KINDS {
         let (outcome, rows, events) = watch(kind.select(offramp()?)?, &example("saxpy"), &[])?;
         assert_eq!(outcome.stdout, format!("ok on {}\n", kind.plugin()));
         let expected = [
-            format!("1 0 0 saxpy::saxpy {launch}"),
-            format!("1 400000 to host download {download}"),
-            format!("2 800000 to device upload {upload}"),
+            format!("1 0 B 0 B saxpy::saxpy {}", short(&launch)),
+            format!("1 390.6 KiB to host download {}", short(&download)),
+            format!("2 781.2 KiB to device upload {}", short(&upload)),
         ];
         assert_eq!(rows, expected, "{kind:?}");
 
@@ -74,7 +75,7 @@ fn a_kernel_that_is_found_by_name_goes_by_that_name() -> Result<()> {
     let test = ["--exact", "foreign::a_shared_objects_functions_take_integers_floats_and_pointers"];
     let (_, rows, events) = watch(offramp()?, &env::current_exe()?, &test)?;
     for name in ["scale", "weigh"] {
-        let start = format!(" 0 0 {name} tests/rust/suite/foreign.rs:");
+        let start = format!(" 0 B 0 B {name} foreign.rs:");
         assert!(rows.iter().any(|row| row.contains(&start)), "{rows:?}");
         assert!(events.iter().any(|event| outline(event) == format!("X kernel {name}")));
     }

@@ -1,5 +1,6 @@
 //! `offramp flags`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -60,6 +61,37 @@ fn cpu_programs_build_and_run_with_nothing_else_set() -> Result<()> {
         let libraries = printed(Run::plain("ldd").args([folder.path().join("a.out")]))?;
         assert!(libraries.contains(&format!("{}/lib/libomptarget", root.display())), "{libraries}");
     }
+    Ok(())
+}
+
+/// CMake drops a word that it has seen before, and moves some.
+#[test]
+fn each_flag_is_one_word_that_stands_alone() -> Result<()> {
+    let (root, folder) = (Profile::Release.folder(), TempDir::new()?);
+    for (name, options, device) in [
+        ("saxpy.c", "--arch cpu", "cpu"),
+        ("saxpy.c", "--arch sm_90 --jit", "sim"),
+        ("sum.f90", "--arch cpu --fortran", "cpu"),
+        ("sum.f90", "--arch gfx90a --jit --fortran", "sim"),
+    ] {
+        let line: String = printed(flags(&root, options))?;
+        let words: BTreeSet<&str> = line.split_whitespace().collect();
+        assert!(words.iter().all(|word| word.starts_with('-')), "{line}");
+        assert_eq!(words.len(), line.split_whitespace().count(), "{line}");
+
+        let mut compiler = Clang::V22.compiler(&source(name));
+        shell::output(compiler.current_dir(folder.path()).args(words.iter().rev()))?;
+        let run = Run::on_simulator(&folder.path().join("a.out"))?;
+        run.env("OFFRAMP_DEVICES", device).finish()?.passed()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_built_folder_has_the_cmake_package() -> Result<()> {
+    let text: String =
+        fs::read_to_string(Profile::Release.lib().join("cmake/Offramp/OfframpConfig.cmake"))?;
+    assert!(text.contains("lib/libomptarget.so.22.1") && !text.contains('@'), "{text}");
     Ok(())
 }
 

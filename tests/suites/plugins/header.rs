@@ -74,7 +74,7 @@ fn layouts() -> Vec<Fact> {
         record!(offramp_plugin, Table: version, size, recognizes, start, describe, rank, open,
             load_image, unload_image, find_symbol, allocate, release, copy, launch, synchronize,
             numbered, bind, copy_between, library_added, library_removed, list_symbols, link,
-            interop, last_fault, query),
+            interop, last_fault, query, choose_grid),
     ]
     .concat()
 }

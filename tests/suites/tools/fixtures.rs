@@ -19,12 +19,12 @@ pub fn habit(options: &[&str], name: &str) -> Result<Run> {
     Ok(run(options, &Program::new(HABITS).build()?)?.args([name]))
 }
 
-/// The rows of a profile's tables that end in `place`, as words, without their times and places.
+/// The rows of a profile's tables that end in `place`, as words, without their times, shares and places.
 pub fn rows(report: &str, place: &str) -> Vec<String> {
     let rows = report.lines().filter(|line| line.ends_with(place)).map(|line| {
         let words: Vec<&str> = line.split_whitespace().collect();
         assert!(words[0].trim_start_matches('~').parse::<f64>().is_ok(), "{line}");
-        words[1..words.len() - 1].join(" ")
+        words[3..words.len() - 1].join(" ")
     });
     let mut rows: Vec<String> = rows.collect();
     rows.sort();

@@ -4,4 +4,7 @@ mod fixtures;
 mod ompt;
 mod profile;
 mod ranks;
+mod reports;
+mod rough;
+mod settings;
 mod trace;

@@ -72,6 +72,12 @@ fn a_tool_hears_of_everything_in_both_forms_and_in_its_buffers() -> Result<()> {
 }
 
 #[test]
+fn an_allocation_comes_with_its_copy_and_a_nowait_region_with_its_task() -> Result<()> {
+    let program = Program::new("tools/order.c").build()?;
+    Run::on(Profile::Release, &program)?.finish()?.passed().map(drop)
+}
+
+#[test]
 fn the_newest_libomp_connects_too_when_it_is_preloaded() -> Result<()> {
     let libomp = Clang::V23.prefix().join("lib/libomp.so");
     let output = heard(with_tool(Profile::Release, "emi")?.env("LD_PRELOAD", libomp))?;

@@ -11,9 +11,10 @@ fn profile_of(name: &str) -> Result<String> {
 }
 
 /// Each finding, from its file's name to its count.
-fn findings(report: &str) -> Vec<&str> {
-    let lines = report.lines().filter_map(|line| line.strip_prefix("  waste: "));
-    lines.filter_map(|line| Some(line.rsplit_once('/')?.1.rsplit_once(" (")?.0)).collect()
+fn findings(report: &str) -> Vec<String> {
+    let unwrapped: String = report.replace("\n         ", " ");
+    let lines = unwrapped.lines().filter_map(|line| line.strip_prefix("  waste: "));
+    lines.filter_map(|line| Some(line.rsplit_once(" (")?.0.into())).collect()
 }
 
 fn line_of(marker: &str) -> Result<String> {
@@ -23,42 +24,90 @@ fn line_of(marker: &str) -> Result<String> {
 #[test]
 fn each_kernel_and_variable_has_its_calls_and_bytes() -> Result<()> {
     let (report, line) = (profile_of("map_in_loop")?, line_of("// in a loop")?);
-    let kernel = format!("5 20000 20000 map_in_loop_l{line}");
-    let expected = [&kernel, "5 20000 to device out", "5 20000 to host out"];
+    let kernel = format!("5 19.5 KiB 19.5 KiB map_in_loop_l{line}");
+    let expected = [&kernel, "5 19.5 KiB to device out", "5 19.5 KiB to host out"];
     assert_eq!(rows(&report, &format!("habits.cpp:{line}")), expected, "{report}");
     Ok(())
 }
 
 #[test]
 fn each_kind_of_waste_is_found_at_its_line() -> Result<()> {
-    let to_device = "`in` makes a round trip to the device and comes back unchanged, once";
-    let to_host = "`out` makes a round trip to the host and goes back unchanged, 4 times";
-    let by_routine = "`omp_target_memcpy` is sent again with the same bytes, 4 times";
-    let cases: [(&str, &str, &[&str]); 5] = [
-        ("same_block", "// a routine", &[by_routine]),
-        ("same_update", "// the same update", &["`in` is sent again with the same bytes, 4 times"]),
+    let unused = "`in` is sent, and then replaced or unmapped before any kernel runs, once";
+    let cases: [(&str, &str, &str); 8] = [
+        (
+            "same_block",
+            "// a routine",
+            "`omp_target_memcpy` is sent again with the same bytes, 4 times",
+        ),
+        ("same_update", "// the same update", "`in` is sent again with the same bytes, 4 times"),
         (
             "same_fetch",
             "// the same fetch",
-            &["`out` is fetched again with the same bytes, 4 times"],
+            "`out` is fetched with the bytes of the last copy, 4 times",
         ),
-        ("read_only_tofrom", "// only reads", &[to_device]),
-        ("map_in_loop", "// in a loop", &["`out` is mapped inside a loop, 5 times", to_host]),
+        (
+            "snapshots_by_update",
+            "// a snapshot",
+            "`out` is fetched with the bytes of the last copy, once",
+        ),
+        (
+            "read_only_tofrom",
+            "// only reads",
+            "`in` is sent to the device and brought back unchanged, once",
+        ),
+        ("map_in_loop", "// in a loop", "`out` is mapped inside a loop, 5 times"),
+        ("unused_mapping", "// for nothing", "`in` is mapped while no kernel runs, once"),
+        ("unused_copy", "// too early", unused),
     ];
     for (name, marker, expected) in cases {
         let (report, place) = (profile_of(name)?, place_of(HABITS, marker)?);
-        let expected: Vec<String> =
-            expected.iter().map(|what| format!("{place}: {what}")).collect();
-        assert_eq!(findings(&report), expected, "{report}");
+        assert_eq!(findings(&report), [format!("{place}: {expected}")], "{report}");
     }
     Ok(())
 }
 
 #[test]
 fn copies_that_are_needed_are_no_waste() -> Result<()> {
-    for name in ["changed_update", "update_that_undoes_a_kernel", "chunks", "many_blocks"] {
+    for name in
+        ["changed_update", "update_that_undoes_a_kernel", "chunks", "many_blocks", "device_pointer"]
+    {
         let report = profile_of(name)?;
         assert!(report.contains("to device") && report.contains("No waste"), "{name}: {report}");
+    }
+    Ok(())
+}
+
+#[test]
+fn what_kernels_write_later_is_never_said_to_be_only_read() -> Result<()> {
+    for name in ["snapshots_by_update", "snapshots_by_map"] {
+        assert!(!profile_of(name)?.contains("map it `to`"), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn it_opens_with_the_time_and_fits_a_terminal() -> Result<()> {
+    let report: String = profile_of("many_kernels")?;
+    let shares = report.lines().skip(2).zip(["kernels", "copies", "allocation", "the rest"]).map(
+        |(line, part)| {
+            assert!(line.trim_start().starts_with(part), "{report}");
+            line.rsplit(' ').next().unwrap().trim_end_matches('%').parse::<f64>().unwrap()
+        },
+    );
+    assert!((shares.sum::<f64>() - 100.0).abs() < 0.3, "{report}");
+    assert!(report.contains("Device memory peaked at 644 B, on device 0 (cpu)"), "{report}");
+    assert!(report.contains("and 4 more, with "), "{report}");
+    assert!(report.lines().all(|line| line.chars().count() <= 100), "{report}");
+    Ok(())
+}
+
+#[test]
+fn fortran_has_its_own_names() -> Result<()> {
+    let program = Program::new("tools/solver.f90").build()?;
+    let report: String = run(&["--profile"], &program)?.finish()?.passed()?.stderr;
+    let rows: Vec<String> = rows(&report, "solver.f90:15");
+    for row in [" solver::advance_l15", "7.8 KiB to host field", "7.9 KiB to device mesh%heat"] {
+        assert!(rows.iter().any(|found| found.ends_with(row)), "{row}: {report}");
     }
     Ok(())
 }
@@ -67,7 +116,10 @@ fn copies_that_are_needed_are_no_waste() -> Result<()> {
 fn a_data_region_cures_what_the_profile_finds() -> Result<()> {
     let program = Program::new("tools/drift.c").build()?;
     let wasteful = run(&["--profile"], &program)?.finish()?.passed()?;
-    wasteful.said(&["`speed` is mapped inside a loop, 100 times (200.0 MiB)", "`target data`"])?;
+    wasteful.said(&[
+        "`place` and `speed` are mapped inside a loop, 100 times (400.0 MiB, ",
+        "`target data`",
+    ])?;
     run(&["--profile"], &program)?.args(["keep"]).finish()?.passed()?.said(&["No waste"]).map(drop)
 }
 
@@ -78,7 +130,7 @@ fn short_kernels_are_counted_exactly() -> Result<()> {
     for build in [Profile::Release, Profile::Checked] {
         let run = Run::on(build, &program)?.env("OFFRAMP_PROFILE", " Yes ");
         let report = run.args(["many_launches"]).finish()?.passed()?.stderr;
-        let expected = ["1000 4000000 to device out", &format!("21014 4000000 0 launch_l{line}")];
+        let expected = ["1000 3.8 MiB to device out", &format!("21014 3.8 MiB 0 B launch_l{line}")];
         assert_eq!(rows(&report, &format!("habits.cpp:{line}")), expected, "{report}");
     }
     Ok(())
@@ -110,11 +162,7 @@ fn names_outlive_their_library() -> Result<()> {
     let program = Program::new("cases/reload-starts-with-fresh-globals").build()?;
     let run =
         Run::on(Profile::Checked, &program)?.env("OFFRAMP_PROFILE", "1").finish()?.passed()?;
-    assert!(
-        run.stderr.contains("globals/lib") && !run.stderr.contains("unnamed"),
-        "{}",
-        run.stderr
-    );
+    assert!(run.stderr.contains(" lib") && !run.stderr.contains("unnamed"), "{}", run.stderr);
     Ok(())
 }
 
@@ -138,7 +186,7 @@ fn a_fortran_data_construct_has_its_file() -> Result<()> {
 #[test]
 fn the_checker_and_the_profile_work_together() -> Result<()> {
     let outcome = habit(&["--check", "--profile"], "map_in_loop")?.finish()?.passed()?;
-    assert_eq!(findings(&outcome.stderr).len(), 2, "{}", outcome.stderr);
+    assert_eq!(findings(&outcome.stderr).len(), 1, "{}", outcome.stderr);
     Ok(())
 }
 

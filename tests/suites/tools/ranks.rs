@@ -29,7 +29,7 @@ fn two_ranks_swap_halos_on_their_own_devices() -> Result<()> {
     let run = two_ranks(&["--device", "cpu", "--profile", "--trace", "halo.json"], &program);
     let outcome = run.folder(folder.path()).finish()?.passed()?;
     let kernels = rows(&outcome.stderr, &place_of("tools/halo.c", "one step")?);
-    assert_eq!(kernels.iter().filter(|row| row.starts_with("50 0 200 main_l")).count(), 2);
+    assert_eq!(kernels.iter().filter(|row| row.starts_with("50 0 B 200 B main_l")).count(), 2);
     for rank in 0..2 {
         assert!(
             outcome.stdout.contains(&format!("rank {rank} on device {rank} ok")),

@@ -17,7 +17,7 @@ use serde_bytes::Bytes;
 
 use crate::cache::{self, Cache, CacheKey};
 use crate::embedded;
-use crate::protocol::{Effort, JitJob, JitRequest, REFUSAL};
+use crate::protocol::{DUMP_AFTER, DUMP_BEFORE, Effort, JitJob, JitRequest, REFUSAL};
 use crate::toolkits::{self, Llvm};
 use crate::{BitcodeSymbols, Compilation, Compiled, Target, keep};
 
@@ -137,7 +137,12 @@ impl Jit {
     }
 
     fn answer(&self, key: &CacheKey, request: &mut JitRequest<'_>, description: &str) -> JitAnswer {
-        if let Some(cached) = self.cache.as_ref().and_then(|cache| cache.get(key)) {
+        // Only the compiler can write these.
+        let is_dumping: bool =
+            [DUMP_BEFORE, DUMP_AFTER].iter().any(|it| environment::path(it).is_some());
+        if let Some(cached) =
+            self.cache.as_ref().filter(|_| !is_dumping).and_then(|cache| cache.get(key))
+        {
             return Ok(cached.into());
         }
         let describe = || format!("the JIT is working out the {description}");

@@ -26,6 +26,11 @@ pub enum Effort {
 /// What starts the compiler's own account of why it has no answer. Anything else is LLVM's failure.
 pub const REFUSAL: &str = "refused: ";
 
+/// These variables name files for an image's text before it is optimised, and after.
+pub const DUMP_BEFORE: &str = "LIBOMPTARGET_JIT_PRE_OPT_IR_MODULE";
+/// See [`DUMP_BEFORE`].
+pub const DUMP_AFTER: &str = "LIBOMPTARGET_JIT_POST_OPT_IR_MODULE";
+
 /// The bitcode files of the vendor's math library, or why there are none.
 pub type MathLibrary = Result<Vec<PathBuf>, String>;
 

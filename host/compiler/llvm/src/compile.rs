@@ -5,11 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use offramp_core::image::gpu::{Vendor, warp_size_of};
-use offramp_jit::protocol::{Effort, MathLibrary};
+use offramp_jit::protocol::{DUMP_AFTER, DUMP_BEFORE, Effort, MathLibrary};
 use offramp_jit::toolkits::{is_vendor_math, ptx_feature};
 use offramp_jit::{
     BitcodeSymbols, CONSTRUCTOR, Compilation, Compiled, CompiledKernel, DESTRUCTOR, Target,
 };
+use offramp_system::environment;
 
 use super::ir::{
     self, FileType, IrModule, Linkage, OptLevel, SHARED_MEMORY, TargetMachine, Type, Value,
@@ -105,7 +106,9 @@ pub fn compile(
         machine.run("globaldce", module)?;
         machine.run("default<O0>", module)?;
     }
+    dump(module, DUMP_BEFORE)?;
     machine.run(if is_unoptimised { "always-inline,globaldce" } else { "lto<O2>" }, module)?;
+    dump(module, DUMP_AFTER)?;
     reject_unresolved(module, &job.target)?;
     if let Err(why) = module.verify() {
         // Less optimisation may mend it, as it may a crash.
@@ -129,6 +132,13 @@ pub fn compile(
         }
     };
     Ok(Compiled { code, warp_size, kernels, imports: imported_variables })
+}
+
+/// Writes the module's text to the file that `variable` names, if it is set.
+fn dump(module: IrModule, variable: &str) -> Result<()> {
+    let Some(file) = environment::path(variable) else { return Ok(()) };
+    fs::write(&file, module.text())
+        .map_err(|why| format!("{variable}={} cannot be written: {why}", file.display()).into())
 }
 
 fn link_providers(

@@ -9,6 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+use offramp_system::guarded::Guarded;
 use offramp_system::sync::Mutex;
 use offramp_system::{descriptor, process};
 use offramp_worker::protocol::Undelivered;
@@ -27,7 +28,7 @@ const NOT_FOUND: i32 = 127;
 pub(crate) type Ends = (Box<dyn FrameSender>, Box<dyn FrameReceiver>);
 
 pub(crate) enum Carrier {
-    Command { text: String, child: Mutex<Child>, socket: &'static UnixStream },
+    Command { text: String, child: Mutex<Child>, socket: &'static Guarded<UnixStream> },
     Rank(u32),
 }
 
@@ -39,6 +40,8 @@ impl Carrier {
         socket.set_read_timeout(Some(LOOK_INTERVAL))?;
         socket.set_write_timeout(Some(LOOK_INTERVAL))?;
 
+        let socket: Guarded<UnixStream> = Guarded::new(socket)?;
+
         let script: OsString = [via, "offramp serve".as_ref()].join(" ".as_ref());
         let is_inherited = |(name, _): &(OsString, _)| !PROGRAMS_OWN.iter().any(|own| name == own);
         let mut command = Command::new("/bin/sh");
@@ -47,7 +50,7 @@ impl Carrier {
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
         let child: Mutex<Child> = Mutex::new(command.spawn()?);
 
-        let socket: &UnixStream = Box::leak(Box::new(socket));
+        let socket: &Guarded<UnixStream> = Box::leak(Box::new(socket));
         let sender = StreamSender::new(socket, Some(patience));
         let receiver = StreamReceiver::from_server(socket, patience);
         let text: String = via.display().to_string();
@@ -72,7 +75,7 @@ impl Carrier {
     pub(crate) fn close(&self) -> Option<ExitStatus> {
         let Self::Command { child, socket, .. } = self else { return None };
         // Any of these fails only if the command has gone, or the program has waited for it.
-        let _ = socket.shutdown(Shutdown::Both);
+        let _ = socket.get().and_then(|socket| socket.shutdown(Shutdown::Both));
         let (mut child, began) = (child.lock(), Instant::now());
         while began.elapsed() < GRACE {
             match child.try_wait() {
@@ -116,7 +119,9 @@ impl Carrier {
 
     /// In the child of a `fork`, which would otherwise keep the server alive after the program.
     pub(crate) fn abandon(&self) {
-        if let Self::Command { socket, .. } = self {
+        if let Self::Command { socket, .. } = self
+            && let Ok(socket) = socket.get()
+        {
             // SAFETY: the socket is never dropped, and a link does nothing in such a child.
             unsafe { descriptor::close(socket.as_fd()) };
         }

@@ -110,7 +110,11 @@ impl SimDevice {
         DeviceTurn(&self.running_in)
     }
 
-    fn choose_grid(&self, kernel: &SimKernel, shape: &Shape) -> Result<LaunchGrid, Failure> {
+    pub(crate) fn choose_grid(
+        &self,
+        kernel: &SimKernel,
+        shape: &Shape,
+    ) -> Result<LaunchGrid, Failure> {
         let SimKernel { warp_size, environment, .. } = *kernel;
         let usual_threads: u32 = 4 * warp_size;
         let limits = Limits {

@@ -204,6 +204,14 @@ impl Plugin for Simulator {
         Ok(())
     }
 
+    unsafe fn choose_grid(index: i32, kernel: usize, shape: &mut table::Shape) {
+        // SAFETY: `find_symbol` made the handle from a kernel of an image that is still loaded.
+        let kernel: &SimKernel = unsafe { &*ptr::with_exposed_provenance(kernel) };
+        if let Ok(grid) = device(index).and_then(|device| device.choose_grid(kernel, shape)) {
+            (shape.teams, shape.threads) = (grid.blocks, grid.threads);
+        }
+    }
+
     unsafe fn launch(
         index: i32,
         kernel: usize,

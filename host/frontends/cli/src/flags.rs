@@ -48,13 +48,18 @@ struct Flags {
 
 impl Flags {
     fn for_device_linker(&mut self, options: impl IntoIterator<Item = impl Into<String>>) {
-        self.link.extend(
-            options.into_iter().flat_map(|option| ["-Xoffload-linker".into(), option.into()]),
-        );
+        self.link
+            .extend(options.into_iter().map(|it| format!("-Wl,--device-linker={}", it.into())));
+    }
+
+    /// For flags of several words, which are in a file that the compiler reads.
+    fn add_file(&mut self, file: &Path) {
+        self.compile.push(format!("--config={}", file.display()));
     }
 }
 
-/// The flags for compiling and linking, on one line.
+/// The flags for compiling and linking, on one line. Each is one word that needs no other, since CMake
+/// drops a word that it has seen before, and moves some.
 pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
     let installation = Installation { lib: private::plain_path(&installation.lib, Need::Lasting)? };
     let arch = choice.arch.trim().to_lowercase();
@@ -88,8 +93,7 @@ pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
         }
     } else {
         // So that one set of flags also serves a compile that does not link.
-        flags.link.insert(0, "--start-no-unused-arguments".into());
-        flags.link.push("--end-no-unused-arguments".into());
+        flags.compile.push("-Qunused-arguments".into());
     }
 
     let words = [flags.compile, flags.link].concat();
@@ -107,8 +111,7 @@ fn add_fortran_loops(flags: &mut Flags, bitcode: &Path) {
             bitcode.display()
         ));
     }
-    let words = ["-mlink-builtin-bitcode".into(), bitcode.display().to_string()];
-    flags.compile.extend(words.into_iter().flat_map(|word| ["-Xflang".into(), word]));
+    flags.add_file(&bitcode.with_file_name("flang-cpu.cfg"));
 }
 
 fn add_gpu(
@@ -128,16 +131,9 @@ fn add_gpu(
 
     flags.compile.push(format!("--offload-arch={arch}"));
     if !choice.fortran {
-        // With `-g`, clang marks a region's shared variables `restrict`, and then reads them ahead of
-        // barriers and locks. This drops the mark when it inlines the region.
-        flags.compile.extend(
-            ["-Xarch_device", "-mllvm=-enable-noalias-to-md-conversion=false"].map(String::from),
-        );
+        flags.add_file(&runtime.join("clang.cfg"));
     } else if vendor == Vendor::Amd {
-        // The JIT or the linker must first move the variables of flang's teams off the stack.
-        flags.compile.extend(
-            ["-Xflang", "-mllvm", "-Xflang", "-openmp-opt-disable-spmdization"].map(String::from),
-        );
+        flags.add_file(&runtime.join("flang-amd.cfg"));
     }
 
     flags.for_device_linker([format!("-L{}", runtime.display()), "-lompdevice".into()]);

@@ -17,7 +17,8 @@ impl Installation {
         if let Some(lib) = bundle::unpack(need) {
             return Ok(Self { lib: lib? });
         }
-        let command = std::env::current_exe().context("cannot tell where this command is")?;
+        let command = std::env::current_exe()
+            .context("cannot tell where this command is; /proc must be mounted")?;
         let root = command.ancestors().nth(2).context("this command is not in a `bin` folder")?;
         let installation = Self { lib: root.join("lib") };
         let library = installation.drop_in();

@@ -12,6 +12,7 @@ mod manuals;
 mod private;
 mod ranks;
 mod remote;
+mod report;
 mod run;
 
 use std::ffi::OsString;
@@ -66,6 +67,8 @@ enum Command {
     Inspect(inspect::Request),
     /// Run one kernel of a file, on arrays in .npy files
     Launch(launch::Request),
+    /// Merge profiles, such as those of a job's ranks, and print them or make a page of them
+    Report(report::Request),
     /// Print the compiler flags that build a program for a device
     Flags(flags::Choice),
     /// Look after the JIT's cache
@@ -106,6 +109,7 @@ fn obey() -> anyhow::Result<ExitCode> {
         Command::Serve { selection } => remote::serve(&installation, &selection.plugins),
         Command::Inspect(request) => inspect::run(&installation, &request),
         Command::Launch(request) => launch::run(&installation, &request),
+        Command::Report(request) => report::merge(&request),
         Command::Flags(choice) => print(&(flags::line(&installation, &choice)? + "\n")),
         Command::Cache(action) => cache::run(action),
     })

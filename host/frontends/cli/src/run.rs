@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,7 @@ use crate::installation::Installation;
 use crate::private::{self, Need};
 use crate::ranks::{self, RankRole};
 use crate::remote::Remotes;
+use crate::report::is_sarif;
 
 /// Each sets a variable that the drop-in library reads. A Rust program reads those of the profile and the trace.
 #[derive(Args)]
@@ -24,6 +25,9 @@ pub struct Tools {
     /// At exit, print the time, calls and bytes of each kernel and variable, and any waste
     #[arg(long)]
     profile: bool,
+    /// Write the profile to FILE: as a page if that ends in .html, and otherwise as JSON. It can be repeated
+    #[arg(long, value_name = "FILE")]
+    report: Vec<PathBuf>,
     /// Write every construct, copy and kernel to FILE, as a Chrome trace that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -37,16 +41,32 @@ impl Tools {
         let switches = [("OFFRAMP_PROFILE", self.profile), ("OFFRAMP_BIND_RANK", self.bind_rank)];
         command.envs(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| (name, "1")));
         if let Some(file) = &self.trace {
-            // Found out now, and not after a long run.
-            let refusal = format!("cannot write the trace {}", file.display());
-            let file = path::absolute(file).context(refusal.clone())?;
-            ensure!(!file.is_dir(), "{refusal}: it is a folder");
-            let folder = file.parent().unwrap_or(&file);
-            ensure!(folder.is_dir(), "{refusal}: there is no folder {}", folder.display());
-            command.env("LIBOMPTARGET_PROFILE", file);
+            command.env("LIBOMPTARGET_PROFILE", output_path(file, "trace")?);
+        }
+
+        ensure!(
+            !self.report.iter().any(|file| is_sarif(file)),
+            "a profile cannot be written as SARIF"
+        );
+        let files = self.report.iter().map(|file| output_path(file, "report"));
+        let files: Vec<PathBuf> = files.collect::<Result<_>>()?;
+        if !files.is_empty() {
+            let list =
+                std::env::join_paths(files).context("a report's path cannot have a colon")?;
+            command.env("OFFRAMP_PROFILE_REPORT", list);
         }
         Ok(())
     }
+}
+
+/// Finds out now, and not after a long run, that a file has no folder to go in.
+fn output_path(file: &Path, what: &str) -> Result<PathBuf> {
+    let refusal = format!("cannot write the {what} {}", file.display());
+    let file: PathBuf = path::absolute(file).context(refusal.clone())?;
+    ensure!(!file.is_dir(), "{refusal}: it is a folder");
+    let folder: &Path = file.parent().unwrap_or(&file);
+    ensure!(folder.is_dir(), "{refusal}: there is no folder {}", folder.display());
+    Ok(file)
 }
 
 /// Becomes the program, so that its exit status and signals are the caller's to see.
@@ -82,11 +102,20 @@ pub fn run(
     }
     tools.checking.apply(plugins, &mut command)?;
     tools.apply(&mut command)?;
+    command.env("ASAN_OPTIONS", sanitizer_options());
     command.env("OFFRAMP_RUN_PID", std::process::id().to_string());
     let error = command.exec();
     stderr::error(format_args!("cannot run {}: {error}", program.display()));
     // As a shell reports these two cases.
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+}
+
+/// AddressSanitizer's shared library refuses to start unless it is the first, in case another has taken its
+/// functions. The drop-in library takes none. The user's own options come later, and so win.
+fn sanitizer_options() -> OsString {
+    let own = std::env::var_os("ASAN_OPTIONS").filter(|options| !options.is_empty());
+    let all: Vec<OsString> = ["verify_asan_link_order=0".into()].into_iter().chain(own).collect();
+    all.join(":".as_ref())
 }
 
 /// Preloading beats an RPATH, which `LD_LIBRARY_PATH` does not. The empty libraries stand for the

@@ -12,7 +12,7 @@ use offramp_system::fork;
 use offramp_system::loader::LoadedObject;
 use offramp_system::sync::RaceCell;
 
-use crate::environment::Environment;
+use crate::environment::{self, Environment};
 use crate::{libomp, libraries};
 
 pub(crate) struct Global {
@@ -86,7 +86,9 @@ pub(crate) fn before_abort() {
 
 /// A Rust program that serves the tools itself calls this too, if `offramp run` has preloaded this library.
 pub(crate) extern "C" fn note_device_code() {
-    HAS_DEVICE_CODE.store(true, Ordering::Relaxed);
+    if !HAS_DEVICE_CODE.swap(true, Ordering::Relaxed) {
+        environment::warn_of_unread_variables();
+    }
 }
 
 /// The loader runs this after the destructors of every object that needs this library.

@@ -6,6 +6,7 @@ use offramp_core::HostAddr;
 use offramp_core::image::entries::Disagreement;
 use offramp_core::registry::{DeviceNumber, OffloadPolicy, Requirements};
 use offramp_runtime::internal::{Error, Preloading, Runtime};
+use offramp_system::libomp::is_exiting_inside_construct;
 use offramp_system::loader::LoadedObject;
 use offramp_system::{rank, stderr};
 
@@ -97,7 +98,7 @@ fn bind_rank(runtime: &Runtime) {
 /// # Safety
 /// As for [`register`].
 pub(crate) unsafe extern "C" fn unregister(descriptor: Option<&Descriptor>) {
-    if let Some(descriptor) = descriptor {
+    if let Some(descriptor) = descriptor.filter(|_| !is_exiting_inside_construct()) {
         // SAFETY: the caller's promise.
         let identity = unsafe { identity(&images_of(descriptor), descriptor.entries.bytes()) };
         global::runtime().unregister(identity);

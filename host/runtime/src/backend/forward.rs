@@ -75,6 +75,9 @@ macro_rules! forward_backend {
     (@query $inner:tt) => {
         $crate::forward_backend!(unsafe $inner query(device: i32, queue: &Queue) -> bool);
     };
+    (@choose_grid $inner:tt) => {
+        $crate::forward_backend!(unsafe $inner choose_grid(device: i32, kernel: usize, shape: &mut Shape));
+    };
     (@numbered $inner:tt) => {
         $crate::forward_backend!(safe $inner numbered(device: i32, number: i32));
     };

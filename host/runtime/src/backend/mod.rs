@@ -7,7 +7,7 @@ use std::ffi::{CStr, CString};
 
 use offramp_plugin::Failure;
 use offramp_plugin::table::{
-    Binding, Description, Direction, Foreign, Image, Launch, Load, MemoryKind, Queue, Role,
+    Binding, Description, Direction, Foreign, Image, Launch, Load, MemoryKind, Queue, Role, Shape,
     SymbolKind,
 };
 
@@ -67,6 +67,9 @@ pub trait Backend: Send + Sync {
     unsafe fn query(&self, _device: i32, _queue: &Queue) -> bool {
         true
     }
+
+    /// Replaces the teams and threads with those that a launch would get, as far as it knows them.
+    unsafe fn choose_grid(&self, _device: i32, _kernel: usize, _shape: &mut Shape) {}
 
     fn numbered(&self, _device: i32, _number: i32) {}
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offramp_plugin::table::{
-    Binding, Description, Direction, Foreign, Image, Launch, Load, MemoryKind, Queue, Role,
+    Binding, Description, Direction, Foreign, Image, Launch, Load, MemoryKind, Queue, Role, Shape,
     SymbolKind, Table,
 };
 use offramp_plugin::{Driver, Failure, catalog};
@@ -65,7 +65,7 @@ impl Backend for TableBackend {
     crate::forward_backend!(0: recognizes start describe rank open load_image unload_image);
     crate::forward_backend!(0: find_symbol allocate release copy launch synchronize numbered);
     crate::forward_backend!(0: binds bind copies_between copy_between links list_symbols link);
-    crate::forward_backend!(0: library_added library_removed interop query);
+    crate::forward_backend!(0: library_added library_removed interop query choose_grid);
 
     fn queries(&self, _device: i32) -> bool {
         self.0.queries()

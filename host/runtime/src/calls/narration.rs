@@ -45,7 +45,9 @@ pub(super) fn launch(
     let given: Option<CString> = kernel.name.and_then(|name| CString::new(name).ok());
     let listed = given.is_none().then(|| runtime.registry().kernel_entry(site.kernel)).flatten();
     let listed: Option<&CStr> = listed.as_ref().map(|(it, index)| &*it.entries[*index].name);
-    let kernel = KernelRun { name: given.as_deref().or(listed).unwrap_or_default(), shape };
+    // SAFETY: the kernel was found on this device, and is about to run.
+    let grid: Shape = unsafe { device.grid_for(kernel.handle, shape) };
+    let kernel = KernelRun { name: given.as_deref().or(listed).unwrap_or_default(), shape, grid };
 
     runtime.tell(Event::Launch(Phase::Begin, site, device, &kernel));
     run()?;

@@ -8,7 +8,7 @@ use offramp_core::image::Image;
 use offramp_core::mapping::{Mapping, Plan, Table};
 use offramp_core::registry::{DeviceKey, DeviceNumber, Library, Suitability};
 use offramp_plugin::Failure;
-use offramp_plugin::table::{self, Description, Foreign, Launch, MemoryKind, Queue};
+use offramp_plugin::table::{self, Description, Foreign, Launch, MemoryKind, Queue, Shape};
 
 use super::plugins::{Plugin, best_image, suitability};
 use super::table::SharedTable;
@@ -278,6 +278,17 @@ impl Device {
         let mut queue = Queue::default();
         // SAFETY: the caller vouches for the kernel, and only this device uses the queue.
         unsafe { self.finish(self.start_launch(kernel, launch, &mut queue), &mut queue) }
+    }
+
+    /// The teams and threads that a launch would get, as far as the backend says.
+    ///
+    /// # Safety
+    /// The kernel must be loaded on this device.
+    pub(crate) unsafe fn grid_for(&self, kernel: usize, asked: &Shape) -> Shape {
+        let mut grid: Shape = *asked;
+        // SAFETY: the caller's promise.
+        unsafe { self.backend().choose_grid(self.key.index, kernel, &mut grid) };
+        grid
     }
 
     /// # Safety

@@ -51,10 +51,20 @@ pub(crate) struct SharedTable {
     committed: Condvar,
 }
 
+/// What `LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD` allows. It is read once, so that a bad value gets one warning.
+fn largest_pooled() -> usize {
+    use offramp_system::{environment, stderr, sync::RaceCell};
+
+    static LARGEST: RaceCell<Option<u64>> = RaceCell::new();
+    let name: &str = "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD";
+    let read = || environment::setting(name, "a size", environment::size, &stderr::warn);
+    LARGEST.get_or_init(read).map_or(usize::MAX, |bytes| bytes as usize)
+}
+
 impl SharedTable {
     pub(super) fn new(pool_cap: usize) -> Self {
         let environment = DataEnvironment {
-            table: Table::new(pool_cap),
+            table: Table::new(pool_cap).pooling_up_to(largest_pooled()),
             waiters: 0,
             leases: GrantedLeases::default(),
             variables: HashMap::new(),

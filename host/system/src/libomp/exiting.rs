@@ -36,6 +36,15 @@ static FIRST: AtomicPtr<Activity> = AtomicPtr::new(ptr::null_mut());
 /// The thread that is about to take libomp apart, or 0.
 static EXITING: AtomicU64 = AtomicU64::new(0);
 
+/// See [`is_exiting_inside_construct`].
+static HAS_EXITED_INSIDE: AtomicBool = AtomicBool::new(false);
+
+/// Whether `exit` was called in the middle of one of its own thread's constructs, as by a signal handler.
+/// That construct may hold any lock for ever, so nothing can be tidied up.
+pub fn is_exiting_inside_construct() -> bool {
+    HAS_EXITED_INSIDE.load(Ordering::Relaxed)
+}
+
 fn all() -> impl Iterator<Item = &'static Activity> {
     // SAFETY: each link is null or a leaked box.
     let follow = |link: &AtomicPtr<Activity>| unsafe { link.load(Ordering::Acquire).as_ref() };
@@ -121,6 +130,11 @@ fn forked() {
 
 extern "C" fn prepare() {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
+    let is_own = |activity: &&Activity| activity.owner.load(Ordering::Relaxed) == this_thread();
+    if all().filter(is_own).any(|activity| activity.is_busy.load(Ordering::Relaxed)) {
+        HAS_EXITED_INSIDE.store(true, Ordering::Relaxed);
+    }
+
     if of_other_threads().next().is_none() || IS_PREPARED.swap(true, Ordering::Relaxed) {
         return;
     }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use offramp_core::HostAddr;
 
-pub use self::exiting::Activity;
+pub use self::exiting::{Activity, is_exiting_inside_construct};
 use crate::loader::{LoadedObject, Resolve, Scope};
 
 /// A source location, which only libomp looks into. It may be null.

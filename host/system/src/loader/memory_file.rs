@@ -12,6 +12,7 @@ use rustix::fs::StatVfsMountFlags;
 
 use super::scope;
 use crate::fork::PerProcess;
+use crate::guarded::Guarded;
 use crate::process::file_size_limit;
 use crate::sync::Mutex;
 use crate::{clock, environment};
@@ -27,7 +28,7 @@ static OPEN_DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 pub struct MemoryFile {
     path: CString,
     /// Closed early when the budget is spent; the loader knows the object by its path from then on.
-    file: Mutex<Option<File>>,
+    file: Mutex<Option<Guarded<File>>>,
 }
 
 impl MemoryFile {
@@ -39,19 +40,23 @@ impl MemoryFile {
     fn create(name: &str, bytes: &[u8]) -> std::io::Result<Self> {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
         let in_memory = || rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC);
-        let mut file: File = file_for_perf(name).map_or_else(|| in_memory().map(File::from), Ok)?;
+        let file: File = file_for_perf(name).map_or_else(|| in_memory().map(File::from), Ok)?;
+        let file: Guarded<File> = Guarded::low(file)?;
         if bytes.len() as u64 > file_size_limit() {
             return Err(std::io::Error::other("it is larger than `ulimit -f` allows"));
         }
-        file.write_all(bytes)?;
+        file.unchecked().write_all(bytes)?;
 
         // The loader matches paths before files, and descriptors are reused, so each path is spelled
         // differently. Each plugin has its own counter, whose address sets its paths apart.
         let serial: usize = SERIAL.fetch_add(1, Ordering::Relaxed);
         let owner: usize = (&raw const SERIAL).addr() >> 12;
         let spelling = format!("{}{}", spell(serial, 1), spell(owner, 9));
-        let path =
-            CString::new(format!("/proc/{}/fd/{spelling}{}", listed_pid()?, file.as_raw_fd()))?;
+        let path = CString::new(format!(
+            "/proc/{}/fd/{spelling}{}",
+            listed_pid()?,
+            file.unchecked().as_raw_fd()
+        ))?;
         OPEN_DESCRIPTORS.fetch_add(1, Ordering::Relaxed);
         Ok(Self { path, file: Mutex::new(Some(file)) })
     }
@@ -115,7 +120,12 @@ fn spell(number: usize, least_digits: u32) -> String {
 fn listed_pid() -> std::io::Result<u32> {
     static LISTED: PerProcess<u32> = PerProcess::new();
     let read = || {
-        std::fs::read_link("/proc/self")?.to_string_lossy().parse().map_err(std::io::Error::other)
+        let link = std::fs::read_link("/proc/self").map_err(|why| {
+            std::io::Error::other(format!(
+                "Offramp loads device code through /proc, which must be mounted: {why}"
+            ))
+        });
+        link?.to_string_lossy().parse().map_err(std::io::Error::other)
     };
     LISTED.get_or_try_init(read).copied()
 }

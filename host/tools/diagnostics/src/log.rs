@@ -129,7 +129,7 @@ impl Tool for InfoLog {
             }
             Event::Launch(Phase::Begin, _, device, kernel) if self.wants(LAUNCHES) => {
                 let count = |n: u32| if n == 0 { "default".into() } else { n.to_string() };
-                let (name, shape) = (kernel.name.to_string_lossy(), kernel.shape);
+                let (name, shape) = (kernel.name.to_string_lossy(), kernel.grid);
                 let (teams, threads) = (count(shape.teams[0]), count(shape.threads[0]));
                 info(
                     device.number(),

@@ -24,7 +24,7 @@ pub fn report_tools() {
 
     let tools = [
         ("checked", is_check_asked_for()),
-        ("profiled", is_on("OFFRAMP_PROFILE")),
+        ("profiled", is_on("OFFRAMP_PROFILE") || path("OFFRAMP_PROFILE_REPORT").is_some()),
         ("traced", path("LIBOMPTARGET_PROFILE").is_some()),
         (
             "run remotely",

@@ -17,8 +17,8 @@ mod symbols;
 mod text;
 
 pub use extract::extract;
-pub use names::printable;
 pub use needed::needed_libraries;
+pub use offramp_system::text::printable;
 pub use report::{
     DeviceName, FileReport, GlobalReport, ImageReport, ImportReport, KernelReport, OffloadModel,
     ParameterReport, Symbol,

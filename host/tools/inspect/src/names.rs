@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions};
+use offramp_core::names::fortran_name;
 
 use crate::report::{OffloadModel, Symbol};
 
@@ -38,7 +39,9 @@ fn region(symbol: &str) -> Option<String> {
     let place: &str = symbol.strip_prefix(REGION_PREFIX)?.splitn(3, '_').nth(2)?;
     let (function, line) = place.rsplit_once("_l")?;
     let bare = DemangleOptions::new().no_params().no_return_type();
-    let function: String = demangled(function, bare).unwrap_or_else(|| function.into());
+    let function: String = demangled(function, bare)
+        .or_else(|| fortran_name(function))
+        .unwrap_or_else(|| function.into());
     Some(format!("{function}:{}", line.replace('_', ".")))
 }
 
@@ -65,19 +68,4 @@ impl Symbol {
         };
         name.map_or_else(|| Self::of(symbol), |name| Self { name, symbol: symbol.into() })
     }
-}
-
-/// Whether a terminal would obey `c`, or reorder text for it, rather than show it.
-fn is_obeyed(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// One line of text with everything that a terminal would obey spelled as JSON spells it.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_obeyed(c) { safe += &format!("\\u{:04x}", u32::from(c)) } else { safe.push(c) }
-    }
-    safe
 }

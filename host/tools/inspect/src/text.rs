@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::names::printable;
+use crate::printable;
 use crate::report::{FileReport, ImageReport, KernelReport, OffloadModel, ParameterReport};
 
 impl fmt::Display for FileReport {

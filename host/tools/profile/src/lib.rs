@@ -2,18 +2,21 @@
 
 mod names;
 mod profile;
+mod report;
 mod trace;
 
+use std::path::{self, PathBuf};
 use std::sync::Arc;
 
 use offramp_diagnostics::Symbolizer;
 use offramp_runtime::internal::Tool;
 use offramp_system::{environment, stderr};
 
-pub use crate::profile::Profile;
-pub use crate::trace::Trace;
+use crate::profile::{Outputs, Profile};
+pub use crate::report::Report;
+use crate::trace::Trace;
 
-/// The tools that `LIBOMPTARGET_PROFILE` and `OFFRAMP_PROFILE` turn on. They belong last among a
+/// The tools that `LIBOMPTARGET_PROFILE`, `OFFRAMP_PROFILE` and `OFFRAMP_PROFILE_REPORT` turn on. They belong last among a
 /// runtime's, so that their times hold no other tool's work.
 ///
 /// Without a `symbolizer`, a call that comes with no location is known only by its address.
@@ -24,8 +27,13 @@ pub fn from_environment(symbolizer: Option<Symbolizer>) -> Vec<Arc<dyn Tool>> {
     }
     let is_profiling: Option<bool> =
         environment::setting("OFFRAMP_PROFILE", "a boolean", environment::boolean, &stderr::warn);
-    if is_profiling == Some(true) {
-        tools.push(Arc::new(Profile::new(symbolizer)));
+
+    // The program may change its folder before it ends.
+    let named = environment::paths("OFFRAMP_PROFILE_REPORT").into_iter();
+    let files: Vec<PathBuf> = named.map(|file| path::absolute(&file).unwrap_or(file)).collect();
+    let outputs = Outputs { is_printed: is_profiling == Some(true), files };
+    if outputs.is_printed || !outputs.files.is_empty() {
+        tools.push(Arc::new(Profile::new(outputs, symbolizer)));
     }
     tools
 }

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use hashbrown::{HashMap, HashSet};
 use offramp_core::HostAddr;
 use offramp_core::mapping::Label;
+use offramp_core::names::fortran_name;
 use offramp_diagnostics::{Source, Symbolizer};
 use offramp_runtime::internal::{Cause, Event, Location, Runtime, Site, Transfer};
 use offramp_system::fork::PerProcess;
@@ -75,7 +76,10 @@ impl Names {
     }
 
     pub(crate) fn variable(&self, label: Label) -> &'static str {
-        let read = || Source::of_item(label).name.or_else(|| Some(UNNAMED.into()));
+        let read = || {
+            let name: String = Source::of_item(label).name.unwrap_or_else(|| UNNAMED.into());
+            Some(fortran_name(&name).unwrap_or(name))
+        };
         self.cached(Key::Variable(label.0), read)
     }
 
@@ -132,6 +136,9 @@ fn short_name(symbol: &str, location: Location) -> String {
     match (Source::of_call(location).name, short.rsplit_once("_l")) {
         (Some(function), Some((_, line))) if short.starts_with("_Z") => {
             format!("{function}_l{line}")
+        }
+        (_, Some((function, line))) => {
+            fortran_name(function).map_or_else(|| short.into(), |name| format!("{name}_l{line}"))
         }
         _ => short.into(),
     }

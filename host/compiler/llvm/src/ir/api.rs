@@ -48,6 +48,7 @@ functions! {
     GetBufferSize(BufferRef) -> usize;
     ParseIRInContext(ContextRef, BufferRef, *mut IrModule, MessageSlot) -> LlvmBool;
     WriteBitcodeToMemoryBuffer(IrModule) -> BufferRef;
+    PrintModuleToString(IrModule) -> *mut c_char;
     VerifyModule(IrModule, VerifierAction, MessageSlot) -> LlvmBool;
     StripModuleDebugInfo(IrModule) -> LlvmBool;
     SetModuleInlineAsm2(IrModule, Chars, usize);

@@ -190,6 +190,10 @@ impl IrModule {
         }
     }
 
+    pub fn text(self) -> String {
+        text(llvm!(PrintModuleToString(self)))
+    }
+
     /// The module as bitcode, once LLVM has checked it.
     pub fn bitcode(self) -> Result<Vec<u8>> {
         self.check()?;

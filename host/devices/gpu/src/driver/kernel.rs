@@ -4,14 +4,14 @@ use std::ptr;
 
 use offramp_device_protocol::KernelEnvironment;
 use offramp_plugin::Failure;
-use offramp_plugin::table::Launch;
+use offramp_plugin::table::{Launch, Shape};
 use offramp_system::sync::Mutex;
 use smallvec::SmallVec;
 
 use super::gpu::Current;
 use super::stream::GpuStream;
 use super::{DriverApi, DriverResult};
-use crate::{LaunchGrid, Limits};
+use crate::{GpuSettings, LaunchGrid, Limits};
 
 /// A launch with more parameters than this allocates.
 const USUAL_PARAMETERS: usize = 64;
@@ -108,6 +108,10 @@ impl GpuKernel {
         Err(Failure::new(why))
     }
 
+    pub(super) fn grid(&self, shape: &Shape, settings: &GpuSettings) -> LaunchGrid {
+        LaunchGrid::choose(shape, self.environment.as_ref(), &self.limits, settings)
+    }
+
     /// # Safety
     /// The kernel must be the current GPU's, and accept the values of the parameters.
     pub(super) unsafe fn launch(
@@ -116,9 +120,7 @@ impl GpuKernel {
         launch: &Launch<'_>,
         stream: &mut GpuStream,
     ) -> Result<(), Failure> {
-        let settings = current.gpu.settings();
-        let grid =
-            LaunchGrid::choose(&launch.shape, self.environment.as_ref(), &self.limits, settings);
+        let grid: LaunchGrid = self.grid(&launch.shape, current.gpu.settings());
         self.check_grid(current, &grid, launch.shape.group_memory)?;
         if let Some(sizes) = &self.parameter_sizes {
             crate::check_parameters(launch, sizes)?;

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use offramp_jit::Jit;
 use offramp_plugin::table::{
     Description, Direction, FORMAT_BITCODE, Foreign, Image, Launch, Load, MemoryKind, Queue, Role,
-    SymbolKind,
+    Shape, SymbolKind,
 };
 use offramp_plugin::{Failure, Plugin};
 use offramp_system::fork::Generation;
@@ -18,8 +18,8 @@ use super::kernel::GpuKernel;
 use super::module::GpuModule;
 use super::stream::GpuStream;
 use super::{Connect, DriverApi, DriverResult, PeerAddress, images};
-use crate::GpuSettings;
 use crate::modules::{self, Modules};
+use crate::{GpuSettings, LaunchGrid};
 
 /// NVIDIA's driver defines this for LLVM's own device runtime, and no library on the host does.
 const OF_THE_DRIVER: &CStr = c"__assertfail";
@@ -301,6 +301,14 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
             current.api.query_stream(stream.cast::<GpuStream>().as_ref().handle)
         });
         !answer.is_err_and(|why| why.code == DriverApi::NOT_READY)
+    }
+
+    unsafe fn choose_grid(index: i32, kernel: usize, shape: &mut Shape) {
+        let Ok(gpu) = Self::gpu(index) else { return };
+        // SAFETY: `find_symbol` made the handle from a kernel of an image that is still loaded.
+        let kernel: &GpuKernel = unsafe { &*ptr::with_exposed_provenance(kernel) };
+        LaunchGrid { blocks: shape.teams, threads: shape.threads } =
+            kernel.grid(shape, gpu.settings());
     }
 
     unsafe fn interop(index: i32, queue: Option<&mut Queue>) -> Result<Foreign, Failure> {

@@ -112,7 +112,7 @@ impl Connection {
     }
 
     fn worker(&self) -> Result<&WorkerProcess, Trouble> {
-        let start = || WorkerProcess::start(&self.folder, self.memory.file());
+        let start = || WorkerProcess::start(&self.folder, self.memory.file()?);
         self.worker
             .get_or_init(|| start().map_err(Trouble::refused))
             .as_ref()
@@ -121,7 +121,12 @@ impl Connection {
 
     fn end_of<'a>(&'a self, worker: &'a WorkerProcess, posted: &Posted) -> MailboxEnd<'a> {
         // SAFETY: the mailbox is busy for as long as the `Posted` lives.
-        unsafe { MailboxEnd::new(&self.memory.mailboxes()[posted.0], Some(worker.socket.as_fd())) }
+        unsafe {
+            MailboxEnd::new(
+                &self.memory.mailboxes()[posted.0],
+                Some(worker.socket.unchecked().as_fd()),
+            )
+        }
     }
 
     /// The lowest mailbox that is free, so that a kernel tends to find its threads and caches warm.
@@ -133,7 +138,8 @@ impl Connection {
             for (index, state) in self.mailboxes.iter().enumerate() {
                 let before: u8 = state.fetch_max(BUSY, Ordering::Acquire);
                 if before == UNSERVED {
-                    let named = Socket(&worker.socket).name_mailbox(index as u8);
+                    let socket = worker.socket.get().map_err(|_| Undelivered::Lost);
+                    let named = socket.and_then(|it| Socket(it).name_mailbox(index as u8));
                     named.map_err(|why| self.lost(worker, why))?;
                 }
                 if before != BUSY {
@@ -153,9 +159,13 @@ impl Connection {
         }
 
         let learn = || {
+            let socket = match worker.socket.get() {
+                Ok(socket) => socket,
+                Err(why) => return Trouble::Gone(format!("is cut off, since {why}")),
+            };
             // A worker that only sent nonsense goes when it sees this.
-            let _ = worker.socket.shutdown(Shutdown::Write);
-            let crash = protocol::receive::<CrashReport>(&mut Socket(&worker.socket));
+            let _ = socket.shutdown(Shutdown::Write);
+            let crash = protocol::receive::<CrashReport>(&mut Socket(socket));
             let how: String = match (worker.end(), why) {
                 (how, Undelivered::Lost) => how,
                 (_, why) => format!("was stopped, since {why}"),
@@ -210,9 +220,10 @@ impl Connection {
     pub(super) fn abandon(&self) {
         if !self.is_abandoned.swap(true, Ordering::Relaxed)
             && let Some(Ok(worker)) = self.worker.get()
+            && let Ok(socket) = worker.socket.get()
         {
             // SAFETY: a device that has started is never dropped, and this one makes no more requests.
-            unsafe { descriptor::close(worker.socket.as_fd()) };
+            unsafe { descriptor::close(socket.as_fd()) };
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use offramp_system::fork::{self, ForkMutex};
-use offramp_system::{process, thread};
+use offramp_system::{libomp, process, thread};
 
 /// A set of workers that lasts as long as the process.
 pub(super) trait ProcessBound: Send + Sync {
@@ -53,7 +53,10 @@ pub fn give_way_to_exit() {
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn exiting() {
-        if bound().iter().any(|workers| workers.is_running()) {
+        // Without this, the workers still go when the process does.
+        if !libomp::is_exiting_inside_construct()
+            && bound().iter().any(|workers| workers.is_running())
+        {
             EXITING.store(thread::id(), Ordering::Relaxed);
             // SAFETY: neither the drop-in library nor a plugin is ever unloaded.
             unsafe { process::at_exit_with_status(|_| bound().iter().for_each(|it| it.exit())) };

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
+use offramp_system::guarded::Guarded;
 use offramp_system::shared_memory::{self, MapAt, PageAccess};
 use offramp_system::{arch, process};
 
@@ -17,7 +18,7 @@ const MIN_SPAN: usize = 32 << 20;
 const MAX_SPAN: usize = 1 << 40;
 
 pub(super) struct SharedMemory {
-    file: OwnedFd,
+    file: Guarded<OwnedFd>,
     /// The device's addresses.
     pub(super) addresses: Range<usize>,
     /// Where the host has the whole file.
@@ -52,11 +53,11 @@ impl SharedMemory {
             MapAt::Hint(hint + MAX_SPAN),
             PageAccess::Open,
         )?;
-        Ok(Self { file, addresses: start..start + span, view })
+        Ok(Self { file: Guarded::new(file)?, addresses: start..start + span, view })
     }
 
-    pub(super) fn file(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+    pub(super) fn file(&self) -> io::Result<BorrowedFd<'_>> {
+        self.file.get().map(AsFd::as_fd)
     }
 
     pub(super) fn mailboxes(&self) -> &[Mailbox; MAILBOXES] {
@@ -82,6 +83,8 @@ impl SharedMemory {
 
     /// Gives the pages back to the system.
     pub(super) fn discard(&self, pages: &Range<usize>) {
-        shared_memory::discard(self.file(), self.offset(pages.start)..self.offset(pages.end));
+        if let Ok(file) = self.file() {
+            shared_memory::discard(file, self.offset(pages.start)..self.offset(pages.end));
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
+use offramp_system::guarded::Guarded;
 use offramp_system::process::{self, ChildProcess};
 
 use crate::transport;
@@ -14,12 +15,13 @@ const PROGRAM: &str = "offramp-worker";
 
 pub(super) struct WorkerProcess {
     child: ChildProcess,
-    pub(super) socket: UnixStream,
+    pub(super) socket: Guarded<UnixStream>,
 }
 
 impl WorkerProcess {
     pub(super) fn start(folder: &Path, file: BorrowedFd<'_>) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
+        let socket: Guarded<UnixStream> = Guarded::new(socket)?;
         let passed = [(theirs.as_fd(), transport::SOCKET), (file, transport::FILE)];
         let environment = process::environment_without_tools();
         let child =
@@ -30,7 +32,7 @@ impl WorkerProcess {
     /// Tells the worker to go, waits for that, and says how it went.
     pub(super) fn end(&self) -> String {
         // It may have gone already.
-        let _ = self.socket.shutdown(Shutdown::Both);
+        let _ = self.socket.get().and_then(|socket| socket.shutdown(Shutdown::Both));
         self.child.reap().to_string()
     }
 }

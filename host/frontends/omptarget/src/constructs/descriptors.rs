@@ -72,10 +72,17 @@ impl<'a> Descriptor<'a> {
     /// The descriptor must be [`Descriptor::of`] these items, and `mapper` must be the data's.
     pub(crate) unsafe fn append(
         &self,
-        data: MapItem,
+        mut data: MapItem,
         mapper: Option<Mapper>,
         items: &mut Vec<MapItem>,
     ) {
+        // flang names only the descriptor.
+        if let [.., body, pointer] = &mut items[..]
+            && body.label.0 != 0
+        {
+            (pointer.label, data.label) = (body.label, body.label);
+        }
+
         // SAFETY: the caller's promise.
         unsafe { correct_own_items(data.base, items) };
 

@@ -221,6 +221,8 @@ pub(crate) unsafe extern "C" fn kernel(
         caller = caller.with_mark(arguments.flags & KernelArguments2::NOWAIT != 0);
     }
 
+    shape.group_memory = shape.group_memory.max(global::get().environment.group_memory);
+
     let construct = Construct {
         ident,
         caller,

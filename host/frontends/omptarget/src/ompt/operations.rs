@@ -3,12 +3,14 @@
 //! Where a tool has both forms of a callback, it gets the EMI form.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::ptr;
 
 use offramp_core::mapping::{Change, MapType, Mapping, Step};
 use offramp_runtime::internal::{
-    Action, ConstructKind, Event, MemorySpace, Outcome, Phase, Pointer, Request, Site, Transfer,
+    Action, ConstructKind, Event, KernelRun, MemorySpace, Outcome, Phase, Pointer, Request, Site,
+    Transfer,
 };
 use offramp_system::{clock, thread};
 
@@ -33,6 +35,8 @@ struct CallRecord {
     operation_start: Cell<u64>,
     /// The region's `firstprivate` items by host address, each with its allocation once it has one.
     privates: RefCell<Vec<(usize, Option<DataOperation>)>>,
+    /// The allocations that the tool has not heard of, in order. Each is told just before its own copy.
+    untold: RefCell<VecDeque<DataOperation>>,
 }
 
 thread_local! {
@@ -115,11 +119,14 @@ pub(super) fn begin(tool: &OmptTool, site: &Site, request: &Request<'_>) {
         caller: site.caller.0,
         target_id,
         task_data: ask(tool.task_data).unwrap_or_default(),
-        target_task_data: ask(tool.target_task_data).unwrap_or_default(),
+        // A `nowait` construct runs inside its target task, and libomp's other answer is not that task's.
+        target_task_data: ask(if site.is_nowait { tool.task_data } else { tool.target_task_data })
+            .unwrap_or_default(),
         target_data: Cell::new(0),
         operation_id: Cell::new(0),
         operation_start: Cell::new(0),
         privates: RefCell::new(privates.map(|item| (item.range.start().0, None)).collect()),
+        untold: RefCell::default(),
     }));
     INNERMOST.set(call);
     call.request(tool, Endpoint::Begin, request, None, site);
@@ -129,6 +136,7 @@ pub(super) fn end(tool: &OmptTool, site: &Site, request: &Request<'_>, outcome: 
     let innermost = INNERMOST.get();
     // SAFETY: `begin` leaked the box on this thread, and it is freed only below.
     let Some(call) = (unsafe { innermost.as_ref() }) else { return };
+    call.tell_allocations(tool, None);
     for block in call.privates.take().into_iter().filter_map(|(_, block)| block) {
         call.whole_operation(tool, DataOperation::deletion(block.device, block.to.0, block.len));
     }
@@ -152,9 +160,10 @@ pub(super) fn event(tool: &OmptTool, event: Event<'_>) {
                     addresses,
                     range.len(),
                 );
-                call.whole_operation(tool, made);
+                call.untold.borrow_mut().push_back(made);
             }
             Change::Removed(Mapping { range, device: address, .. }) => {
+                call.tell_allocations(tool, None);
                 call.whole_operation(
                     tool,
                     DataOperation::deletion(device.number(), address.0, range.len()),
@@ -163,6 +172,8 @@ pub(super) fn event(tool: &OmptTool, event: Event<'_>) {
             _ => {}
         },
         Event::Copy(phase, _, device, step) => {
+            let filled = if let Step::Upload { device, .. } = step { Some(device.0) } else { None };
+            call.tell_allocations(tool, filled);
             if let Some(block) = call.new_private(device.number(), step) {
                 call.whole_operation(tool, block);
             }
@@ -170,7 +181,8 @@ pub(super) fn event(tool: &OmptTool, event: Event<'_>) {
             call.data_operation(tool, endpoint(phase), operation);
         }
         Event::Launch(phase, _, device, kernel) => {
-            call.submit(tool, endpoint(phase), device.number(), kernel.shape.teams[0]);
+            call.tell_allocations(tool, None);
+            call.submit(tool, endpoint(phase), device.number(), kernel);
         }
         _ => {}
     }
@@ -198,6 +210,17 @@ impl CallRecord {
             devices::announce(tool, operation.device);
             self.data_operation(tool, endpoint, operation);
         }
+    }
+
+    /// Tells of the allocations up to the one that holds the address `filled`, or else of all.
+    fn tell_allocations(&self, tool: &OmptTool, filled: Option<usize>) {
+        let mut untold: VecDeque<DataOperation> = self.untold.take();
+        let count: usize = filled.map_or(untold.len(), |address| {
+            let holds = |it: &DataOperation| (it.to.0..it.to.0 + it.len).contains(&address);
+            untold.iter().position(holds).map_or(0, |index| index + 1)
+        });
+        untold.drain(..count).for_each(|made| self.whole_operation(tool, made));
+        self.untold.replace(untold);
     }
 
     /// The allocation that `step` is the first to fill, if that is a `firstprivate` item's.
@@ -249,7 +272,11 @@ impl CallRecord {
 
     /// For work that the runtime tells of once it is done.
     fn whole_operation(&self, tool: &OmptTool, operation: DataOperation) {
-        self.data_operation(tool, Endpoint::Begin, operation);
+        let mut asked: DataOperation = operation;
+        if operation.operation == Operation::Allocate {
+            asked.to.0 = 0;
+        }
+        self.data_operation(tool, Endpoint::Begin, asked);
         self.data_operation(tool, Endpoint::End, operation);
     }
 
@@ -329,7 +356,8 @@ impl CallRecord {
         }
     }
 
-    fn submit(&self, tool: &OmptTool, endpoint: Endpoint, device: usize, teams: u32) {
+    fn submit(&self, tool: &OmptTool, endpoint: Endpoint, device: usize, run: &KernelRun<'_>) {
+        let teams: u32 = run.shape.teams[0];
         let id = &self.operation_id;
         // SAFETY: those are the callbacks' types, and the cells outlive the calls.
         let times = self.around(tool, endpoint, || unsafe {
@@ -342,11 +370,10 @@ impl CallRecord {
             }
         });
         if let Some((start, end_time)) = times {
-            // A plugin does not say how many teams it chose.
             let kernel = KernelRecord {
                 id: id.get(),
                 requested_teams: teams,
-                granted_teams: teams,
+                granted_teams: run.grid.teams[0],
                 end_time,
             };
             self.record(tool, device, abi::SUBMIT, start, Body { kernel });

@@ -5,11 +5,12 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::MutexGuard;
 use std::{ptr, slice};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use offramp_core::{DeviceAddr, HostRange};
 use offramp_runtime::internal::{Action, Cause, Transfer};
 
 use super::{Subject, Tables, Totals};
+use crate::names::UNNAMED;
 
 /// Smaller items are flags, sums and Fortran's descriptors, which often repeat and must still move.
 const LEAST_BYTES: usize = 128;
@@ -19,16 +20,50 @@ const LOOP_MAPPINGS: u64 = 3;
 const MOST_RANGES: usize = 1 << 18;
 const COMPARED_AT_ONCE: usize = 1 << 20;
 
-/// In the order of the report. Curing the first often cures the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Waste {
+    /// No kernel ran during any of the mappings that a line made of it.
+    UnusedMapping,
     MappedInLoop,
+    /// No kernel could have seen any of the copies that a line sent.
+    UnusedCopy,
     SentAgain,
-    FetchedAgain,
-    /// It came back from the device as it went there.
+    FetchedUnchanged,
+    /// The end of its mapping brought it back as it went to the device.
     UnchangedOnDevice,
     /// It went back to the device as it came from there.
     UnchangedOnHost,
+}
+
+/// One kind of wasted copy.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Occasion {
+    pub(super) subject: Subject,
+    pub(super) waste: Waste,
+    /// What made the mapping that it is to or from.
+    pub(super) mapper: Option<Subject>,
+    /// Whether the program asked for it alone, and not as a part of mapping.
+    pub(super) is_update: bool,
+    /// The host address, for the waste that later copies can disprove.
+    address: usize,
+}
+
+/// The mappings that one line has made of one variable.
+#[derive(Default)]
+pub(super) struct Mapper {
+    pub(super) made: u64,
+    /// Those of a range that it maps again and again.
+    pub(super) repeated: Totals,
+    pub(super) unused: Totals,
+}
+
+struct LiveMapping {
+    subject: Subject,
+    len: usize,
+    epoch: u64,
+    is_fetched: bool,
+    /// What making it and filling it have cost.
+    nanoseconds: u64,
 }
 
 /// What a copy moves, and whether that is known to be needed.
@@ -47,15 +82,27 @@ struct LastCopy {
     device_address: usize,
     /// Whether the device's copy has been made anew since.
     is_remapped: bool,
+    /// For an upload: the epoch that it was made in, what it is if nothing uses it, and its time.
+    if_unused: Option<(u64, Occasion, u64)>,
 }
 
 #[derive(Default)]
 pub(super) struct WasteFinder {
-    /// By device and host address.
+    /// These two are by device and host address.
     copies: BTreeMap<(usize, usize), LastCopy>,
+    live: BTreeMap<(usize, usize), LiveMapping>,
     /// How often a line has mapped a range, by device, start and length.
     mappings: HashMap<(Subject, [usize; 3]), u64>,
-    pub(super) findings: HashMap<(Subject, Waste), Totals>,
+    /// It grows whenever anything may have used a device's memory.
+    epoch: u64,
+    /// The host addresses and the names of what has come back from a device changed.
+    written: (HashSet<usize>, HashSet<&'static str>),
+    /// How many of a line's uploads are not known to be unused.
+    other_uploads: HashMap<Subject, u64>,
+    has_device_pointers: bool,
+    pub(super) has_launched: bool,
+    pub(super) mappers: HashMap<Subject, Mapper>,
+    pub(super) copies_wasted: HashMap<Occasion, Totals>,
 }
 
 /// The copy's host address and device address.
@@ -119,55 +166,193 @@ impl WasteFinder {
         (last.hash == hash && last.len == transfer.len && is_same_block).then_some(*last)
     }
 
+    /// Notes that a kernel or a routine may have used any memory of a device's.
+    pub(super) fn record_use(&mut self) {
+        self.epoch += 1;
+    }
+
+    /// Notes that the program holds a device's address, which it may use in any way from now on.
+    pub(super) fn record_device_pointer(&mut self) {
+        self.has_device_pointers = true;
+    }
+
+    /// For a download that is too small to judge.
+    pub(super) fn record_small_fetch(&mut self, transfer: &Transfer<'_>) {
+        let key: (usize, usize) = (transfer.device.number(), transfer.to.address);
+        self.mapping_at(key).into_iter().for_each(|mapping| mapping.is_fetched = true);
+    }
+
+    /// Whether kernels are known to be all that uses the devices' memory.
+    pub(super) fn sees_every_use(&self) -> bool {
+        self.has_launched && !self.has_device_pointers
+    }
+
+    /// Whether the rest of the run has left this waste's advice sound.
+    pub(super) fn stands(&self, occasion: &Occasion) -> bool {
+        let (addresses, names) = &self.written;
+        match occasion.waste {
+            Waste::UnchangedOnDevice => {
+                !addresses.contains(&occasion.address) && !names.contains(occasion.subject.name)
+            }
+            Waste::UnusedCopy => {
+                self.sees_every_use() && self.other_uploads[&occasion.subject] == 0
+            }
+            _ => true,
+        }
+    }
+
+    fn mapping_at(&mut self, (device, host): (usize, usize)) -> Option<&mut LiveMapping> {
+        let (&(_, start), mapping) =
+            self.live.range_mut((device, 0)..=(device, host)).next_back()?;
+        (host - start < mapping.len).then_some(mapping)
+    }
+
+    fn add(&mut self, occasion: Occasion, len: usize, time: u64) {
+        if self.copies_wasted.len() < MOST_RANGES || self.copies_wasted.contains_key(&occasion) {
+            self.copies_wasted.entry(occasion).or_default().add(len, time);
+        }
+    }
+
+    /// For a copy whose bytes are about to be lost.
+    fn judge_upload(&mut self, copy: LastCopy) {
+        if let Some((_, occasion, time)) = copy.if_unused.filter(|it| it.0 == self.epoch) {
+            self.add(occasion, copy.len, time);
+            self.other_uploads.entry(occasion.subject).and_modify(|count| *count -= 1);
+        }
+    }
+
     pub(super) fn record(
         &mut self,
         subject: Subject,
         transfer: &Transfer<'_>,
         sent: Sent,
+        is_update: bool,
         time: u64,
     ) {
-        let last = self.equal_copy(transfer, sent.hash).filter(|_| !sent.is_needed);
-        let waste = last.and_then(|last| match (last.action, transfer.action) {
-            (Action::ToDevice, Action::ToDevice) => Some(Waste::SentAgain),
-            (_, Action::ToDevice) => Some(Waste::UnchangedOnHost),
-            // A kernel has computed it afresh.
-            _ if last.is_remapped => None,
-            (Action::ToDevice, _) => Some(Waste::UnchangedOnDevice),
-            _ => Some(Waste::FetchedAgain),
-        });
+        let (&Transfer { action, len, .. }, (host, device_address)) =
+            (transfer, addresses(transfer));
+        let key: (usize, usize) = (transfer.device.number(), host);
+        let is_item: bool = matches!(transfer.cause, Cause::Item(_));
+        let mapping: Option<(Subject, bool)> =
+            self.mapping_at(key).filter(|_| is_item).map(|mapping| {
+                mapping.nanoseconds += time;
+                mapping.is_fetched |= action == Action::ToHost;
+                (mapping.subject, mapping.is_fetched)
+            });
+        let mapper: Option<Subject> = mapping.map(|(mapper, _)| mapper);
+        let occasion = |waste: Waste| {
+            let address: usize = if waste == Waste::UnchangedOnDevice { host } else { 0 };
+            Occasion { subject, waste, mapper, is_update, address }
+        };
 
+        let equal: Option<LastCopy> = self.equal_copy(transfer, sent.hash);
+        let waste =
+            equal.filter(|_| !sent.is_needed).and_then(|last| match (last.action, action) {
+                (Action::ToDevice, Action::ToDevice) => Some(Waste::SentAgain),
+                (_, Action::ToDevice) => Some(Waste::UnchangedOnHost),
+                // A kernel has computed it afresh.
+                _ if last.is_remapped => None,
+                (Action::ToDevice, _) if !is_update => Some(Waste::UnchangedOnDevice),
+                _ => Some(Waste::FetchedUnchanged),
+            });
         if let Some(waste) = waste {
-            self.findings.entry((subject, waste)).or_default().add(transfer.len, time);
+            self.add(occasion(waste), len, time);
+        } else if action == Action::ToHost && self.written.0.len() < MOST_RANGES {
+            self.written.0.insert(host);
+            self.written.1.extend(Some(subject.name).filter(|&name| name != UNNAMED));
         }
+
+        // A fetch of any part of a mapping may have used an upload.
+        let is_unread: bool = action == Action::ToDevice && matches!(mapping, Some((_, false)));
+        if action == Action::ToDevice {
+            *self.other_uploads.entry(subject).or_default() += 1;
+        }
+        let if_unused =
+            (is_unread && waste.is_none()).then(|| (self.epoch, occasion(Waste::UnusedCopy), time));
 
         if self.copies.len() >= MOST_RANGES {
             self.copies.clear();
         }
-        let (&Transfer { action, len, .. }, (host, device_address)) =
-            (transfer, addresses(transfer));
-        let copy = LastCopy { action, len, hash: sent.hash, device_address, is_remapped: false };
-        self.copies.insert((transfer.device.number(), host), copy);
+        let copy = LastCopy {
+            action,
+            len,
+            hash: sent.hash,
+            device_address,
+            is_remapped: false,
+            if_unused,
+        };
+        if let Some(replaced) = self.copies.insert(key, copy)
+            && is_unread
+            && equal.is_none()
+            && replaced.len <= len
+        {
+            self.judge_upload(replaced);
+        }
     }
 
-    pub(super) fn record_mapping(&mut self, subject: Subject, device: usize, range: HostRange) {
-        if range.len() < LEAST_BYTES {
+    /// `time` is what its memory took to allocate.
+    pub(super) fn record_mapping(
+        &mut self,
+        subject: Subject,
+        device: usize,
+        range: HostRange,
+        time: u64,
+    ) {
+        let (start, len) = (range.start().0, range.len());
+        if len < LEAST_BYTES {
             return;
         }
-        let inside = self.copies.range_mut((device, range.start().0)..(device, range.end().0));
+        let inside = self.copies.range_mut((device, start)..(device, range.end().0));
         inside.for_each(|(_, copy)| copy.is_remapped = true);
+        let mapping =
+            LiveMapping { subject, len, epoch: self.epoch, is_fetched: false, nanoseconds: time };
+        self.live.insert((device, start), mapping);
 
         if self.mappings.len() >= MOST_RANGES {
             self.mappings.clear();
         }
-        let count = self.mappings.entry((subject, [device, range.start().0, range.len()]));
-        let count = *count.and_modify(|count| *count += 1).or_insert(1);
-        let unreported = match count {
-            ..LOOP_MAPPINGS => return,
+        let count: &mut u64 = self.mappings.entry((subject, [device, start, len])).or_default();
+        *count += 1;
+        let unreported: u64 = match *count {
+            ..LOOP_MAPPINGS => 0,
             LOOP_MAPPINGS => LOOP_MAPPINGS,
             _ => 1,
         };
-        let totals = self.findings.entry((subject, Waste::MappedInLoop)).or_default();
-        totals.calls += unreported;
-        totals.bytes += unreported * range.len() as u64;
+
+        let mapper: &mut Mapper = self.mappers.entry(subject).or_default();
+        mapper.made += 1;
+        let nanoseconds: u64 = if unreported > 0 { time } else { 0 };
+        mapper.repeated.absorb(Totals {
+            calls: unreported,
+            bytes: unreported * len as u64,
+            nanoseconds,
+        });
+    }
+
+    pub(super) fn record_unmapping(&mut self, device: usize, start: usize) {
+        let Some(mapping) = self.live.remove(&(device, start)) else { return };
+        let inside = self.copies.range_mut((device, start)..(device, start + mapping.len));
+        let uploads =
+            inside.map(|(_, copy)| LastCopy { if_unused: copy.if_unused.take(), ..*copy });
+        let uploads: Vec<LastCopy> = uploads.filter(|copy| copy.if_unused.is_some()).collect();
+        if mapping.is_fetched {
+            return;
+        }
+
+        uploads.into_iter().for_each(|copy| self.judge_upload(copy));
+        if mapping.epoch == self.epoch {
+            self.mappers
+                .entry(mapping.subject)
+                .or_default()
+                .unused
+                .add(mapping.len, mapping.nanoseconds);
+        }
+    }
+
+    /// Judges what is still mapped as the process ends.
+    pub(super) fn unmap_all(&mut self) {
+        while let Some(&(device, start)) = self.live.keys().next() {
+            self.record_unmapping(device, start);
+        }
     }
 }

@@ -1,29 +1,27 @@
-//! A file of events that is whole JSON after every write, so that no kind of death can spoil it and
-//! no signal handler is needed. Each write adds events over the last one's ending, and a new ending.
+//! Where a trace goes: a file that is always whole JSON, or a pipe.
 
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use offramp_system::guarded::{FileIdentity, Guarded};
 use offramp_system::stderr::write_unsignalled;
-use offramp_system::{process, rank};
+use offramp_system::{deferral, descriptor, rank};
+
+use super::paged::{ENDING, PagedJson};
 
 pub(super) struct TraceFile {
-    file: File,
+    file: Guarded<File>,
     pub(super) path: PathBuf,
-    /// A pipe cannot be overwritten, so it gets an ending only at the end.
-    is_stream: bool,
-    /// Where the ending starts.
-    settled: u64,
-    len: u64,
-    /// Writing past this would kill the program.
-    most_len: u64,
+    /// None for a pipe, which cannot be overwritten, and so gets an ending only at the end.
+    pages: Option<PagedJson>,
 }
 
 /// `trace.json` with `tag` before its extension.
-fn tagged(path: &Path, tag: &str) -> PathBuf {
+pub(crate) fn tagged(path: &Path, tag: &str) -> PathBuf {
     let mut name: OsString = path.file_stem().unwrap_or_default().into();
     name.push(format!(".{tag}"));
     if let Some(extension) = path.extension() {
@@ -33,62 +31,87 @@ fn tagged(path: &Path, tag: &str) -> PathBuf {
     path.with_file_name(name)
 }
 
+fn is_taken(file: &File) -> bool {
+    matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+}
+
+fn send(pipe: &File, text: &str) -> io::Result<()> {
+    // A reader that has stopped must not make the program deaf to signals.
+    if !descriptor::is_soon_writable(pipe.as_fd()) {
+        deferral::stop_deferring();
+    }
+    write_unsignalled(pipe, text)
+}
+
 impl TraceFile {
     /// Opens `path`, with the rank in its name, and the process id if another process is writing it.
-    pub(super) fn create(path: &Path) -> io::Result<Self> {
-        let open =
-            |path: &Path| File::options().write(true).create(true).truncate(false).open(path);
+    pub(super) fn create(path: &Path, header: &str) -> io::Result<Self> {
         let is_stream = path.metadata().is_ok_and(|found| !found.is_file());
+        let open = |path: &Path| {
+            let mut options = File::options();
+            Guarded::new(
+                options.read(!is_stream).write(true).create(true).truncate(false).open(path)?,
+            )
+        };
         let mut path: PathBuf = match rank::in_job() {
             Some(rank) if !is_stream => tagged(path, &format!("rank{rank}")),
             _ => path.into(),
         };
 
-        let mut file = open(&path)?;
-        let is_taken = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        // A second trace in a pipe would spoil the first, and there is no name to vary.
-        if file.metadata()?.file_type().is_fifo() && is_taken(&file) {
-            return Err(io::Error::other("another process is writing to that pipe"));
+        // Opening a pipe waits for its reader.
+        if is_stream {
+            deferral::stop_deferring();
         }
-        if !is_stream {
-            if is_taken(&file) {
-                path = tagged(&path, &std::process::id().to_string());
-                file = open(&path)?;
+        let mut file: Guarded<File> = open(&path)?;
+        if is_stream {
+            // A second trace in a pipe would spoil the first, and there is no name to vary.
+            if file.get()?.metadata()?.file_type().is_fifo() && is_taken(file.get()?) {
+                return Err(io::Error::other("another process is writing to that pipe"));
             }
-            file.set_len(0)?;
+            send(file.get()?, header)?;
+            return Ok(Self { file, path, pages: None });
         }
-        Ok(Self { file, path, is_stream, settled: 0, len: 0, most_len: process::file_size_limit() })
+
+        if is_taken(file.get()?) {
+            path = tagged(&path, &std::process::id().to_string());
+            file = open(&path)?;
+        }
+        file.get()?.set_len(0)?;
+        let pages = Some(PagedJson::begin(file.get()?, header)?);
+        Ok(Self { file, path, pages })
     }
 
-    /// Appends `text`, which this empties, and follows it with `ending`.
-    pub(super) fn write(&mut self, text: &mut String, ending: &str) -> io::Result<()> {
-        let added = text.len() as u64;
-        let written = if self.is_stream {
-            write_unsignalled(&self.file, text)
-        } else {
-            text.push_str(ending);
-            let stale = self.len.saturating_sub(self.settled + text.len() as u64);
-            text.extend((0..stale).map(|_| ' '));
-            self.write_after_settled(text)
-        };
-        text.clear();
-        written.inspect(|()| self.settled += added)
+    /// Opens the file again if the program has closed it, and the name still leads there.
+    fn reopen_if_closed(&mut self) -> io::Result<()> {
+        let Err(closed) = self.file.get() else { return Ok(()) };
+        if self.pages.is_none() || !self.path.is_file() {
+            return Err(closed);
+        }
+
+        let file: File = File::options().read(true).write(true).open(&self.path)?;
+        if FileIdentity::of(&file)? != self.file.identity() || is_taken(&file) {
+            return Err(closed);
+        }
+        // The old one would close its number if the new one had it.
+        std::mem::forget(std::mem::replace(&mut self.file, Guarded::new(file)?));
+        Ok(())
     }
 
-    fn write_after_settled(&mut self, text: &str) -> io::Result<()> {
-        self.len = self.settled + text.len() as u64;
-        if self.len > self.most_len {
-            return Err(io::Error::other("it is longer than `ulimit -f` allows"));
+    /// Adds the `finished` records. A file then ends with the `running` ones, until the next write.
+    pub(super) fn write(&mut self, finished: &str, running: &str) -> io::Result<()> {
+        self.reopen_if_closed()?;
+        let file: &File = self.file.unchecked();
+        match &mut self.pages {
+            Some(pages) => pages.write(file, finished, running),
+            None => send(file, finished),
         }
-        self.file.write_all_at(text.as_bytes(), self.settled)
     }
 
-    /// Ends the file after the last whole write. Says whether more can follow.
-    pub(super) fn end(&mut self, ending: &str) -> io::Result<bool> {
-        if self.is_stream {
-            return write_unsignalled(&self.file, ending).map(|()| false);
+    /// Ends a pipe with the `running` records. Says whether more can follow, as it can in a file.
+    pub(super) fn end(&mut self, running: &str) -> io::Result<bool> {
+        match self.pages {
+            Some(_) => self.write("", running).map(|()| true),
+            None => send(self.file.get()?, &format!("{running}{ENDING}")).map(|()| false),
         }
-        self.write_after_settled(ending)?;
-        self.file.set_len(self.len).map(|()| true)
     }
 }

@@ -1,6 +1,7 @@
 //! `LIBOMPTARGET_PROFILE`: every construct, copy and kernel, in Chrome's trace format.
 
 mod file;
+mod paged;
 mod titles;
 
 use std::fmt::{self, Write};
@@ -9,16 +10,16 @@ use std::path::{Path, PathBuf};
 
 use offramp_diagnostics::Symbolizer;
 use offramp_runtime::internal::{Detail, Event, Outcome, Phase, Runtime, Shutdown, Tool};
+use offramp_system::deferral::defer_signals;
 use offramp_system::fork::PerProcess;
 use offramp_system::sync::Mutex;
 use offramp_system::{clock, rank, stderr, thread};
 use serde_json::json;
 
 use self::file::TraceFile;
+pub(crate) use self::file::tagged;
 use self::titles::Title;
 use crate::names::{self, Names};
-
-const ENDING: &str = "\n]}\n";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Level {
@@ -81,12 +82,11 @@ impl State {
         let rank = rank::in_job().map(|rank| format!(" rank {rank}")).unwrap_or_default();
         let process = json!({"name": "process_name", "ph": "M", "pid": self.process, "tid": 0,
             "ts": 0, "args": {"name": names::program() + &rank}});
-        self.pending = format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{process}");
-        match TraceFile::create(path) {
+        let header = format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{process}");
+        match TraceFile::create(path, &header) {
             Ok(file) => self.output = Output::Open(file),
             Err(error) => self.give_up(path, &error),
         }
-        self.flush();
     }
 
     fn give_up(&mut self, path: &Path, error: &io::Error) {
@@ -95,31 +95,31 @@ impl State {
     }
 
     /// What is running now, which is what a trace should end with if the process dies.
-    fn ending(&self) -> String {
+    fn running(&self) -> String {
         let mut text = String::new();
         for Span { fields, start, .. } in &self.unfinished {
             let timing = format_args!(r#""ph":"B","ts":{}"#, Micros(*start));
             push_record(&mut text, self.process, fields, timing);
         }
-        text + ENDING
+        text
     }
 
     fn flush(&mut self) {
-        let ending = self.ending();
+        let (finished, running) = (std::mem::take(&mut self.pending), self.running());
         if let Output::Open(file) = &mut self.output
-            && let Err(error) = file.write(&mut self.pending, &ending)
+            && let Err(error) = file.write(&finished, &running)
         {
-            // A full disk still has the room that the last ending took.
-            let (_, path) = (file.end(ENDING), file.path.clone());
+            // Even a full disk lets what is no longer running be blanked out.
+            let (_, path) = (file.end(""), file.path.clone());
             self.give_up(&path, &error);
         }
     }
 
     fn finish(&mut self) {
         self.flush();
-        let ending: String = self.ending();
+        let running: String = self.running();
         if let Output::Open(file) = &mut self.output {
-            match (file.end(&ending), file.path.clone()) {
+            match (file.end(&running), file.path.clone()) {
                 (Ok(true), _) => {}
                 (Ok(false), _) => self.output = Output::Closed,
                 (Err(error), path) => self.give_up(&path, &error),
@@ -192,6 +192,19 @@ impl Tool for Trace {
     }
 
     fn observe(&self, runtime: &Runtime, event: Event<'_>) {
+        defer_signals(|| self.record(runtime, event));
+    }
+
+    fn finish(&self, shutdown: Shutdown) {
+        defer_signals(|| match shutdown {
+            Shutdown::Abort => self.with(State::finish),
+            Shutdown::Exit => self.state.get().lock().finish(),
+        });
+    }
+}
+
+impl Trace {
+    fn record(&self, runtime: &Runtime, event: Event<'_>) {
         let names: &Names = &self.names;
         names.follow(event);
         match event {
@@ -224,13 +237,6 @@ impl Tool for Trace {
                 self.span_ends(Level::Step)
             }
             _ => {}
-        }
-    }
-
-    fn finish(&self, shutdown: Shutdown) {
-        match shutdown {
-            Shutdown::Abort => self.with(State::finish),
-            Shutdown::Exit => self.state.get().lock().finish(),
         }
     }
 }

@@ -68,7 +68,7 @@ impl Title {
         runtime: &Runtime,
         site: &Site,
         device: &Device,
-        KernelRun { name, shape }: &KernelRun<'_>,
+        KernelRun { name, grid: shape, .. }: &KernelRun<'_>,
     ) -> Self {
         let arguments = json!({
             "line": names.line(site),
