@@ -20,7 +20,9 @@ const MOST_PAUSE: u64 = 1 << 14;
 /// A trial that ends sooner has failed, and the next waits longer.
 const FAIR_TRIAL: u64 = 256;
 
-/// After this many serial runs, the parallel time is taken again.
+/// After this many serial runs, the parallel time is taken again. The first trials are short, since new
+/// threads are slow until they have cores of their own. Each that ends well is followed by one twice as long.
+const SHORTEST_TRIAL: u64 = 32;
 const LONGEST_TRIAL: u64 = 1 << 13;
 
 #[derive(Default)]
@@ -34,10 +36,11 @@ pub(super) struct Cutoff {
     /// Since the trial began or ended.
     runs: AtomicU64,
     pause: AtomicU64,
+    trial: AtomicU64,
 }
 
 impl Cutoff {
-    /// If this run is to be serial, the nanoseconds after which it should send for threads after all.
+    /// If this run is to be serial, the most nanoseconds that it may be on course to take.
     #[inline]
     pub(super) fn serial_allowance(&self, trips: u64) -> Option<u64> {
         let credit: u64 = self.credit.load(Relaxed);
@@ -74,12 +77,17 @@ impl Cutoff {
         let parallel: u64 = self.parallel.load(Relaxed);
         let credit: u64 = (self.credit.load(Relaxed) + parallel).saturating_sub(nanoseconds);
         let runs: u64 = self.count_run();
-        if credit > 0 && runs < LONGEST_TRIAL {
+        let trial: u64 = self.trial.load(Relaxed).max(SHORTEST_TRIAL);
+        if credit > 0 && runs < trial {
             return self.credit.store(credit.min(CREDIT * parallel), Relaxed);
         }
 
         let longer: u64 = (4 * self.pause.load(Relaxed)).clamp(FAIR_TRIAL, MOST_PAUSE);
-        self.pause.store(if runs < FAIR_TRIAL { longer } else { LEAST_PAUSE }, Relaxed);
+        let has_failed: bool = credit == 0 && runs < FAIR_TRIAL;
+        self.pause.store(if has_failed { longer } else { LEAST_PAUSE }, Relaxed);
+        if credit > 0 {
+            self.trial.store((2 * trial).min(LONGEST_TRIAL), Relaxed);
+        }
         self.runs.store(0, Relaxed);
         self.credit.store(0, Relaxed);
     }
@@ -113,6 +121,20 @@ mod tests {
             let (mean, best) = (mean(|_| (64, serial, parallel)), serial.min(parallel));
             assert!(mean <= best + best / 20, "{mean} for {serial} and {parallel}");
         }
+    }
+
+    #[test]
+    fn threads_that_were_slow_at_first_are_soon_used_again() {
+        let cutoff = Cutoff::default();
+        let is_serial = |index: &u64| {
+            let is_serial = cutoff.serial_allowance(0).is_some();
+            match is_serial {
+                true => cutoff.record_serial(80_000),
+                false => cutoff.record_parallel(0, if *index < 50 { 150_000 } else { 40_000 }),
+            }
+            is_serial
+        };
+        assert!((0..1_000).filter(is_serial).count() < 150);
     }
 
     #[test]

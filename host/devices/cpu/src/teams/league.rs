@@ -127,7 +127,7 @@ impl<F: Fn()> League<'_, F> {
         while next_look + 1 < self.teams {
             self.run(done..next_look, None);
             (done, next_look) = (next_look, next_look * 8);
-            if clock::now() - start > allowance {
+            if (clock::now() - start) * u64::from(self.teams) > allowance * u64::from(done) {
                 // SAFETY: the caller's promise.
                 unsafe { self.spread(done..self.teams) };
                 done = self.teams;
