@@ -3,12 +3,13 @@
 use std::env;
 
 use anyhow::Result;
+use offramp_tests::kit::{self, Destination};
 use xtask::shell::target;
 
 fn main() -> Result<()> {
     let (folder, archs) = (target("gpu-kit"), env::args().skip(1).collect::<Vec<String>>());
     let bytes =
-        offramp_tests::kit::build(&folder, &archs, &env::current_exe()?.with_file_name("exam"))?;
+        kit::build(&folder, &archs, &env::current_exe()?.with_file_name(""), Destination::RealGpu)?;
     println!(
         "built {} ({:.1} MB); copy it to the GPU's machine, and run its run.sh",
         folder.display(),

@@ -56,13 +56,13 @@ impl Double {
             built.into_iter().find(|file| file.exists()).context("the doubles are not built")?;
         let folder = built.with_file_name(format!("double-{}", self.plugin()));
         fs::create_dir_all(&folder)?;
-        let link = folder.join(self.soname());
-        // Relative, so that a copy of the folder uses its own double. Several tests may get here at once.
-        ensure!(
-            symlink(Path::new("..").join(FILE), &link).is_ok() || link.exists(),
-            "cannot make {}",
-            link.display()
-        );
+        // LLVM's runtime opens NVIDIA's driver by the name that has no version.
+        for name in [self.soname()].into_iter().chain(self.pick(Some("libcuda.so"), None)) {
+            // Relative, so that a copy of the folder uses its own double. Several tests may get here at once.
+            let link = folder.join(name);
+            let is_there = symlink(Path::new("..").join(FILE), &link).is_ok() || link.exists();
+            ensure!(is_there, "cannot make {}", link.display());
+        }
         Ok(folder)
     }
 

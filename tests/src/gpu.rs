@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use offramp_core::image::gpu::Vendor;
 use offramp_core::image::{Image, container};
+use offramp_jit::toolkits;
 use tempfile::NamedTempFile;
 use xtask::compilers::{Clang, llvm_tool};
 use xtask::dist::Profile;
@@ -37,15 +39,43 @@ impl Program {
         Ok(if program.is_fortran() { program.flag("-g0") } else { program })
     }
 
-    /// Builds it [natively](Program::natively), and once more as bitcode for the doubles to run.
-    pub fn with_twin(self, arch: &str) -> Result<PathBuf> {
+    /// The program with the bitcode that the doubles run in place of its finished code.
+    pub fn twin(self, arch: &str) -> Result<Self> {
         // flang cannot embed bitcode for NVIDIA, and the simulator runs either vendor's.
-        let twins_arch =
-            if self.is_fortran() && arch.starts_with("sm_") { "gfx1100" } else { arch };
-        let twin = self.clone().for_gpu(twins_arch, &["--jit"])?.flag("-O2").build()?;
+        let arch = if self.is_fortran() && arch.starts_with("sm_") { "gfx1100" } else { arch };
+        Ok(self.for_gpu(arch, &["--jit"])?.flag("-O2"))
+    }
+
+    /// Builds it [natively](Program::natively), and its [twin](Program::twin).
+    pub fn with_twin(self, arch: &str) -> Result<PathBuf> {
+        let twin = self.clone().twin(arch)?.build()?;
         let executable = self.natively(arch)?.build()?;
         Double::add_twin(images_in(&executable)?[0].bytes(), images_in(&twin)?[0].bytes())?;
         Ok(executable)
+    }
+
+    /// The program from clang 16 or 19, optimised, with that release's own device runtime.
+    pub fn with_llvms_runtime(self, clang: Clang, arch: &str) -> Result<Self> {
+        let (vendor, toolkit) = if arch.starts_with("sm_") {
+            ("nvptx", format!("--cuda-path={}", xtask::setup::cuda()?.display()))
+        } else {
+            let folder =
+                toolkits::rocm(&Profile::Release.lib().join("offramp")).map_err(Error::msg)?;
+            ("amdgpu", format!("--rocm-device-lib-path={}", folder.display()))
+        };
+        let runtime =
+            format!("--libomptarget-{vendor}-bc-path={}", clang.prefix().join("lib").display());
+        let usual = [
+            "-O2",
+            "-g0",
+            "-fopenmp",
+            "-Wno-unknown-cuda-version",
+            "-Wno-unused-command-line-argument",
+        ];
+        let particular = [format!("--offload-arch={arch}"), toolkit, runtime];
+        Ok(self
+            .compiled_by(clang)
+            .only_flags(usual.map(String::from).into_iter().chain(particular)))
     }
 }
 
@@ -70,11 +100,16 @@ pub fn gpu_programs(arch: &str) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The image that the exam asks for. `-S` gives PTX, `-c` a cubin, and no flag a code object.
+/// The image that the exam asks for.
 pub fn exam_code(arch: &str, flags: &[&str]) -> Result<Vec<u8>> {
+    plain_code(&programs_folder().join("gpu-tools/exam.c"), arch, flags)
+}
+
+/// The code of a C file that needs no runtime. `-S` gives PTX, `-c` a cubin, and no flag a code object.
+pub fn plain_code(source: &Path, arch: &str, flags: &[&str]) -> Result<Vec<u8>> {
     let (file, text, vendor) =
         (NamedTempFile::new()?, NamedTempFile::new()?, Vendor::of_arch(arch));
-    let mut clang = Clang::V22.compiler(&programs_folder().join("gpu-tools/exam.c"));
+    let mut clang = Clang::V22.compiler(source);
     match vendor {
         Some(Vendor::Nvidia) => clang
             .args(["--target=nvptx64-nvidia-cuda", &format!("-march={arch}")])
@@ -84,7 +119,7 @@ pub fn exam_code(arch: &str, flags: &[&str]) -> Result<Vec<u8>> {
     clang.args(["-O1", "-nogpulib", "-fvisibility=protected"]).args(flags);
     if vendor == Some(Vendor::Nvidia) && flags == ["-c"] {
         // clang's own cubin would still need linking, so ptxas is given the text.
-        fs::write(&text, exam_code(arch, &["-S"])?)?;
+        fs::write(&text, plain_code(source, arch, &["-S"])?)?;
         clang = Command::new(xtask::setup::cuda()?.join("bin/ptxas"));
         clang.arg(format!("-arch={arch}")).arg(text.path());
     }
@@ -110,4 +145,17 @@ pub fn extract_image(binary: &Path) -> Result<PathBuf> {
     fs::write(&draft, images[0].bytes())?;
     draft.persist(&image)?;
     Ok(image)
+}
+
+/// The folder with the Rust examples, which this builds.
+pub fn built_examples() -> &'static Path {
+    // With the whole workspace selected, cargo reuses what it built for the tests.
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let bins = crate::kit::EXAMPLES.map(|name| format!("--bin={name}"));
+        let mut cargo = shell::cargo();
+        shell::output(cargo.args(["build", "--locked", "--workspace", "--test=rust"]).args(bins))
+            .unwrap();
+        target("debug")
+    });
+    &BUILT
 }

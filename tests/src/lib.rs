@@ -12,7 +12,9 @@ mod run;
 mod source;
 
 pub use doubles::Double;
-pub use gpu::{exam_code, extract_image, gpu_programs, images_in, offramp};
+pub use gpu::{
+    built_examples, exam_code, extract_image, gpu_programs, images_in, offramp, plain_code,
+};
 pub use plugin::{open_plugin, table_image};
 pub use program::{Program, programs_folder};
 pub use repository::repository_url;

@@ -20,8 +20,13 @@ pub struct Run(Command);
 impl Run {
     /// Any command, with none of the user's OpenMP settings.
     pub fn plain(program: impl AsRef<OsStr>) -> Self {
+        Self::within(TIME_LIMIT, program)
+    }
+
+    /// As [`Run::plain`], for a command that needs more seconds than any one program does.
+    pub fn within(seconds: &str, program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", TIME_LIMIT]).arg(program).stdin(Stdio::null());
+        command.args(["--signal=KILL", seconds]).arg(program).stdin(Stdio::null());
         for (name, _) in std::env::vars_os() {
             if SETTING_PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);

@@ -32,7 +32,7 @@ pub fn run(chosen: &[String], rounds: usize) -> Result<()> {
     }
     patterns.retain(|pattern| chosen.is_empty() || chosen.contains(&pattern.name));
 
-    setup::for_kit()?;
+    setup::for_benchmarks()?;
     dist::build(Profile::Release)?;
     let program = build(&sources)?;
     let runtimes = [llvm_runtime(), Profile::Release.lib()];

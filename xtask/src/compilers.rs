@@ -60,6 +60,12 @@ impl Clang {
         }
     }
 
+    /// Whether this version comes with LLVM's device runtime for that GPU. Debian's 22 has none.
+    pub fn has_device_runtime(self, arch: &str) -> bool {
+        let vendor = if arch.starts_with("sm_") { "nvptx" } else { "amdgpu" };
+        self.prefix().join(format!("lib/libomptarget-{vendor}-{arch}.bc")).exists()
+    }
+
     /// The compiler for `source`, which its extension picks.
     pub fn compiler(self, source: &Path) -> Command {
         let prefix = self.prefix();

@@ -11,6 +11,11 @@ use crate::shell::{self, cargo, target};
 pub fn build(archs: &[String]) -> Result<()> {
     setup::for_kit()?;
     dist::build(Profile::Release)?;
-    shell::run(cargo().args(["build", "--locked", "--package", "offramp-tests", "--bins"]))?;
+    let packages = ["offramp-tests", "saxpy", "reduction", "matmul", "mandelbrot"];
+    shell::run(
+        cargo()
+            .args(["build", "--locked", "--bins"])
+            .args(packages.map(|it| format!("--package={it}"))),
+    )?;
     shell::run(Command::new(target("debug/gpu-kit")).args(archs))
 }

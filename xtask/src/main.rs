@@ -26,9 +26,9 @@ enum Task {
         #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
         rounds: u16,
     },
-    /// Build target/gpu-kit, which tests and times Offramp on a machine with an NVIDIA GPU
+    /// Build target/gpu-kit, which tests and times Offramp on a machine with a GPU
     GpuKit {
-        /// The GPUs to build the programs for. Each also serves the later ones of its generation
+        /// The GPUs to build for, such as sm_90 or gfx942. NVIDIA's also serve the later ones of their generation
         #[arg(long, value_delimiter = ',', default_value = "sm_80,sm_90")]
         arch: Vec<String>,
     },

@@ -127,13 +127,20 @@ pub fn for_remote() -> Result<()> {
     once(&sshd(), |home| unpack_debian(home, "openssh-server libwrap0 libnsl2"))
 }
 
-/// The compilers of the GPU kit's programs and of the benchmarks.
-pub fn for_kit() -> Result<()> {
+/// The compilers of the benchmarks.
+pub fn for_benchmarks() -> Result<()> {
     install(&[FOR_PROGRAMS, FOR_TESTS].concat()).and_then(|()| cuda()).map(drop)
 }
 
+/// The compilers of the GPU kit's programs.
+pub fn for_kit() -> Result<()> {
+    for_benchmarks()?;
+    rocm()?;
+    once(&Clang::V19.home(), |home| unpack_debian_clang(home, 19))
+}
+
 pub fn for_tests() -> Result<()> {
-    install(&[FOR_PROGRAMS, FOR_TESTS].concat())?;
+    for_kit()?;
     for (component, subcommand) in [("clippy", "clippy"), ("rustfmt", "fmt")] {
         if shell::output(shell::cargo().args([subcommand, "--version"])).is_err() {
             println!("installing {component}");
@@ -144,12 +151,9 @@ pub fn for_tests() -> Result<()> {
             ]))?;
         }
     }
-    cuda()?;
-    rocm()?;
     for_drivers()?;
     for_remote()?;
     once(&Clang::V16.home(), |home| unpack_debian_clang(home, 16))?;
-    once(&Clang::V19.home(), |home| unpack_debian_clang(home, 19))?;
     once(&Clang::V23.home(), fetch_clang_23)
 }
 

@@ -1,15 +1,17 @@
 //! Printing, and ending a kernel with a message. The host does the formatting, afterwards.
+//!
+//! A kernel gets as many registers as the hungriest function that it could call. So these go a byte at
+//! a time, count in 32 bits, and end their loops on what they read, which keeps them from being unrolled.
 
-use core::fmt::Write;
+use core::fmt::{self, Write};
+use core::mem::offset_of;
 use core::panic::PanicInfo;
 use core::ptr::{self, NonNull};
 use core::slice;
 use core::sync::atomic::Ordering;
 
 use offramp_device_protocol::output::{HEADER_BYTES, Kind};
-use offramp_device_protocol::{
-    Argument, CONSOLE_CAPACITY, Console, FAILURE_CAPACITY, Piece, Pieces,
-};
+use offramp_device_protocol::{Argument, CONSOLE_CAPACITY, Console, FAILURE_CAPACITY, Modifier};
 
 use crate::{environment, target};
 
@@ -46,47 +48,108 @@ impl Arguments {
     }
 }
 
-/// The precision of a conversion, which bounds how much of a string may be read.
-fn precision(conversion: &[u8], last_star: u64) -> usize {
-    let mut after_point = conversion.iter().skip_while(|&&byte| byte != b'.');
-    match (after_point.next(), after_point.clone().next()) {
-        (None, _) => usize::MAX,
-        (_, Some(b'*')) => usize::try_from(last_star as i32).unwrap_or(usize::MAX),
-        _ => (after_point.take_while(|byte| byte.is_ascii_digit())).fold(0, |sum: usize, digit| {
-            sum.wrapping_mul(10).wrapping_add(usize::from(digit & 0xF))
-        }),
-    }
+/// Where bytes go. Those beyond its room are only counted.
+struct Writer {
+    start: *mut u8,
+    room: u32,
+    len: u32,
 }
 
-/// Passes the parts of a record's body to `put`.
-///
-/// # Safety
-/// As for [`print`].
-#[inline(always)]
-unsafe fn encode(format: &[u8], arguments: *const u8, mut put: impl FnMut(&[u8])) {
-    let mut arguments = Arguments(arguments);
-    put(format);
-    put(&[0]);
-    for piece in Pieces(format) {
-        let Piece::Conversion(conversion) = piece else { continue };
+impl Writer {
+    /// # Safety
+    /// The writer must have the room that it says.
+    #[inline(always)]
+    unsafe fn byte(&mut self, byte: u8) {
+        if self.len < self.room {
+            // SAFETY: the caller's promise.
+            unsafe { self.start.add(self.len as usize).write_volatile(byte) };
+        }
+        self.len = self.len.wrapping_add(1);
+    }
+
+    /// Writes a C string without its NUL, up to `limit` bytes of it.
+    ///
+    /// # Safety
+    /// As for [`Writer::byte`] and [`c_string`].
+    #[inline(always)]
+    unsafe fn text(&mut self, text: *const u8, mut limit: u32) {
+        let mut next: *const u8 = if text.is_null() { c"(null)".as_ptr().cast() } else { text };
         // SAFETY: the caller's promise.
         unsafe {
-            let mut star: u64 = 0;
-            for _ in 0..conversion.stars {
-                star = arguments.next::<u32>().into();
-                put(&star.to_le_bytes());
-            }
-            match conversion.argument {
-                Argument::None => {}
-                Argument::Int => put(&u64::from(arguments.next::<u32>()).to_le_bytes()),
-                Argument::Long | Argument::Double => put(&arguments.next::<u64>().to_le_bytes()),
-                Argument::String => {
-                    put(c_string(arguments.next(), precision(conversion.text, star)));
-                    put(&[0]);
-                }
+            while limit > 0
+                && let byte @ 1.. = next.read_volatile()
+            {
+                self.byte(byte);
+                (next, limit) = (next.add(1), limit - 1);
             }
         }
     }
+
+    /// Writes the next argument, of four bytes or of eight, as eight.
+    ///
+    /// # Safety
+    /// As for [`Writer::byte`], and the argument must have that size.
+    #[inline(always)]
+    unsafe fn word(&mut self, arguments: &mut Arguments, is_long: bool) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let word: u64 = if is_long { arguments.next() } else { arguments.next::<u32>().into() };
+            word.to_le_bytes().into_iter().for_each(|byte| self.byte(byte));
+            word as u32
+        }
+    }
+}
+
+/// Writes as much of a record's body as there is room for, and gives its whole length.
+///
+/// # Safety
+/// As for [`print`], and `start` must have `room` bytes.
+#[inline(never)]
+unsafe fn encode(mut format: *const u8, arguments: *const u8, start: *mut u8, room: u32) -> u32 {
+    const NO_PRECISION: u32 = u32::MAX;
+    let (mut body, mut arguments) = (Writer { start, room, len: 0 }, Arguments(arguments));
+    let (mut is_in_conversion, mut is_long, mut precision) = (false, false, NO_PRECISION);
+
+    // SAFETY: the caller's promise.
+    unsafe {
+        body.text(format, NO_PRECISION);
+        body.byte(0);
+        while let byte @ 1.. = format.read_volatile() {
+            format = format.add(1);
+            if !is_in_conversion {
+                (is_in_conversion, is_long, precision) = (byte == b'%', false, NO_PRECISION);
+                continue;
+            }
+
+            let modifier: Option<Modifier> = Modifier::of(byte);
+            let argument: Argument = match modifier {
+                Some(Modifier::Star) => Argument::Int,
+                Some(_) => Argument::None,
+                None => Argument::of(byte, is_long),
+            };
+            let mut number: u32 = 0;
+            if argument == Argument::String {
+                body.text(arguments.next(), precision);
+                body.byte(0);
+            } else if argument != Argument::None {
+                number = body.word(&mut arguments, argument != Argument::Int);
+            }
+
+            // A negative precision is none, and as a `u32` it limits nothing either.
+            match modifier {
+                None => is_in_conversion = false,
+                Some(Modifier::Long) => is_long = true,
+                Some(Modifier::Point) => precision = 0,
+                Some(_) if precision == NO_PRECISION => {}
+                Some(Modifier::Star) => precision = number,
+                Some(Modifier::Digit) => {
+                    precision = precision.wrapping_mul(10).wrapping_add((byte & 0xF).into());
+                }
+                Some(Modifier::Other) => {}
+            }
+        }
+    }
+    body.len
 }
 
 /// Claims a record with a body of `len` bytes, and gives the body, unless there is no room.
@@ -115,19 +178,18 @@ pub fn post(kind: Kind, body: &[u8]) -> bool {
 /// Leaves a record for the host to format and print, and says whether there was room.
 ///
 /// # Safety
-/// `arguments` must be those of a variadic call, and match `format`.
+/// `format` must be a C string, and `arguments` those of a variadic call that match it.
 #[inline(never)]
-pub unsafe fn print(kind: Kind, format: &[u8], arguments: *const u8) -> bool {
-    let mut len: usize = 0;
-    // SAFETY: the caller's promise.
-    unsafe { encode(format, arguments, |part| len += part.len()) };
-    let Some(room) = claim(kind, len) else { return false };
-
-    // The bound on `room` holds even if a string changes between the two passes.
-    let mut room = room.iter_mut();
-    let put = |part: &[u8]| part.iter().zip(&mut room).for_each(|(byte, slot)| *slot = *byte);
-    // SAFETY: the caller's promise.
-    unsafe { encode(format, arguments, put) };
+pub unsafe fn print(kind: Kind, format: *const u8, arguments: *const u8) -> bool {
+    if format.is_null() {
+        return false;
+    }
+    // SAFETY: the caller's promise. The bound holds even if a string changes between the two passes.
+    unsafe {
+        let len: u32 = encode(format, arguments, ptr::null_mut(), 0);
+        let Some(room) = claim(kind, len as usize) else { return false };
+        encode(format, arguments, room.as_mut_ptr(), len);
+    }
     true
 }
 
@@ -143,42 +205,98 @@ pub fn decimal(mut number: u64, space: &mut [u8; 20]) -> &[u8] {
     space.get(space.len() - len..).unwrap_or_default()
 }
 
+/// The message of a kernel that is about to end. Only the first thread to fail has room for one.
+pub struct LastMessage(Writer);
+
+impl LastMessage {
+    /// An empty message.
+    #[inline(always)]
+    pub fn begin() -> Self {
+        let console = console();
+        // SAFETY: the host lends the console.
+        let is_first: bool =
+            !console.is_null() && unsafe { (*console).has_failed.swap(1, Ordering::Relaxed) } == 0;
+        let start: *mut u8 = console.wrapping_byte_add(offset_of!(Console, failure)).cast();
+        Self(Writer { start, room: if is_first { FAILURE_CAPACITY as u32 } else { 0 }, len: 0 })
+    }
+
+    /// Adds a C string.
+    ///
+    /// # Safety
+    /// It must be one, or null.
+    #[inline(always)]
+    pub unsafe fn add_c_string(&mut self, text: *const u8) {
+        // SAFETY: the caller's promise, and only the first thread to fail writes the message.
+        unsafe { self.0.text(text, u32::MAX) };
+    }
+
+    /// Adds the bytes, up to any NUL.
+    #[inline(always)]
+    pub fn add(&mut self, text: &[u8]) {
+        // SAFETY: no more is read than the slice has, and only the first thread to fail writes.
+        unsafe { self.0.text(text.as_ptr(), text.len().min(FAILURE_CAPACITY) as u32) };
+    }
+
+    /// Adds a number's digits.
+    #[inline(always)]
+    pub fn add_number(&mut self, number: u32) {
+        let mut place: u32 = 1;
+        while number / 10 >= place {
+            place *= 10;
+        }
+        while place > 0 {
+            // SAFETY: only the first thread to fail writes the message.
+            unsafe { self.0.byte(b'0' + (number / place % 10) as u8) };
+            place /= 10;
+        }
+    }
+
+    /// Ends the kernel.
+    #[inline(always)]
+    pub fn end(self) -> ! {
+        let (console, Writer { room, len, .. }) = (console(), self.0);
+        // SAFETY: the host lends the console, and a thread has room only if there is one.
+        unsafe {
+            if room > 0 {
+                (*console).failure_end.store(len.min(room) + 1, Ordering::Release);
+            }
+            // A trap stops every thread, so the others give the first time to write.
+            // It counts down, because LLVM 22 fails on gfx11 with what a `for` loop here compiles to.
+            let mut patience: u32 = 1 << 16;
+            while patience > 0
+                && !console.is_null()
+                && (*console).failure_end.load(Ordering::Acquire) == 0
+            {
+                patience -= 1;
+                target::pause::<{ offramp_device_protocol::FAILURE_PAUSE }>();
+            }
+        }
+        target::trap()
+    }
+}
+
 /// Ends the kernel. The host shows the parts of the first thread to do so, joined.
 #[cold]
 #[inline(never)]
 pub fn fail(parts: &[&[u8]]) -> ! {
-    let console = console();
-    // SAFETY: the host lends the console, and only the first thread to fail writes the message.
-    unsafe {
-        if !console.is_null() && (*console).has_failed.swap(1, Ordering::Relaxed) == 0 {
-            let (message, mut len) = (&mut (*console).failure, 0);
-            for part in parts {
-                for (slot, byte) in message.get_mut(len..).unwrap_or_default().iter_mut().zip(*part)
-                {
-                    *slot = *byte;
-                }
-                len = FAILURE_CAPACITY.min(len + part.len());
-            }
-            (*console).failure_end.store(len as u32 + 1, Ordering::Release);
-        }
-        // A trap stops every thread, so the others give the first time to write.
-        // It counts down, because LLVM 22 fails on gfx11 with what a `for` loop here compiles to.
-        let mut patience: u32 = 1 << 16;
-        while patience > 0
-            && !console.is_null()
-            && (*console).failure_end.load(Ordering::Acquire) == 0
-        {
-            patience -= 1;
-            target::pause::<{ offramp_device_protocol::DEVICE_PAUSE }>();
-        }
+    let mut message = LastMessage::begin();
+    parts.iter().for_each(|part| message.add(part));
+    message.end()
+}
+
+/// It writes straight to the console, which spares every kernel that could panic a buffer on its stack.
+impl Write for LastMessage {
+    #[inline(never)]
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.add(text.as_bytes());
+        Ok(())
     }
-    target::trap()
 }
 
 #[panic_handler]
 fn panic(panic: &PanicInfo<'_>) -> ! {
-    let mut message: heapless::String<{ FAILURE_CAPACITY / 4 }> = heapless::String::new();
-    // A message that does not fit is cut short.
+    let mut message = LastMessage::begin();
+    // Only a `Display` that fails can end it early.
     let _ = write!(message, "{panic}");
-    fail(&[message.as_bytes()])
+    message.end()
 }

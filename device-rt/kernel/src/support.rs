@@ -16,7 +16,7 @@ impl Output {
         let _ = self.0.push(0);
         let text: *const u8 = self.0.as_ptr();
         // SAFETY: the one argument is a C string, as the format says.
-        unsafe { console::print(Kind::FormatOut, b"%s", (&raw const text).cast()) };
+        unsafe { console::print(Kind::FormatOut, c"%s".as_ptr().cast(), (&raw const text).cast()) };
         self.0.clear();
     }
 }

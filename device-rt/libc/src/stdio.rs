@@ -45,7 +45,7 @@ impl Stream {
     unsafe fn print(self, format: *const u8, arguments: *const u8) -> i32 {
         let kind = self.choose(Kind::FormatOut, Kind::FormatError);
         // SAFETY: the caller's promise.
-        if unsafe { console::print(kind, text(format), arguments) } { 0 } else { EOF }
+        if unsafe { console::print(kind, format, arguments) } { 0 } else { EOF }
     }
 }
 

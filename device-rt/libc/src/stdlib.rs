@@ -2,9 +2,7 @@
 
 use core::ptr;
 
-use offramp_device::console::{self, decimal};
-
-use crate::text;
+use offramp_device::console::{self, LastMessage, decimal};
 
 /// # Safety
 /// The three must be strings.
@@ -14,13 +12,22 @@ pub(crate) unsafe fn fail_assertion(
     (file, line): (*const u8, u32),
     function: *const u8,
 ) -> ! {
+    let mut message = LastMessage::begin();
     // SAFETY: the caller's promise.
-    let [condition, file, function] = unsafe { [text(condition), text(file), text(function)] };
-    let mut space = [0; 20];
-    let line = decimal(line.into(), &mut space);
-    console::fail(&[file, b":", line, b": assertion `", condition, b"` failed in ", function])
+    unsafe {
+        message.add_c_string(file);
+        message.add(b":");
+        message.add_number(line);
+        message.add(b": assertion `");
+        message.add_c_string(condition);
+        message.add(b"` failed in ");
+        message.add_c_string(function);
+    }
+    message.end()
 }
 
+#[cold]
+#[inline(never)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __assert_fail(
     condition: *const u8,

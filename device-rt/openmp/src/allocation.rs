@@ -2,7 +2,7 @@
 
 use core::ptr::{self, NonNull};
 
-use offramp_device::{heap, team_local};
+use offramp_device::{heap, target, team_local};
 
 use crate::team::{self, Place};
 
@@ -23,10 +23,11 @@ pub(crate) unsafe fn reset_stack() {
     unsafe { stack_used().set(0) };
 }
 
+/// The kernels that run constructors have one thread, and no entry that would set the team's state.
 #[inline(always)]
 fn is_main_thread() -> bool {
-    // SAFETY: the kernel's entry sets it.
-    team::outer_size() == 0 && unsafe { team::generic_mode().get() }
+    // SAFETY: any other kernel's entry sets it.
+    target::threads() > 1 && team::outer_size() == 0 && unsafe { team::generic_mode().get() }
 }
 
 #[unsafe(no_mangle)]

@@ -13,6 +13,10 @@ unsafe extern "C" fn __kmpc_error(_: crate::Ident, severity: i32, message: *cons
         if severity != WARNING {
             console::fail(&[c_string(message, usize::MAX)]);
         }
-        console::print(Kind::FormatOut, b"warning: %s\n", (&raw const message).cast());
+        console::print(
+            Kind::FormatOut,
+            c"warning: %s\n".as_ptr().cast(),
+            (&raw const message).cast(),
+        );
     }
 }

@@ -1,7 +1,8 @@
 //! Calling a parallel region's function, which takes each captured variable as a parameter.
 //!
-//! A GPU call must match its callee's signature, so each count has a call of its own. The count is a
-//! constant, and inlining leaves only that call.
+//! A GPU call must match its callee's signature, so each count has a call of its own. Where the count
+//! is a constant, inlining leaves only that call. Nothing is inlined into flang's code for NVIDIA, or folded
+//! at `-O0`, so Offramp's linker and JIT replace the function with one for the counts that the program has.
 
 use core::mem::transmute;
 
@@ -13,8 +14,14 @@ pub(crate) type Word = *mut ();
 
 /// # Safety
 /// `region` must take two thread ids by address, and then the `count` words at `arguments`.
-#[inline(always)]
-pub(crate) unsafe fn invoke(region: *const (), place: Place, arguments: *const Word, count: usize) {
+#[linkage = "weak"]
+#[unsafe(export_name = "__ompx_call_region")]
+pub(crate) unsafe extern "C" fn invoke(
+    region: *const (),
+    place: Place,
+    arguments: *const Word,
+    count: usize,
+) {
     let bound: i32 = 0;
     macro_rules! word {
         ($index:literal) => {

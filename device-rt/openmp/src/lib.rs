@@ -8,7 +8,7 @@
 
 #![cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 #![no_std]
-#![feature(ptr_mask)]
+#![feature(linkage, ptr_mask)]
 #![recursion_limit = "256"]
 
 mod allocation;

@@ -5,10 +5,10 @@
 
 use core::ffi::c_void;
 use core::ptr;
-use core::sync::atomic::Ordering;
+use core::sync::atomic::{AtomicU32, Ordering};
 
 use offramp_device::target;
-use offramp_device_protocol::DEVICE_PAUSE;
+use offramp_device_protocol::{DEVICE_PAUSE, LaunchEnvironment23};
 
 use crate::team::{self, Place};
 use crate::{Ident, kernel, sync};
@@ -84,7 +84,27 @@ unsafe extern "C" fn __kmpc_reduction_get_fixed_buffer() -> *mut c_void {
     } as usize)
 }
 
-/// Each team leaves its values in a record, and the last to do so combines the records.
+/// Where a reduction across teams gathers.
+#[derive(Clone, Copy)]
+struct Records<'a> {
+    buffer: *mut c_void,
+    count: u32,
+    /// How many teams have added their values.
+    done: &'a AtomicU32,
+}
+
+/// The compiler's functions for one reduction across teams.
+#[derive(Clone, Copy)]
+struct Steps {
+    shuffle: Shuffle,
+    gather: Gather,
+    store: Exchange,
+    /// None if each team has a record of its own.
+    add_to_record: Option<Exchange>,
+    load: Exchange,
+    add_from_record: Exchange,
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     _: Ident,
@@ -99,8 +119,43 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     load: Exchange,
     add_from_record: Exchange,
 ) -> i32 {
-    let (records, place, outer_size) = (records.max(1), Place::current(), team::outer_size());
-    let used = records.min(target::blocks());
+    let add_to_record = Some(add_to_record);
+    let steps = Steps { shuffle, gather, store, add_to_record, load, add_from_record };
+    // SAFETY: the kernel's entry stored it, and the host supplies one to a kernel that reduces.
+    unsafe {
+        let launch = &*kernel::launch_environment().get();
+        let count = records.max(launch.reduction_records as u32).max(1);
+        reduce_teams(Records { buffer, count, done: &launch.teams_reduced }, values, steps)
+    }
+}
+
+/// What clang calls from 23 on.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __kmpc_gpu_xteam_reduce_nowait(
+    _: Ident,
+    values: Values,
+    shuffle: Shuffle,
+    gather: Gather,
+    store: Exchange,
+    load: Exchange,
+    add_from_record: Exchange,
+) -> i32 {
+    let steps = Steps { shuffle, gather, store, add_to_record: None, load, add_from_record };
+    // SAFETY: the kernel's entry stored it, and the host gives such a kernel this layout.
+    unsafe {
+        let launch = &*kernel::launch_environment().get().cast::<LaunchEnvironment23>();
+        let buffer = ptr::with_exposed_provenance_mut(launch.reduction_buffer as usize);
+        let records = Records { buffer, count: target::blocks(), done: &launch.teams_reduced };
+        reduce_teams(records, values, steps)
+    }
+}
+
+/// Each team leaves its values in a record, and the last to do so combines the records.
+#[inline(always)]
+unsafe fn reduce_teams(records: Records<'_>, values: Values, steps: Steps) -> i32 {
+    let Steps { shuffle, gather, load, add_from_record, .. } = steps;
+    let (buffer, place, outer_size) = (records.buffer, Place::current(), team::outer_size());
+    let used = records.count.min(target::blocks());
     let fold_records = |first: u32, step: u32| {
         for record in (first..used).step_by(step.max(1) as usize) {
             // SAFETY: every team has written its record, and a fence has followed.
@@ -118,7 +173,7 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
     unsafe {
         let is_redundant = !place.is_in_region() && !place.is_generic();
         let is_leader = if is_redundant { target::thread() == 0 } else { place.number() == 0 };
-        let is_last = is_leader && deposit(buffer, records, values, store, add_to_record);
+        let is_last = is_leader && deposit(records, values, steps);
         // Where there is a main thread, the values may be one copy that all threads share.
         let works_alone =
             if place.is_in_region() { place.size() == 1 } else { kernel::has_main_thread().get() };
@@ -152,26 +207,20 @@ unsafe extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
 
 /// Adds the team's values to its record, and says whether it is the last team to do so.
 #[inline(always)]
-unsafe fn deposit(
-    buffer: *mut c_void,
-    records: u32,
-    values: Values,
-    store: Exchange,
-    add: Exchange,
-) -> bool {
-    let (team, record) = (target::block(), target::block() % records);
+unsafe fn deposit(records: Records<'_>, values: Values, steps: Steps) -> bool {
+    let (Records { buffer, count, done }, team) = (records, target::block());
     // SAFETY: as for the caller.
     unsafe {
-        let done = &(*kernel::launch_environment().get()).teams_reduced;
-        if team == record {
-            store(buffer, record, values);
-        } else {
+        if let Some(add) = steps.add_to_record.filter(|_| team >= count) {
+            let record = team.checked_rem(count).unwrap_or(0);
             // The teams that had this record before started earlier, so they will finish.
             while done.load(Ordering::Relaxed) < team - record {
                 target::pause::<DEVICE_PAUSE>();
             }
             target::fence_device();
             add(buffer, record, values);
+        } else {
+            (steps.store)(buffer, team, values);
         }
         target::fence_device();
         let is_last = done.fetch_add(1, Ordering::Relaxed) + 1 == target::blocks();

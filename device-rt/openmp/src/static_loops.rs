@@ -18,6 +18,9 @@ pub(crate) const STATIC_CHUNKED: i32 = 33;
 pub(crate) const STATIC_SIMD_CHUNKED: i32 = 45;
 const DISTRIBUTE_CHUNKED: i32 = 91;
 
+/// From clang 23 on, a combined loop that reduces is dealt to all the threads of the league at once.
+const LEAGUE_CHUNKED: i32 = 93;
+
 /// One of several workers, which are the teams of the league or the threads of a region.
 #[derive(Clone, Copy)]
 pub(crate) struct Share {
@@ -29,6 +32,13 @@ impl Share {
     #[inline(always)]
     fn of_league() -> Self {
         Self { number: target::block(), count: target::blocks() }
+    }
+
+    /// This thread's, when every team has as many as its own.
+    #[inline(always)]
+    fn across_league(self) -> Self {
+        let number = target::block().saturating_mul(self.count).saturating_add(self.number);
+        Self { number, count: target::blocks().saturating_mul(self.count) }
     }
 
     #[inline(always)]
@@ -88,7 +98,7 @@ macro_rules! for_width {
                 let (number, count) = (<$index>::from(share.number), <$index>::from(share.count).max(1));
                 let span = upper.wrapping_sub(*lower);
                 let kind = schedule & SCHEDULE_KIND;
-                if matches!(kind, STATIC_CHUNKED | STATIC_SIMD_CHUNKED | DISTRIBUTE_CHUNKED) {
+                if matches!(kind, STATIC_CHUNKED | STATIC_SIMD_CHUNKED | DISTRIBUTE_CHUNKED | LEAGUE_CHUNKED) {
                     let chunk = chunk.max(1);
                     let last_chunk = span / chunk;
                     *is_last = (last_chunk % count == number).into();
@@ -137,6 +147,9 @@ macro_rules! for_width {
                     upper: &mut $index, stride: &mut $index, _step: $index, chunk: $index,
                 ) {
                     let share = Share::of_region(place);
+                    if schedule & SCHEDULE_KIND == LEAGUE_CHUNKED {
+                        return narrow(share.across_league(), schedule, chunk, [lower, upper, stride], is_last);
+                    }
                     if !doacross::is_running() {
                         return narrow(share, schedule, chunk, [lower, upper, stride], is_last);
                     }

@@ -32,18 +32,20 @@ pub(crate) unsafe fn barrier(place: Place) {
     unsafe {
         if size == target::threads() && place.is_in_region() && !place.is_nested() {
             target::sync_block();
-        } else if size > 1 {
+        } else if size > 1 && !target::try_sync_first(size) {
             count_arrivals(size);
         }
     }
 }
 
-/// The hardware's barrier waits for the whole block. Every lane takes the same path through this one,
+/// For the sizes that the hardware has no barrier for. Every lane takes the same path through this one,
 /// so it also works in lock-step.
 #[inline(always)]
 unsafe fn count_arrivals(size: u32) {
     // SAFETY: the region's start reset the count.
     let arrivals = unsafe { arrivals().atomic() };
+    // The optimiser may not copy this into the arms of a branch, so lanes in lock-step arrive together.
+    target::converge();
     target::fence_block();
     let ticket = arrivals.fetch_add(1, Ordering::Relaxed);
     let first_of_round = ticket - ticket.checked_rem(size).unwrap_or(0);

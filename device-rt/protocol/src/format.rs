@@ -16,6 +16,51 @@ pub enum Argument {
     String,
 }
 
+impl Argument {
+    /// What the conversion that ends with `letter` takes.
+    #[inline(always)]
+    pub fn of(letter: u8, is_long: bool) -> Self {
+        match letter {
+            b'd' | b'i' | b'u' | b'x' | b'X' | b'o' if is_long => Self::Long,
+            b'd' | b'i' | b'u' | b'x' | b'X' | b'o' | b'c' => Self::Int,
+            b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => Self::Double,
+            b'p' | b'n' => Self::Long,
+            b's' => Self::String,
+            _ => Self::None,
+        }
+    }
+}
+
+/// A byte between a `%` and the conversion's letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Modifier {
+    /// A width or precision that is an argument.
+    Star,
+    /// A length of 64 bits.
+    Long,
+    /// The start of the precision.
+    Point,
+    /// A digit of the width or precision.
+    Digit,
+    /// A flag, or a shorter length.
+    Other,
+}
+
+impl Modifier {
+    /// Nothing for a byte that ends the conversion.
+    #[inline(always)]
+    pub fn of(byte: u8) -> Option<Self> {
+        match byte {
+            b'*' => Some(Self::Star),
+            b'l' | b'z' | b'j' | b't' | b'L' => Some(Self::Long),
+            b'.' => Some(Self::Point),
+            b'0'..=b'9' => Some(Self::Digit),
+            b'-' | b'+' | b' ' | b'#' | b'\'' | b'h' => Some(Self::Other),
+            _ => None,
+        }
+    }
+}
+
 /// One `%` and what follows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conversion<'a> {
@@ -51,21 +96,14 @@ impl<'a> Iterator for Pieces<'a> {
         }
         let (mut len, mut stars, mut is_long) = (1, 0, false);
         let mut argument = Argument::None;
-        for byte in rest {
+        for &byte in rest {
             len += 1;
-            match byte {
-                b'*' => stars += 1,
-                b'l' | b'z' | b'j' | b't' | b'L' => is_long = true,
-                b'0'..=b'9' | b'.' | b'-' | b'+' | b' ' | b'#' | b'\'' | b'h' => {}
-                letter => {
-                    argument = match letter {
-                        b'd' | b'i' | b'u' | b'x' | b'X' | b'o' if is_long => Argument::Long,
-                        b'd' | b'i' | b'u' | b'x' | b'X' | b'o' | b'c' => Argument::Int,
-                        b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => Argument::Double,
-                        b'p' | b'n' => Argument::Long,
-                        b's' => Argument::String,
-                        _ => Argument::None,
-                    };
+            match Modifier::of(byte) {
+                Some(Modifier::Star) => stars += 1,
+                Some(Modifier::Long) => is_long = true,
+                Some(_) => {}
+                None => {
+                    argument = Argument::of(byte, is_long);
                     break;
                 }
             }

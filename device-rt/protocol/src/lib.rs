@@ -12,13 +12,20 @@ pub mod heap;
 pub mod native;
 pub mod output;
 
-pub use format::{Argument, Conversion, Piece, Pieces};
+pub use format::{Argument, Conversion, Modifier, Piece, Pieces};
 
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Appended to a kernel's name, this names its [`KernelEnvironment`].
 pub const KERNEL_ENVIRONMENT_SUFFIX: &str = "_kernel_environment";
+
+/// Appended to the name of a kernel of clang 16, which has no environment, this names its mode's byte.
+pub const EXECUTION_MODE_SUFFIX: &str = "_exec_mode";
+
+/// The runtime's function that calls a parallel region with any number of variables. Offramp's linker
+/// and JIT replace it with one for the numbers that the program has.
+pub const CALL_REGION: &str = "__ompx_call_region";
 
 /// The global that holds the [`DeviceEnvironment`].
 pub const DEVICE_ENVIRONMENT: &CStr = c"__omp_rtl_device_environment";
@@ -34,6 +41,9 @@ pub const MODE_GENERIC: u8 = 1;
 
 /// Every thread runs the kernel's code. With [`MODE_GENERIC`], the optimiser made it so.
 pub const MODE_SPMD: u8 = 2;
+
+/// With [`MODE_SPMD`]: each thread runs at most one iteration, so the grid must cover the loop.
+pub const MODE_NO_LOOP: u8 = 4;
 
 /// The start of what the compiler records about a kernel. A limit below 1 is not set.
 #[repr(C)]
@@ -55,11 +65,11 @@ pub struct KernelEnvironment {
     pub max_teams: i32,
     /// The size of one team's record in a reduction across teams.
     pub reduction_size: i32,
-    /// How many such records the buffer must have.
+    /// How many such records the buffer must have. From clang 23 on, this is not a field.
     pub reduction_records: i32,
 }
 
-/// What a kernel's implicit parameter points at.
+/// What a kernel's implicit parameter points at, up to clang 22.
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct LaunchEnvironment {
@@ -69,8 +79,26 @@ pub struct LaunchEnvironment {
     pub rounds_reduced: u32,
     /// The device address of the reduction's records.
     pub reduction_buffer: u64,
-    /// Zero. Later versions of LLVM describe a fallback for group memory here.
-    pub reserved: [u64; 2],
+    /// Zero.
+    pub reserved: u64,
+    /// How many records the buffer has, if more than the kernel asked for. Only Offramp's runtime reads it.
+    pub reduction_records: u64,
+}
+
+/// What a kernel's implicit parameter points at, from clang 23 on.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct LaunchEnvironment23 {
+    /// The device address of the reduction's records, of which each team has one.
+    pub reduction_buffer: u64,
+    /// Null, since the dynamic shared memory is always real.
+    pub group_memory_fallback: u64,
+    /// Zero at the start of a launch. It counts the teams that have added to a reduction.
+    pub teams_reduced: AtomicU32,
+    /// The bytes of dynamic shared memory in each block.
+    pub group_memory: u32,
+    /// Zero, which says that there is no fallback.
+    pub fallback_kind: u64,
 }
 
 /// What the host tells an image about its device.
@@ -157,3 +185,6 @@ pub const TEAM_PAUSE: u32 = 1;
 
 /// How long a thread pauses while it waits for any other.
 pub const DEVICE_PAUSE: u32 = 32;
+
+/// How long a thread that is about to trap pauses while another writes the message. That wait is bounded.
+pub const FAILURE_PAUSE: u32 = 33;

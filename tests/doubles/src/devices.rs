@@ -20,6 +20,8 @@ pub struct FakeDevice {
     pub is_retained: bool,
     pub has_faulted: bool,
     pub peers: Vec<usize>,
+    /// The limit on a thread's stack, once one has been set.
+    pub stack: Option<usize>,
 }
 
 pub fn capacity() -> usize {
@@ -67,6 +69,7 @@ impl DoubleState {
                 is_retained: false,
                 has_faulted: false,
                 peers: Vec::new(),
+                stack: setting("DOUBLE_STACK"),
             }));
             if is_set("DOUBLE_SHUTS_DOWN") {
                 // SAFETY: the library is never unloaded.
@@ -110,6 +113,8 @@ impl DoubleState {
             (false, 18) | (true, 16) => is_apu.into(),
             (false, 88) | (true, 65) => sees_host().into(),
             (false, 97) | (true, 74) => MAX_SHARED_BYTES,
+            (false, 1) => MAX_THREADS[0],
+            (false, 8) => 48 << 10,
             (false, 75) => capability / 10,
             (false, 76) => capability % 10,
             (true, 10_017) => 1_000_000,

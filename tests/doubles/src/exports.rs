@@ -23,7 +23,7 @@ macro_rules! export {
     };
 }
 
-fn locked(name: &str, body: impl FnOnce(&mut DoubleState) -> CallResult) -> CallResult {
+pub fn locked(name: &str, body: impl FnOnce(&mut DoubleState) -> CallResult) -> CallResult {
     body(&mut *begin(name)?)
 }
 
@@ -31,7 +31,7 @@ fn unlocked(name: &str, body: impl FnOnce(&str) -> CallResult) -> CallResult {
     body(name)
 }
 
-fn give<T>(out: &mut T, value: T) -> CallResult {
+pub fn give<T>(out: &mut T, value: T) -> CallResult {
     *out = value;
     Ok(())
 }
@@ -59,15 +59,25 @@ fn enable_peer(state: &mut DoubleState, peer: usize, flags: u32) -> CallResult {
     Ok(())
 }
 
+const STACK: i32 = 0;
+const HEAP: i32 = 2;
+
+fn limit(state: &mut DoubleState, limit: i32) -> CallResult<usize> {
+    let device = state.current()?;
+    match limit {
+        STACK => Ok(state.devices[device].stack.unwrap_or(1 << 10)),
+        HEAP => Ok(8 << 20),
+        _ => Err(state::INVALID_VALUE),
+    }
+}
+
 fn set_limit(state: &mut DoubleState, limit: i32, value: usize) -> CallResult {
-    const STACK: i32 = 0;
-    const HEAP: i32 = 2;
-    state.current()?;
+    let device = state.current()?;
     if state::is_set("DOUBLE_LOG") {
         eprintln!("limit {limit} {value}");
     }
     match limit {
-        STACK if value < 128 << 10 => Ok(()),
+        STACK if value < 128 << 10 => give(&mut state.devices[device].stack, Some(value)),
         HEAP if !state.has_run_a_kernel => Ok(()),
         _ => Err(state::INVALID_VALUE),
     }
@@ -89,6 +99,15 @@ fn load(
     give(module, loaded?)
 }
 
+/// Where each parameter starts, when they are laid out in one buffer.
+pub fn offsets(sizes: &[usize]) -> impl Iterator<Item = usize> {
+    sizes.iter().scan(0, |end: &mut usize, &size| {
+        let start: usize = end.next_multiple_of(size.clamp(1, 8));
+        *end = start + size;
+        Some(start)
+    })
+}
+
 fn array<'a, T>(start: *const T, count: u32) -> &'a [T] {
     // SAFETY: the caller of the driver gave this many.
     if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, count as usize) } }
@@ -106,7 +125,7 @@ export! {
     cuDeviceGetName | hipDeviceGetName (name: *mut u8, room: i32, device: i32) locked |it| {
         write_text(name, room as usize, &format!("Double {}", it.device(device).physical))
     };
-    cuDeviceTotalMem_v2 | hipDeviceTotalMem (bytes: &mut usize, _device: i32) locked |_| give(bytes, capacity());
+    cuDeviceTotalMem_v2 | cuDeviceTotalMem | hipDeviceTotalMem (bytes: &mut usize, _device: i32) locked |_| give(bytes, capacity());
     cuDeviceGetAttribute | hipDeviceGetAttribute (value: &mut u32, attribute: i32, device: i32) locked |it| {
         give(value, it.attribute(attribute, device)?)
     };
@@ -131,6 +150,7 @@ export! {
         Ok(())
     };
     cuCtxSetLimit | hipDeviceSetLimit (limit: i32, value: usize) locked |it| set_limit(it, limit, value);
+    cuCtxGetLimit | hipDeviceGetLimit (value: &mut usize, which: i32) locked |it| give(value, limit(it, which)?);
     cuCtxSynchronize | hipDeviceSynchronize () locked |it| it.run_all().and(it.outcome());
     cuDeviceCanAccessPeer | hipDeviceCanAccessPeer (can: &mut i32, device: i32, peer: i32) locked |it| {
         give(can, (device != peer && it.device(device).arch.clone() == it.device(peer).arch).into())
@@ -148,15 +168,16 @@ export! {
         (address: &mut usize, size: &mut usize, module: usize, name: *const c_char)
         locked |it| it.global(module, text(name)).map(|found| (*address, *size) = found);
     cuFuncGetAttribute | hipFuncGetAttribute (value: &mut u32, attribute: i32, function: usize) locked |it| {
-        it.function(function)?;
-        give(value, *[streams::max_threads(), 0].get(attribute as usize).ok_or(state::INVALID_VALUE)?)
+        give(value, *[it.function(function)?.max_threads, 0].get(attribute as usize).ok_or(state::INVALID_VALUE)?)
     };
     cuFuncSetAttribute (function: usize, attribute: i32, value: u32) locked |it| {
         require(attribute == 8 && value <= MAX_SHARED_BYTES, "dynamic shared memory is within the limit");
         give(&mut it.function(function)?.allowed_shared_bytes, value)
     };
-    cuFuncGetParamInfo (function: usize, index: usize, _offset: &mut usize, size: &mut usize) locked |it| {
-        give(size, *it.function(function)?.parameter_sizes.get(index).ok_or(state::INVALID_VALUE)?)
+    cuFuncGetParamInfo (function: usize, index: usize, offset: &mut usize, size: &mut usize) locked |it| {
+        let sizes: &[usize] = &it.function(function)?.parameter_sizes;
+        *offset = offsets(sizes).nth(index).ok_or(state::INVALID_VALUE)?;
+        give(size, sizes[index])
     };
 
     cuMemAlloc_v2 | hipMalloc (address: &mut usize, size: usize) locked |it| {
@@ -197,9 +218,13 @@ export! {
         function: usize, bx: u32, by: u32, bz: u32, tx: u32, ty: u32, tz: u32, shared: u32,
         stream: usize, parameters: *const *const u8, extra: usize
     ) locked |it| {
-        require(extra == 0, "parameters are passed in one way");
+        require(extra == 0 || parameters.is_null(), "parameters are passed in one way");
         // SAFETY: the caller of the driver gave a value for each parameter.
-        unsafe { it.queue_kernel(function, [[bx, by, bz], [tx, ty, tz]], shared, stream, parameters) }
+        unsafe {
+            let unpacked = crate::for_llvm::unpack(extra, &it.function(function)?.parameter_sizes);
+            let parameters = if extra == 0 { parameters } else { unpacked.as_ptr() };
+            it.queue_kernel(function, [[bx, by, bz], [tx, ty, tz]], shared, stream, parameters)
+        }
     };
 }
 
@@ -223,6 +248,9 @@ fn words(code: i32) -> [&'static CStr; 3] {
         }
         state::INVALID_PTX => {
             [c"CUDA_ERROR_INVALID_PTX", c"hipErrorInvalidKernelFile", c"compilation failed"]
+        }
+        state::ILLEGAL_ADDRESS => {
+            [c"CUDA_ERROR_ILLEGAL_ADDRESS", c"hipErrorIllegalAddress", c"illegal memory access"]
         }
         state::LAUNCH_FAILED => {
             [c"CUDA_ERROR_LAUNCH_FAILED", c"hipErrorLaunchFailure", c"unspecified launch failure"]

@@ -13,6 +13,8 @@
 //! | `DOUBLE_MEMORY` | Each device's memory in bytes |
 //! | `DOUBLE_SHARING` | `pages` if kernels can use the host's memory, or `apu` if it is also theirs |
 //! | `DOUBLE_MAX_THREADS` | The most threads that any kernel's block may have |
+//! | `DOUBLE_STACK` | The limit on a thread's stack that the program has set itself |
+//! | `DOUBLE_DRY` | Runs no kernel, and prints the records that its first and last parameters point at |
 //! | `DOUBLE_LOG` | Prints each call to standard error |
 //! | `DOUBLE_FAIL` | Which call fails, from 1, and `DOUBLE_ERROR` with what |
 //! | `DOUBLE_OVERLAP` | No kernel of several blocks ends until this many streams have a kernel |
@@ -20,7 +22,9 @@
 //! | `DOUBLE_SHUTS_DOWN` | The driver shuts down in an exit handler |
 
 mod devices;
+#[macro_use]
 mod exports;
+mod for_llvm;
 mod memory;
 mod modules;
 mod state;

@@ -8,7 +8,7 @@ use std::ptr;
 use offramp_system::memory::page_size;
 
 use crate::devices::{capacity, sees_host};
-use crate::state::{CallResult, OUT_OF_MEMORY, broken, require};
+use crate::state::{CallResult, INVALID_VALUE, OUT_OF_MEMORY, broken, require};
 
 const ARENA_SIZE: usize = 1 << 40;
 const SPOILED_BYTES: usize = 64 << 10;
@@ -54,7 +54,10 @@ fn protect(address: usize, size: usize, access: i32) {
 impl FakeMemory {
     pub fn allocate(&mut self, size: usize, kind: AllocationKind) -> CallResult<usize> {
         require(size > 0, "a block is not empty");
-        if size > capacity() {
+        // The vendors do not say which error a size gets that no address space could hold.
+        if size >= 1 << 48 {
+            return Err(INVALID_VALUE);
+        } else if size > capacity() {
             return Err(OUT_OF_MEMORY);
         }
 
@@ -128,6 +131,12 @@ impl FakeMemory {
     fn kind_of(&self, address: usize, size: usize) -> Option<AllocationKind> {
         let (start, &(len, kind)) = self.blocks.range(..=address).next_back()?;
         (address + size <= start + len).then_some(kind)
+    }
+
+    /// How many bytes of a device's block start at `address`.
+    pub fn room_at(&self, address: usize) -> Option<usize> {
+        let (start, &(len, _)) = self.blocks.range(..=address).next_back()?;
+        (start + len).checked_sub(address).filter(|&room| room > 0 && self.is_in_arena(address))
     }
 
     pub fn check_device_range(&self, address: usize, size: usize, device: usize) {

@@ -7,7 +7,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use libloading::os::unix::Library;
-use offramp_core::image::gpu::{CodeContents, CodeKind, code_object, fatbinary, fit};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use offramp_core::image::gpu::{
+    CodeContents, CodeKind, code_object, fatbinary, fit, max_block_threads,
+};
 use offramp_jit::{CONSTRUCTOR, Compilation, DESTRUCTOR, Jit, Target};
 use offramp_plugin::table::{
     Convention, FORMAT_BITCODE, Image, Launch, Load, Queue, Shape, SymbolKind, Table,
@@ -68,6 +72,9 @@ pub struct FakeFunction {
     pub name: String,
     pub parameter_sizes: Vec<usize>,
     pub allowed_shared_bytes: u32,
+    pub max_threads: u32,
+    /// Whether the driver cannot tell how much stack it needs.
+    pub is_stack_unbounded: bool,
 }
 
 /// A driver is given no length, so it trusts the code's own headers.
@@ -158,7 +165,7 @@ pub unsafe fn load(call: &str, start: *const u8) -> CallResult<usize> {
 
     let (variables, stand_ins) = (BTreeMap::new(), Vec::new());
     let module = FakeModule { device, contents, twin, _bitcode: bitcode, variables, stand_ins };
-    crate::state::state().add_module(module)
+    crate::state::state().add_module(module, code)
 }
 
 pub fn unload(call: &str, handle: usize) -> CallResult {
@@ -184,6 +191,14 @@ pub fn unload(call: &str, handle: usize) -> CallResult {
 fn stand_in_value(name: &str, index: usize) -> usize {
     name.rsplit('_').next().and_then(|digits| digits.parse::<usize>().ok()).unwrap_or(0) << 32
         | index
+}
+
+/// What a variable of a cubin or a code object starts as, unless that is zeros.
+fn initial_bytes<'a>(code: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let file = ElfFile64::<LittleEndian>::parse(code).ok()?;
+    let symbol = file.symbol_by_name(name)?;
+    let section = file.section_by_index(symbol.section_index()?).ok()?;
+    section.data_range(symbol.address(), symbol.size()).ok()?
 }
 
 impl FakeModule {
@@ -233,7 +248,7 @@ impl FakeModule {
 }
 
 impl DoubleState {
-    fn add_module(&mut self, mut module: FakeModule) -> CallResult<usize> {
+    fn add_module(&mut self, mut module: FakeModule, code: &[u8]) -> CallResult<usize> {
         for (index, (name, &size)) in module.contents.variables.iter().enumerate() {
             let address = match module
                 .in_twin(&expect(CString::new(&name[..])), SymbolKind::Variable)
@@ -247,8 +262,10 @@ impl DoubleState {
                         self.memory
                             .allocate(size.max(8), memory::AllocationKind::Device(module.device)),
                     );
-                    let value = stand_in_value(name, index);
-                    self.memory.copy(address, &raw const value as usize, 8);
+                    let made_up = stand_in_value(name, index).to_le_bytes();
+                    let real = initial_bytes(code, name).filter(|_| module.twin.is_none());
+                    let bytes: &[u8] = real.unwrap_or(&made_up);
+                    self.memory.copy(address, bytes.as_ptr() as usize, bytes.len());
                     module.stand_ins.push(address);
                     address
                 }
@@ -286,11 +303,19 @@ impl DoubleState {
         let parameter_sizes = sizes.unwrap_or_else(|| broken("a kernel's parameters are known"));
         let allowed_shared_bytes =
             if self.is_hip { crate::devices::MAX_SHARED_BYTES } else { 48 << 10 };
+
+        let CodeContents { registers, unbounded_stack, .. } = &self.module(module)?.contents;
+        let by_registers = registers.get(name).map_or(u32::MAX, |&count| max_block_threads(count));
+        let function = FakeFunction {
+            module,
+            name: name.into(),
+            parameter_sizes,
+            allowed_shared_bytes,
+            max_threads: setting("DOUBLE_MAX_THREADS").unwrap_or(1024).min(by_registers),
+            is_stack_unbounded: unbounded_stack.is_some(),
+        };
         let handle = self.new_handle();
-        self.functions.insert(
-            handle,
-            FakeFunction { module, name: name.into(), parameter_sizes, allowed_shared_bytes },
-        );
+        self.functions.insert(handle, function);
         Ok(handle)
     }
 

@@ -21,6 +21,7 @@ pub const NO_BINARY_FOR_GPU: i32 = 209;
 pub const INVALID_PTX: i32 = 218;
 pub const NOT_FOUND: i32 = 500;
 pub const NOT_READY: i32 = 600;
+pub const ILLEGAL_ADDRESS: i32 = 700;
 pub const PEER_ALREADY_ENABLED: i32 = 704;
 pub const LAUNCH_FAILED: i32 = 719;
 pub const UNKNOWN: i32 = 999;
@@ -53,6 +54,8 @@ thread_local! {
 #[derive(Default)]
 pub struct DoubleState {
     pub is_hip: bool,
+    /// LLVM's runtime launches from threads that have no context.
+    pub serves_llvm: bool,
     /// The process that initialised the driver.
     pub process: Option<u32>,
     pub is_shut_down: bool,
@@ -123,7 +126,7 @@ impl DoubleState {
 
     /// The thread's device, unless a fault has ruined it.
     pub fn current(&self) -> CallResult<usize> {
-        let device = CURRENT.get().or(self.is_hip.then_some(0));
+        let device = CURRENT.get().or((self.is_hip || self.serves_llvm).then_some(0));
         let device = device.unwrap_or_else(|| broken("a context is current"));
         if self.devices[device].has_faulted { Err(LAUNCH_FAILED) } else { Ok(device) }
     }

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use offramp_plugin::FaultKind;
 use offramp_plugin::table::{Convention, Shape};
 
 use crate::devices::{MAX_BLOCKS, MAX_THREADS};
 use crate::state::{
-    CallResult, DoubleState, LAUNCH_FAILED, NOT_READY, begin, broken, is_set, require, setting,
-    state,
+    CallResult, DoubleState, ILLEGAL_ADDRESS, LAUNCH_FAILED, NOT_READY, begin, broken, is_set,
+    require, setting, state,
 };
 
 /// It only ends a hang.
@@ -29,10 +30,6 @@ impl FakeStream {
     fn has_kernel(&self) -> bool {
         self.queued.iter().any(|work| matches!(work, QueuedWork::Kernel { .. }))
     }
-}
-
-pub fn max_threads() -> u32 {
-    setting("DOUBLE_MAX_THREADS").unwrap_or(1024)
 }
 
 pub fn wait(call: &str, handle: usize) -> CallResult {
@@ -133,14 +130,19 @@ impl DoubleState {
             is_within(teams, MAX_BLOCKS) && is_within(threads, MAX_THREADS),
             "a grid is within limits",
         );
-        require(
-            threads.iter().product::<u32>() <= max_threads(),
-            "a block is within its kernel's limit",
-        );
         let fits = (0..3).all(|axis| teams[axis].checked_mul(threads[axis]).is_some());
         require(fits || !self.is_hip, "a grid has fewer than 2^32 threads on an axis");
 
+        let has_stack_limit: bool = self.devices[self.current()?].stack.is_some();
         let function = self.function(function)?;
+        require(
+            threads.iter().product::<u32>() <= function.max_threads,
+            "a block is within its kernel's limit",
+        );
+        require(
+            has_stack_limit || !function.is_stack_unbounded,
+            "a kernel whose stack the compiler could not size gets more than the default",
+        );
         require(
             group_memory <= function.allowed_shared_bytes,
             "dynamic shared memory has been allowed",
@@ -163,7 +165,7 @@ impl DoubleState {
         Ok(())
     }
 
-    fn run(&mut self, handle: usize) -> CallResult {
+    pub fn run(&mut self, handle: usize) -> CallResult {
         let stream = self.stream(handle)?;
         let device = stream.device;
         stream.is_queried = false;
@@ -173,20 +175,41 @@ impl DoubleState {
                     self.memory.copy(to, from, size);
                     continue;
                 }
+                QueuedWork::Kernel { values, .. } if is_set("DOUBLE_DRY") => {
+                    self.show_record("first", values.first());
+                    self.show_record("last", values.last());
+                    continue;
+                }
                 QueuedWork::Kernel { module, name, values, shape } => {
                     self.modules[&module].run(&self.memory, &name, &values, shape)
                 }
             };
             self.has_run_a_kernel = true;
             let Err(why) = ran else { continue };
-            require(why.to_string().contains("trap"), &format!("the twin runs, but {why}"));
+            let is_access = why.fault().is_some_and(|fault| fault.kind == FaultKind::Access);
+            require(
+                is_access || why.to_string().contains("trap"),
+                &format!("the twin runs, but {why}"),
+            );
             if is_set("DOUBLE_ABORTS") {
                 std::process::abort();
             }
             self.devices[device].has_faulted = true;
-            return Err(LAUNCH_FAILED);
+            return Err(if is_access { ILLEGAL_ADDRESS } else { LAUNCH_FAILED });
         }
         Ok(())
+    }
+
+    /// Prints up to three words of what a parameter points at. `@N` is an address with N bytes.
+    fn show_record(&self, which: &str, parameter: Option<&Vec<u8>>) {
+        let address =
+            parameter.and_then(|it| it.first_chunk()).map_or(0, |it| usize::from_le_bytes(*it));
+        let show = |index: usize| {
+            let word: usize = self.memory.word(address + 8 * index);
+            self.memory.room_at(word).map_or(format!(" {word}"), |room| format!(" @{room}"))
+        };
+        let count: usize = self.memory.room_at(address).map_or(0, |room| (room / 8).min(3));
+        eprintln!("{which}{}", (0..count).map(show).collect::<String>());
     }
 
     pub fn run_all(&mut self) -> CallResult {

@@ -43,16 +43,28 @@ static void critical_regions(void) {
     CHECK(by_team[row][0] == 50 && by_team[row][1] == 50 && by_team[row][2] == 100);
 }
 
+/* The lanes of one of AMD's waves cannot wait for each other. */
+static int may_contend(void) {
+#ifdef __AMDGCN__
+  return omp_get_thread_num() % 64 == 0;
+#else
+  return 1;
+#endif
+}
+
 static void locks_across_teams(int teams) {
   omp_lock_t lock = {0};
   omp_nest_lock_t nested = {0};
-  int counts[2] = {0};
+  int counts[3] = {0};
 #pragma omp target data map(alloc : lock, nested) map(tofrom : counts)
   {
 #pragma omp target
     omp_init_lock(&lock), omp_init_nest_lock(&nested);
 #pragma omp target teams distribute parallel for num_teams(teams) thread_limit(THREADS)
     for (int i = 0; i < COUNT; i++) {
+      if (!may_contend()) continue;
+#pragma omp atomic
+      counts[2]++;
       omp_set_lock(&lock);
       increment_in_two_steps(&counts[0]);
       omp_unset_lock(&lock);
@@ -65,7 +77,7 @@ static void locks_across_teams(int teams) {
 #pragma omp target
     omp_destroy_lock(&lock), omp_destroy_nest_lock(&nested);
   }
-  CHECK(counts[0] == COUNT && counts[1] == 2 * COUNT);
+  CHECK(counts[2] >= 2 * teams && counts[0] == counts[2] && counts[1] == 2 * counts[2]);
 }
 
 static void testing_a_lock_does_not_wait(void) {

@@ -3,28 +3,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use offramp_jit::{Compilation, Jit, Target};
 use offramp_tests::Run;
+use offramp_tests::kit::EXAMPLES;
 use tempfile::TempDir;
 use xtask::dist::Profile;
 use xtask::shell::{self, cargo, root, target};
 
 use crate::devices::{AMD_ON_SIM, KINDS, Kind, NVIDIA_ON_SIM};
 
-const EXAMPLES: [&str; 4] = ["saxpy", "reduction", "matmul", "mandelbrot"];
-
 pub fn example(name: &str) -> PathBuf {
-    // With the whole workspace selected, cargo reuses what it built for the tests.
-    static BUILT: LazyLock<String> = LazyLock::new(|| {
-        let bins = EXAMPLES.map(|name| format!("--bin={name}"));
-        shell::output(cargo().args(["build", "--locked", "--workspace", "--test=rust"]).args(bins))
-            .unwrap()
-    });
-    LazyLock::force(&BUILT);
-    target("debug").join(name)
+    offramp_tests::built_examples().join(name)
 }
 
 fn ends_well(program: &Path, kind: Kind, folder: &Path) -> Result<()> {

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use offramp_core::image::gpu::CodeContents;
 use offramp_tests::{Program, extract_image, offramp};
 use tempfile::TempDir;
 use xtask::compilers::Clang;
@@ -47,17 +48,56 @@ fn a_saxpy_loop_has_no_calls() -> Result<()> {
     Ok(())
 }
 
-/// The registers and the bytes of shared memory that nvlink reports for the program's one kernel.
+/// The registers and the bytes of shared memory that NVIDIA's tools report for the program's one kernel.
 fn resources(clang: Clang, name: &str, flags: &[String]) -> Result<[u32; 2]> {
     let (folder, mut compiler) = (TempDir::new()?, clang.compiler(&source(name)));
     compiler.current_dir(&folder).args(flags);
     let output = compiler.args(["-O2", "-foffload-lto", "-Xoffload-linker", "-v"]).output()?;
     let log = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{log}");
-    let report = log.lines().find(|line| line.starts_with("nvlink") && line.contains("registers"));
+    // nvlink has the last word, unless ptxas has had the whole program. That leaves out a size of 0.
+    let report = log.lines().rfind(|line| line.contains("sed ") && line.contains(" registers"));
     let number_before = |unit: &str| report?.split_once(unit)?.0.rsplit(' ').next()?.parse().ok();
-    let found = number_before(" registers").zip(number_before(" bytes smem"));
-    found.map(Into::into).with_context(|| format!("nvlink reported nothing:\n{log}"))
+    let registers = number_before(" registers").with_context(|| format!("no report:\n{log}"))?;
+    Ok([registers, number_before(" bytes smem").unwrap_or(0)])
+}
+
+fn cubin_of(program: Program) -> Result<CodeContents> {
+    Ok(CodeContents::read(&fs::read(extract_image(&program.build()?)?)?)?)
+}
+
+#[test]
+fn a_diagnostic_that_never_fires_or_fortran_costs_few_registers() -> Result<()> {
+    for (name, flag, most) in [
+        ("bump.c", "-DDIAGNOSE=0", 24),
+        ("bump.c", "-DDIAGNOSE=1", 32),
+        ("bump.c", "-DDIAGNOSE=2", 32),
+        ("bump.c", "-O0", 128),
+        ("no-loop.f90", "-O2", 64),
+    ] {
+        let contents =
+            cubin_of(Program::new(source(name)).natively("sm_90")?.flag("-g0").flag(flag))?;
+        let registers = contents.registers.values().max().context("it has no kernel")?;
+        assert!((8..=most).contains(registers), "{name} {flag} has {registers} registers");
+    }
+    Ok(())
+}
+
+#[test]
+fn nvidias_code_has_a_barrier_in_hardware_for_a_part_of_a_block_and_no_inexact_remainder()
+-> Result<()> {
+    let ptx = |name: &str| -> Result<String> {
+        let program = Program::new(name).natively("sm_80")?.flag("-g0");
+        let program = program.flag("-Xoffload-linker").flag("--lto-emit-asm").build()?;
+        Ok(fs::read_to_string(extract_image(&program)?)?)
+    };
+    let generic = ptx("gpu/barriers-and-single-keep-a-team-in-step.c")?;
+    assert!(
+        generic.lines().any(|line| line.contains("barrier.sync") && line.contains("2, ")),
+        "{generic}"
+    );
+    assert!(!ptx("gpu/remainders-of-floats-are-exact.c")?.contains("cvt.rzi.f"));
+    Ok(())
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use offramp_jit::toolkits;
-use offramp_tests::Run;
+use offramp_tests::{Run, offramp};
 use tempfile::TempDir;
 use xtask::compilers::Clang;
 use xtask::device::VENDORS;
@@ -161,6 +161,36 @@ fn bitcode_builds_with_no_toolkit() -> Result<()> {
     for arch in BOTH {
         build(flags(root.path(), &format!("--arch {arch} --jit")), "math.c", root.path())?;
         assert_eq!(printed(Run::on_simulator(&root.path().join("a.out"))?)?, "");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_gpu_gets_a_toolkit_and_a_version_of_ptx_that_know_it() -> Result<()> {
+    // As CUDA 13 does, this one has dropped sm_70 and gained sm_110.
+    let newer = TempDir::new()?;
+    for folder in ["bin", "include", "nvvm/libdevice"] {
+        fs::create_dir_all(newer.path().join(folder))?;
+    }
+    for file in ["bin/nvlink", "nvvm/libdevice/libdevice.10.bc"] {
+        fs::write(newer.path().join(file), "")?;
+    }
+    install(&source("ptxas-13.sh"), &newer.path().join("bin/ptxas"))?;
+    let flags = |arch: &str| {
+        anyhow::Ok(offramp()?.env("CUDA_HOME", newer.path()).args(["flags", "--arch", arch]))
+    };
+
+    let chosen = format!("--cuda-path={}", newer.path().display());
+    assert!(
+        printed(flags("sm_90")?)?.contains(&chosen) && !printed(flags("sm_70")?)?.contains(&chosen)
+    );
+    assert!(printed(flags("sm_110")?)?.contains("--cuda-feature=+ptx90"));
+    flags("sm_110")?.args(["--fortran"]).finish()?.said(&["cannot write the PTX 9.0"])?;
+    flags("sm_79")?.finish()?.said(&["does not know sm_79"])?;
+    for arch in ["sm_88", "sm_110"] {
+        Run::on_simulator(&crate::fixtures::jit_program("saxpy.c", arch)?.build()?)?
+            .finish()?
+            .passed()?;
     }
     Ok(())
 }

@@ -64,11 +64,15 @@ fn flangs_critical_admits_one_lane_at_a_time() -> Result<()> {
         shell::output(llvm_tool("llvm-dis").arg(extract_image(&program)?).args(["-o", "-"]))?;
 
     // The lock is taken and given back ahead of each barrier. The loop over the lanes may be unrolled.
-    let turns: Vec<&str> = code.split("call void @llvm.amdgcn.wave.barrier").collect();
-    let (rest, turns) = turns.split_last().context("no code")?;
-    assert!(!turns.is_empty() && !rest.contains("atomicrmw xchg"), "{code}");
-    for turn in turns {
-        assert!(turn.contains("i32 1 acquire") && turn.contains("i32 0 release"), "{code}");
+    let parts: Vec<&str> = code.split("call void @llvm.amdgcn.wave.barrier").collect();
+    let last = parts.iter().rposition(|part| part.contains("atomicrmw xchg")).context("no lock")?;
+    let rest: &str = parts.get(last + 1).context("no barrier follows the lock")?;
+    for turn in &parts[..=last] {
+        let has = |step: &str| turn.contains(step);
+        assert!(
+            has(r#"1 syncscope("agent") acquire"#) && has(r#"0 syncscope("agent") release"#),
+            "{code}"
+        );
     }
     assert!(rest.lines().any(|line| line.contains("icmp eq") && line.ends_with(", 64")), "{code}");
     Ok(())

@@ -8,6 +8,7 @@ mod drivers;
 mod fixtures;
 mod flags;
 mod jit;
+mod limits;
 mod linking;
 mod progress;
 mod simulator;

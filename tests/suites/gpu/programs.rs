@@ -51,11 +51,6 @@ fn run_on_double(path: &Path, double: Double, level: &str) -> Result<()> {
     Run::on_double(double, &executable)?.finish()?.passed().map(drop)
 }
 
-fn run_code_object(path: &Path) -> Result<()> {
-    let executable = Program::new(path).with_twin(Double::Hip.arch())?;
-    Run::on_double(Double::Hip, &executable)?.finish()?.passed().map(drop)
-}
-
 /// The link has run ptxas and nvlink, or lld. This checks what they made.
 fn build_natively(path: &Path, arch: &str) -> Result<()> {
     let image = extract_image(&Program::new(path).natively(arch)?.build()?)?;
@@ -109,11 +104,6 @@ fn main() -> Result<()> {
 
     for arch in NATIVE {
         for path in gpu_programs(arch)? {
-            // The kit's test runs the cubins.
-            if arch == Double::Hip.arch() {
-                let (name, path) = (format!("amdgpu/native/{}", path.display()), path.clone());
-                add(name, Box::new(move || run_code_object(&path)));
-            }
             let name = format!("native/{arch}/{}", path.display());
             add(name, Box::new(move || build_natively(&path, arch)));
         }

@@ -15,12 +15,13 @@ use crate::shell::{self, root, target};
 
 /// Functions that shrink to almost nothing once their constant arguments are known. Rust ignores the
 /// attribute on an export.
-const ALWAYS_INLINE: [&str; 10] = [
+const ALWAYS_INLINE: [&str; 11] = [
+    "@__ompx_call_region",
     "@__kmpc_target_",
     "@__kmpc_parallel_60",
     "_static_init_",
     "_static_loop_",
-    "_reduce_nowait_",
+    "_reduce_nowait",
     "@_FortranAAssign",
     "@_FortranAAllocatable",
     "@_FortranAPointerAllocate",
@@ -81,6 +82,20 @@ impl DeviceRuntime {
         archiving.map(drop).map_err(Error::from_boxed)
     }
 
+    /// Rust's atomics order memory for the whole system, but only one device's threads share the runtime's
+    /// locks, counters and heap.
+    fn scope_to_device(self, line: String) -> String {
+        let scope = if self.triple.starts_with("amdgcn") { "agent" } else { "device" };
+        let is_update = line.contains(" = atomicrmw ") || line.contains(" = cmpxchg ");
+        let orderings = [" monotonic", " acquire", " release", " acq_rel", " seq_cst"];
+        match orderings.iter().filter_map(|ordering| line.find(ordering)).min() {
+            Some(at) if is_update => {
+                format!("{} syncscope(\"{scope}\"){}", &line[..at], &line[at..])
+            }
+            _ => line,
+        }
+    }
+
     fn build_member(self, library: &str, folder: &Path) -> Result<()> {
         // The name differs each time, or cargo would think that the output is still there.
         let raw = folder.join(format!("{library}-{}.ll", std::process::id()));
@@ -102,10 +117,12 @@ impl DeviceRuntime {
         let glue = complex::entry_points(self.triple, &rust);
         let linked = build::link(&toolchain, self.built_as, folder, &rust, &glue)
             .map_err(Error::from_boxed)?;
-        fs::write(
-            folder.join(format!("{library}.ll")),
-            linked.lines().map(weaken).collect::<Vec<String>>().join("\n"),
-        )?;
+        let finish = |line: &str| match library {
+            "openmp" => self.scope_to_device(weaken(line)),
+            _ => weaken(line),
+        };
+        let lines: Vec<String> = linked.lines().map(finish).collect();
+        fs::write(folder.join(format!("{library}.ll")), lines.join("\n"))?;
 
         // LLVM's OpenMP optimiser can put a global in place of a parameter and leave the function marked
         // as using only its parameters' memory, and then drop its calls. It infers the marks again.
@@ -125,7 +142,7 @@ fn weaken(line: &str) -> String {
         let linkage = if is_glue { "internal" } else { "weak hidden" };
         let linkage =
             if is_glue || is_replaceable(definition) { linkage } else { "weak_odr hidden" };
-        let definition = definition.trim_start_matches("dso_local ");
+        let definition = definition.trim_start_matches("weak ").trim_start_matches("dso_local ");
         let folds_away = ALWAYS_INLINE.iter().any(|name| definition.contains(name));
         let attributes = if folds_away { " alwaysinline #" } else { " #" };
         return format!("define {linkage} {}", definition.replacen(" #", attributes, 1));

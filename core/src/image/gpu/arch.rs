@@ -24,6 +24,14 @@ pub fn fit(kind: CodeKind, built_for: &str, device: &str) -> Option<i32> {
     }
 }
 
+/// The most threads of a block whose threads each have this many registers, on NVIDIA.
+///
+/// A multiprocessor has four banks of 16,384, and a warp takes all of its own from one, in eights.
+pub fn max_block_threads(registers: u32) -> u32 {
+    let warps_in_bank: u32 = 16_384 / 32 / registers.clamp(1, 256).next_multiple_of(8);
+    (4 * warps_in_bank * 32).min(1024)
+}
+
 /// The number and the suffix of a name such as `sm_90a`.
 fn capability(arch: &str) -> Option<(i32, &str)> {
     let model = arch.strip_prefix("sm_")?;

@@ -7,7 +7,7 @@ use object::elf;
 use object::read::elf::{SectionHeader, Sym};
 
 use super::message_pack::Packed;
-use super::{CodeContents, for_each_definition};
+use super::{CodeContents, for_each_definition, stack};
 use crate::image::elf::{ENDIAN, Elf};
 use crate::image::{Allowance, ImageError};
 
@@ -69,10 +69,15 @@ pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
     let documents = metadata(&file)?;
     let arch = arch_in(&documents).ok_or(ImageError::Invalid("its code object names no target"))?;
     let mut contents = CodeContents { arch, version, ..CodeContents::default() };
+    let mut direct_stack: Option<usize> = None;
     for kernel in kernels(&documents) {
         let name = kernel.get(".name").and_then(Packed::text);
         let name = name.ok_or(ImageError::Invalid("a kernel has no name"))?;
         contents.kernels.insert(name.into(), parameter_sizes(kernel));
+        if kernel.get(".uses_dynamic_stack").is_some_and(Packed::is_true) {
+            let known = kernel.get(".private_segment_fixed_size").and_then(Packed::size);
+            direct_stack = direct_stack.max(known.or(Some(0)));
+        }
     }
 
     for_each_definition(&file, elf::SHT_DYNSYM, |name, symbol| {
@@ -80,6 +85,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
             contents.variables.insert(name, symbol.st_size(ENDIAN) as usize);
         }
     })?;
+
+    let notes =
+        contents.variables.keys().filter_map(|it| it.strip_prefix(stack::INDIRECT_NOTE_PREFIX));
+    let indirect_stack: Option<usize> = notes.filter_map(|digits| digits.parse().ok()).max();
+    contents.unbounded_stack = direct_stack.map(|direct| stack::on_amd(direct, indirect_stack));
     Ok(contents)
 }
 

@@ -31,6 +31,10 @@ impl<'a> Packed<'a> {
         read_int(&mut self.0).ok()
     }
 
+    pub(super) fn is_true(self) -> bool {
+        self.0 == [Marker::True.to_u8()]
+    }
+
     /// What this map has under `key`.
     pub(super) fn get(mut self, key: &str) -> Option<Self> {
         for _ in 0..read_map_len(&mut self.0).ok()? {

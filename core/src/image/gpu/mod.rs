@@ -8,6 +8,7 @@ mod cubin;
 pub mod fatbinary;
 mod message_pack;
 pub(super) mod ptx;
+pub mod stack;
 mod vendor;
 
 use alloc::collections::BTreeMap;
@@ -17,7 +18,7 @@ use alloc::vec::Vec;
 use object::elf;
 use object::read::elf::Sym;
 
-pub use self::arch::fit;
+pub use self::arch::{fit, max_block_threads};
 pub use self::vendor::{Vendor, warp_size_of};
 use super::elf::{ENDIAN, Elf, machine_of};
 use super::{Allowance, Format, ImageError};
@@ -70,6 +71,10 @@ pub struct CodeContents {
     pub kernels: BTreeMap<String, Option<Vec<usize>>>,
     /// The size of each variable that a driver can find.
     pub variables: BTreeMap<String, usize>,
+    /// The registers of each thread of each kernel, in a cubin.
+    pub registers: BTreeMap<String, u32>,
+    /// The [stack] to give each thread, if some kernel's need is not known to the driver.
+    pub unbounded_stack: Option<usize>,
 }
 
 impl CodeContents {

@@ -1,9 +1,10 @@
-//! The declarations of PTX text. Function bodies are skipped.
+//! The declarations of PTX text. Of a function's body, only its frame and its calls are read.
 
+use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{CodeContents, MAX_PARAMETERS};
+use super::{CodeContents, MAX_PARAMETERS, stack};
 use crate::image::ImageError;
 
 /// How far into an image its first directive is looked for.
@@ -53,11 +54,68 @@ fn text(token: &[u8]) -> String {
     String::from_utf8_lossy(token).into()
 }
 
+/// The functions, by the order in which they are first named.
+#[derive(Default)]
+struct CallGraph<'a> {
+    places: BTreeMap<&'a [u8], usize>,
+    frames: Vec<usize>,
+    kernels: Vec<usize>,
+    calls: Vec<(usize, usize)>,
+    /// Whether there is a call through a pointer, or a frame of no fixed size.
+    is_open: bool,
+}
+
+impl<'a> CallGraph<'a> {
+    fn place_of(&mut self, name: &'a [u8]) -> usize {
+        *self.places.entry(name).or_insert_with(|| {
+            self.frames.push(stack::SAVED_REGISTERS);
+            self.frames.len() - 1
+        })
+    }
+
+    /// Notes what a token in the body of `function` says of its stack.
+    fn read(&mut self, function: usize, token: &[u8], tokens: &mut Tokens<'a>) {
+        match token {
+            b".local" => {
+                let size = declaration(tokens).map_or(0, |(_, size)| size);
+                self.frames[function] = self.frames[function].saturating_add(size);
+            }
+            b"call" | b"call.uni" => match function_name(tokens) {
+                [b'%', ..] => self.is_open = true,
+                name => {
+                    let callee: usize = self.place_of(name);
+                    self.calls.push((function, callee));
+                }
+            },
+            _ => self.is_open |= token.starts_with(b"alloca."),
+        }
+    }
+
+    fn unbounded_stack(mut self) -> Option<usize> {
+        if !self.is_open && !stack::depths(&self.frames, &self.calls).contains(&None) {
+            return None;
+        }
+        let kernels = self.kernels.iter().map(|&kernel| core::mem::take(&mut self.frames[kernel]));
+        let largest: usize = kernels.max()?;
+        Some(stack::on_nvidia(largest, self.frames))
+    }
+}
+
+/// The name in a function's heading or a call, which follows any result in brackets.
+fn function_name<'a>(tokens: &mut Tokens<'a>) -> &'a [u8] {
+    if take(tokens, b"(") {
+        tokens.find(|&token| token == b")");
+        take(tokens, b",");
+    }
+    tokens.next().unwrap_or_default()
+}
+
 pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
     let mut contents = CodeContents::default();
     let mut tokens = Tokens(bytes);
     let mut depth: usize = 0;
     let mut previous: &[u8] = b"";
+    let (mut graph, mut function) = (CallGraph::default(), None::<usize>);
 
     while let Some(token) = tokens.next() {
         match token {
@@ -67,11 +125,16 @@ pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
                     .checked_sub(1)
                     .ok_or(ImageError::Invalid("its PTX closes too many brackets"))?
             }
-            _ if depth > 0 => {}
-            b".entry" => {
-                let name = text(tokens.next().unwrap_or_default());
-                contents.kernels.insert(name, parameter_sizes(&mut tokens)?);
+            _ if depth > 0 => {
+                function.into_iter().for_each(|it| graph.read(it, token, &mut tokens))
             }
+            b".entry" => {
+                let name: &[u8] = tokens.next().unwrap_or_default();
+                function = Some(graph.place_of(name));
+                graph.kernels.extend(function);
+                contents.kernels.insert(text(name), parameter_sizes(&mut tokens)?);
+            }
+            b".func" => function = Some(graph.place_of(function_name(&mut tokens))),
             b".global" | b".const" if previous != b".extern" => {
                 contents.variables.extend(declaration(&mut tokens));
             }
@@ -84,6 +147,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
         return Err(ImageError::Invalid("its PTX is truncated"));
     }
     contents.arch = arch(bytes).ok_or(ImageError::Invalid("its PTX names no target"))?;
+    contents.unbounded_stack = graph.unbounded_stack();
     Ok(contents)
 }
 
@@ -169,6 +233,24 @@ mod tests {
         assert_eq!(contents.variables, [("pair".into(), 8), ("table".into(), 48)].into());
         let kernels = [("bare".into(), Some(vec![])), ("k$1".into(), Some(vec![8, 12, 1]))];
         assert_eq!(contents.kernels, kernels.into());
+    }
+
+    #[test]
+    fn only_a_recursion_or_a_call_through_a_pointer_leaves_the_stack_unbounded() {
+        let stack = |call: &str| {
+            let text = alloc::format!(
+                ".version 8.0 .target sm_80 .func (.param .b32 r) leaf() {{ ret; }}
+                 .func (.param .b32 r) f() {{ .local .align 8 .b8 depot[5000]; {{ {call}; }} }}
+                 .entry k() {{ .local .b8 depot[1000]; call.uni (r), f, (); }}"
+            );
+            super::read(text.as_bytes()).unwrap().unbounded_stack
+        };
+        assert_eq!(stack("call.uni (r), leaf, ()"), None);
+        for call in
+            ["call.uni (r), f, ()", "call (r), %rd1, (), prototype", "alloca.u64 %rd1, %rd2"]
+        {
+            assert_eq!(stack(call), Some(9 << 10), "{call}");
+        }
     }
 
     #[test]

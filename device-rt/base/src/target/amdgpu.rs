@@ -119,10 +119,26 @@ pub unsafe fn sync_block_apart() {
     unsafe { sync_block() };
 }
 
+/// Waits for the block's first `count` threads if the hardware can. Its one barrier is for the whole block.
+///
+/// # Safety
+/// Each of them must make this call, and no other thread.
+#[inline(always)]
+pub unsafe fn try_sync_first(_count: u32) -> bool {
+    false
+}
+
 /// The lanes of this warp that are here together.
 #[inline(always)]
 pub fn active_lanes() -> u64 {
     ballot(true)
+}
+
+/// Keeps the lanes that run in lock-step together here.
+#[inline(always)]
+pub fn converge() {
+    // SAFETY: it emits no instruction, and any lanes may reach it.
+    unsafe { warp_barrier() };
 }
 
 /// Whether any lane that runs in lock-step with this one says yes.

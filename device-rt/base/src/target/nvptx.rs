@@ -54,6 +54,8 @@ unsafe extern "unadjusted" {
     fn aligned_barrier(id: u32);
     #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
     fn barrier(id: u32);
+    #[link_name = "llvm.nvvm.barrier.cta.sync.count"]
+    fn counted_barrier(id: u32, threads: u32);
     #[link_name = "llvm.nvvm.activemask"]
     safe fn active_mask() -> u32;
     #[link_name = "llvm.nvvm.vote.ballot.sync"]
@@ -120,11 +122,29 @@ pub unsafe fn sync_block_apart() {
     unsafe { barrier(1) };
 }
 
+/// Waits for the block's first `count` threads if the hardware can, which is when they are whole warps.
+///
+/// # Safety
+/// Each of them must make this call, and no other thread.
+#[inline(always)]
+pub unsafe fn try_sync_first(count: u32) -> bool {
+    let is_whole: bool = count.is_multiple_of(warp_size());
+    if is_whole {
+        // SAFETY: the caller's promise.
+        unsafe { counted_barrier(2, count) };
+    }
+    is_whole
+}
+
 /// The lanes of this warp that are here together.
 #[inline(always)]
 pub fn active_lanes() -> u64 {
     active_mask().into()
 }
+
+/// Keeps the lanes that run in lock-step together here. None do.
+#[inline(always)]
+pub fn converge() {}
 
 /// Whether any lane that runs in lock-step with this one says yes. No other does.
 #[inline(always)]

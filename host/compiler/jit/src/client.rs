@@ -40,7 +40,7 @@ enum CompilerExit {
 /// A compiler and its cache.
 #[derive(Debug)]
 pub struct Jit {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     compiler: PathBuf,
     llvm: Llvm,
     cache: Option<Cache>,

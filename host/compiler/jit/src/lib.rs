@@ -13,6 +13,7 @@ pub mod embedded;
 mod keep;
 pub mod outline;
 pub mod protocol;
+mod registers;
 pub mod simulated;
 pub mod sycl;
 pub mod toolkits;

@@ -18,6 +18,13 @@ pub const ENTRY_PREFIX: &str = "sim.entry.";
 /// Put in front of a kernel's name, this names its [`ThreadLoop`], if it has one.
 pub const LOOP_PREFIX: &str = "sim.loop.";
 
+/// Put in front of a kernel's name, this names a `u64`: the dynamic shared memory that its GPU has room for.
+pub const SHARED_ROOM_PREFIX: &str = "offramp.shared_room.";
+
+/// Two `u32`s, in an image that counts its stack: the bytes that a GPU would give each thread, and a flag
+/// that a thread sets before it traps for want of more.
+pub const STACK_RECORD: &CStr = c"offramp.stack";
+
 /// The most threads that a block can have.
 pub const MAX_THREADS: u32 = 1024;
 

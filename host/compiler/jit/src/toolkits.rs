@@ -52,9 +52,13 @@ impl Llvm {
     }
 }
 
+/// The version of PTX that came with CUDA 13, which clang 22 never picks by itself.
+pub const PTX_OF_CUDA_13: &str = "+ptx90";
+
 /// The feature that picks a version of PTX with all that the device runtime uses.
 pub fn ptx_feature(arch: &str) -> &'static str {
     match arch.trim_start_matches("sm_").trim_end_matches(char::is_alphabetic).parse::<u32>() {
+        Ok(88 | 110) => PTX_OF_CUDA_13,
         Ok(100..) => "+ptx88",
         _ => "+ptx80",
     }
@@ -76,13 +80,18 @@ fn is_cuda(root: &Path) -> bool {
     [LIBDEVICE, "bin/ptxas", "bin/nvlink", "include"].iter().all(|part| root.join(part).exists())
 }
 
-/// A CUDA folder with `ptxas`, `nvlink` and the math library.
-pub fn cuda(bundled: &Path) -> Result<PathBuf, String> {
+/// Each CUDA folder with `ptxas`, `nvlink` and the math library, the preferred one first.
+pub fn all_cuda(bundled: &Path) -> impl Iterator<Item = PathBuf> {
     let usual = ["/usr/local/cuda".into(), bundled.join("toolkits/cuda")];
     let named = [environment::path("CUDA_HOME"), environment::path("CUDA_PATH"), cuda_on_path()]
         .into_iter()
         .flatten();
-    named.chain(usual).find(|root| is_cuda(root)).ok_or_else(|| {
+    named.chain(usual).filter(|root| is_cuda(root))
+}
+
+/// The first of [`all_cuda`].
+pub fn cuda(bundled: &Path) -> Result<PathBuf, String> {
+    all_cuda(bundled).next().ok_or_else(|| {
         format!("no CUDA toolkit has bin/ptxas, bin/nvlink and {LIBDEVICE}; install one and set CUDA_HOME")
     })
 }

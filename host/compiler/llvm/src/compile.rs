@@ -18,7 +18,7 @@ use super::ir::{
 };
 use super::link::{self, link_shared};
 use super::simulate::{self, Threads};
-use super::{Result, repair};
+use super::{Result, repair, resources};
 
 pub fn vendor(module: IrModule) -> Result<Vendor> {
     let triple: String = module.triple();
@@ -97,6 +97,7 @@ pub fn compile(
     }
     let warp_size: u32 = warp_size_of(arch);
     repair::repair(module, vendor, warp_size, &machine)?;
+    repair::regions::narrow_calls(module, repair::stack_space(vendor))?;
     let imported_variables = link::route_imports(module, &homes)?;
     if job.target != Target::Simulator {
         module.functions().into_iter().for_each(Value::forget_processor);
@@ -123,11 +124,14 @@ pub fn compile(
     let kernels: Vec<CompiledKernel> = kernels(module).into_iter().map(describe).collect();
     let code = match (&job.target, vendor) {
         (Target::Simulator, _) => {
+            resources::enforce(module, vendor, arch)?;
             let threads = if is_unoptimised { Threads::Fibers } else { Threads::Loops };
             link_shared(linker, &simulate::emit(module, &machine, warp_size, threads)?, &[])?
         }
         (Target::Gpu(_), Vendor::Nvidia) => machine.emit(module, FileType::ASSEMBLY)?,
         (Target::Gpu(_), Vendor::Amd) => {
+            let note: String = resources::note_of(resources::indirect_stack(module));
+            module.link(module.parse_companion(&note)?)?;
             link_shared(linker, &machine.emit(module, FileType::OBJECT)?, &["--no-undefined"])?
         }
     };

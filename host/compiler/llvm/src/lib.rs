@@ -4,6 +4,7 @@
 
 #![warn(missing_docs)]
 
+mod assembler;
 mod compile;
 mod describe;
 pub mod embedded;
@@ -11,13 +12,16 @@ mod ir;
 mod link;
 mod linker;
 mod repair;
+mod resources;
 mod simulate;
 mod sycl;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
+use std::path::Path;
 
 use offramp_jit::protocol::{JitJob, JitRequest, REFUSAL};
+use offramp_jit::toolkits::LINKERS;
 use offramp_system::signal;
 
 pub use self::sycl::builtins::builtin_test;
@@ -54,10 +58,15 @@ pub fn serve() -> u8 {
     }
 }
 
-/// Makes this process stand in for one of [`LINKERS`](offramp_jit::toolkits::LINKERS), and gives its exit status.
-pub fn link(name: &OsStr, arguments: Vec<OsString>) -> u8 {
-    linker::link(name, arguments).unwrap_or_else(|error| {
+/// If `program` is named as one of [`LINKERS`] or as `ptxas`, stands in for that, and gives the exit status.
+pub fn stand_in(program: &Path, arguments: Vec<OsString>) -> Option<u8> {
+    let status: Result<u8> = match program.file_name()? {
+        name if LINKERS.iter().any(|linker| *linker == name) => linker::link(name, arguments),
+        name if name == assembler::NAME => assembler::assemble(program, &arguments),
+        _ => return None,
+    };
+    Some(status.unwrap_or_else(|error| {
         eprintln!("offramp: error: {error}");
         1
-    })
+    }))
 }

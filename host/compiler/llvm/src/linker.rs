@@ -10,13 +10,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use offramp_core::image::Format;
-use offramp_core::image::gpu::warp_size_of;
+use offramp_core::image::gpu::{Vendor, warp_size_of};
 use offramp_jit::toolkits::{LINKERS, Llvm};
 use tempfile::TempDir;
 
+use super::assembler::{self, Bitcode};
 use super::ir::{self, IrModule};
+use super::repair::regions::RegionSizes;
 use super::repair::{self, Repair};
-use super::{Result, compile};
+use super::{Result, compile, resources};
 
 /// The real linker: the one beside the compiler that started this, or else the JIT's.
 fn find_real(name: &OsStr) -> Result<PathBuf> {
@@ -26,34 +28,106 @@ fn find_real(name: &OsStr) -> Result<PathBuf> {
     found.ok_or_else(|| format!("cannot find {} beside the compiler", name.display()).into())
 }
 
-/// The repaired bitcode, unless it needs no repair or is from a later LLVM than the JIT's.
-fn repaired(bitcode: &[u8]) -> Result<Option<Vec<u8>>> {
-    ir::load(&Llvm::find()?.library)?;
-    let Ok(module) = IrModule::parse(bitcode) else { return Ok(None) };
-    let (vendor, Some(arch)) = (compile::vendor(module)?, compile::processor(module)) else {
-        return Ok(None);
-    };
-    let machine = compile::gpu_machine(module, vendor, None, &arch)?;
-    if repair::repair(module, vendor, warp_size_of(&arch), &machine)? == Repair::NotNeeded {
-        return Ok(None);
-    }
-    module.verify()?;
-    module.bitcode().map(Some)
+/// What the files of a link have in common.
+#[derive(Default)]
+struct Inputs {
+    regions: RegionSizes,
+    /// One of their modules, which gives the target of any that is added.
+    sample: Option<IrModule>,
+    has_bitcode: bool,
+    has_finished_code: bool,
+    /// The most stack that a call through a pointer is known to take.
+    indirect_stack: usize,
 }
 
-fn repair_inputs(arguments: &mut [OsString], folder: &Path) -> Result<()> {
+impl Inputs {
+    /// The repaired bitcode, unless it needs no repair or is from a later LLVM than the JIT's.
+    fn add_bitcode(&mut self, bitcode: &[u8]) -> Result<Option<Vec<u8>>> {
+        ir::load(&Llvm::find()?.library)?;
+        self.has_bitcode = true;
+        let Ok(module) = IrModule::parse(bitcode) else {
+            self.regions.add_unknown();
+            return Ok(None);
+        };
+        self.regions.add_module(module);
+        self.sample = Some(module);
+        self.indirect_stack = self.indirect_stack.max(resources::indirect_stack(module));
+
+        let (vendor, Some(arch)) = (compile::vendor(module)?, compile::processor(module)) else {
+            return Ok(None);
+        };
+        let machine = compile::gpu_machine(module, vendor, None, &arch)?;
+        if repair::repair(module, vendor, warp_size_of(&arch), &machine)? == Repair::NotNeeded {
+            return Ok(None);
+        }
+        module.verify()?;
+        module.bitcode().map(Some)
+    }
+
+    /// Finished code is flang's if it has a region's function under flang's name for one.
+    fn add_object(&mut self, code: &[u8]) {
+        self.has_finished_code = true;
+        let has = |name: &[u8]| code.windows(name.len()).any(|window| window == name);
+        if has(b"__kmpc_parallel_60") {
+            let is_flangs = has(b"omp_par") && !has(b"omp_outlined");
+            if is_flangs { self.regions.add_flangs() } else { self.regions.add_unknown() }
+        }
+    }
+
+    /// Bitcode that calls the regions of these inputs, in place of the runtime's function for any.
+    /// For AMD it also notes the stack.
+    fn addition(&self, vendor: Vendor) -> Result<Option<Vec<u8>>> {
+        let mut text: String =
+            self.regions.replacement(repair::stack_space(vendor)).unwrap_or_default();
+        if vendor == Vendor::Amd && self.sample.is_some() && !self.has_finished_code {
+            text += &resources::note_of(self.indirect_stack);
+        }
+        if text.is_empty() {
+            return Ok(None);
+        }
+
+        let sample: IrModule = match self.sample {
+            Some(module) => module,
+            None => {
+                ir::load(&Llvm::find()?.library)?;
+                let empty =
+                    IrModule::parse(format!("target triple = \"{}\"", vendor.triple()).as_bytes())?;
+                empty.retarget(&compile::gpu_machine(empty, vendor, None, vendor.default_arch())?);
+                empty
+            }
+        };
+        sample.parse_companion(&text)?.bitcode().map(Some)
+    }
+}
+
+fn repair_inputs(arguments: &mut Vec<OsString>, vendor: Vendor, folder: &Path) -> Result<()> {
+    let mut inputs = Inputs::default();
     for (index, argument) in arguments.iter_mut().enumerate() {
-        let is_object = Path::new(argument).extension().is_some_and(|extension| extension == "o");
-        let bitcode = is_object
-            .then(|| fs::read(&argument).ok())
-            .flatten()
-            .filter(|it| Format::of(it) == Format::Bitcode);
-        if let Some(bitcode) = bitcode.map(|bitcode| repaired(&bitcode)).transpose()?.flatten() {
+        let extension = Path::new(argument).extension().unwrap_or_default();
+        let is_object = extension == "o" || extension == "cubin";
+        let Some(bytes) = is_object.then(|| fs::read(&argument).ok()).flatten() else { continue };
+        if Format::of(&bytes) != Format::Bitcode {
+            inputs.add_object(&bytes);
+        } else if let Some(bitcode) = inputs.add_bitcode(&bytes)? {
             *argument = folder.join(format!("{index}.o")).into();
             fs::write(argument, bitcode)?;
         }
     }
-    Ok(())
+
+    if let Some(bitcode) = inputs.addition(vendor)? {
+        let file: PathBuf = folder.join("regions.o");
+        fs::write(&file, bitcode)?;
+        arguments.push(file.into());
+    }
+
+    let is_partial: bool = arguments.iter().any(|word| word == "-r" || word == "--relocatable");
+    match (vendor, inputs.has_bitcode, inputs.has_finished_code) {
+        (Vendor::Nvidia, true, false) if !is_partial => {
+            assembler::install(folder, Bitcode::WholeProgram, arguments)
+        }
+        (Vendor::Nvidia, false, true) => assembler::install(folder, Bitcode::Runtime, arguments),
+        _ => Ok(()),
+    }
 }
 
 /// The names in lld's and nvlink's complaints.
@@ -70,8 +144,9 @@ fn undefined_in(errors: &str) -> impl Iterator<Item = &str> {
 pub fn link(name: &OsStr, mut arguments: Vec<OsString>) -> Result<u8> {
     let real = find_real(name)?;
     let folder = TempDir::new()?;
-    repair_inputs(&mut arguments, folder.path())?;
-    if name == LINKERS[0] {
+    let vendor = if name == LINKERS[0] { Vendor::Amd } else { Vendor::Nvidia };
+    repair_inputs(&mut arguments, vendor, folder.path())?;
+    if vendor == Vendor::Amd {
         arguments.extend(["--error-limit=0", "--no-demangle"].map(OsString::from));
     }
 
@@ -85,6 +160,10 @@ pub fn link(name: &OsStr, mut arguments: Vec<OsString>) -> Result<u8> {
             name.display()
         );
         outcome = run(&["-mllvm", "-openmp-opt-disable"])?;
+    }
+
+    if outcome.status.success() {
+        assembler::deliver(folder.path(), &arguments)?;
     }
 
     io::stdout().write_all(&outcome.stdout)?;

@@ -2,13 +2,10 @@
 
 use std::path::PathBuf;
 
-use offramp_jit::toolkits::LINKERS;
-
 fn main() -> std::process::ExitCode {
     let mut words = std::env::args_os();
     let program = PathBuf::from(words.next().unwrap_or_default());
-    match program.file_name().filter(|name| LINKERS.iter().any(|linker| linker == name)) {
-        Some(name) => offramp_compiler::link(name, words.collect()).into(),
-        None => offramp_compiler::serve().into(),
-    }
+    offramp_compiler::stand_in(&program, words.collect())
+        .unwrap_or_else(offramp_compiler::serve)
+        .into()
 }

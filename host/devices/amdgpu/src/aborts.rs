@@ -4,6 +4,7 @@
 //! wait never returns. Unless the program handles `SIGABRT` itself, a handler prints the message first.
 
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use offramp_device_protocol::Console;
@@ -21,6 +22,14 @@ static CONSOLES: [AtomicPtr<Console>; MAX_CONSOLES] =
 /// HIP's pinned memory.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
+/// What to say of an abort that no console explains.
+static SUSPECTED: OnceLock<&str> = OnceLock::new();
+
+pub(crate) fn suspect(cause: &'static str) {
+    SUSPECTED.get_or_init(|| cause);
+    handle_aborts();
+}
+
 /// # Safety
 /// The console must stay valid in this process until HIP shuts down.
 pub(crate) unsafe fn watch(console: *const Console) {
@@ -32,7 +41,10 @@ pub(crate) unsafe fn watch(console: *const Console) {
             break;
         }
     }
+    handle_aborts();
+}
 
+fn handle_aborts() {
     let is_first = OWNER.swap(Generation::current().number(), Ordering::Relaxed) == 0;
     if is_first && SignalAction::of(SIGABRT).is_default() {
         // SAFETY: the handler takes no lock, and a plugin is never unloaded.
@@ -56,7 +68,12 @@ impl SignalHandler for AbortReporter {
             // SAFETY: `watch` was promised consoles that stay valid in their own process.
             if let Some(report) = unsafe { console::failure(console) } {
                 stderr::write_in_handler(&[b"offramp: error: a kernel failed: ", report, b"\n"]);
+                return signal::raise(abort.number);
             }
+        }
+        if let Some(cause) = SUSPECTED.get().filter(|_| is_owner) {
+            let heading = b"offramp: if HIP has reported a fault at a null address: ";
+            stderr::write_in_handler(&[heading, cause.as_bytes(), b"\n"]);
         }
         signal::raise(abort.number);
     }

@@ -31,9 +31,6 @@ const WALL_CLOCK_RATE: i32 = 10_017;
 /// `hipHostMallocPortable`, `hipHostMallocMapped` and `hipHostMallocCoherent`.
 pub const PINNED_FLAGS: u32 = 0x1 | 0x2 | 0x4000_0000;
 
-/// HIP's own 1 KiB is too little for a kernel that recurses or formats a panic. Others get no stack.
-const STACK_SIZE: usize = 16 << 10;
-
 /// `hipDeviceProp_tR0600`, whose layout is fixed for as long as it has that name.
 #[repr(C, align(8))]
 struct Properties {
@@ -143,7 +140,7 @@ impl VendorDriver for Hip {
             ],
             pinned_flags: PINNED_FLAGS,
             log_options: None,
-            stack_size: Some(STACK_SIZE),
+            usual_threads: 256,
             heap_limit: None,
             max_grid_threads: u32::MAX.into(),
         }
@@ -168,6 +165,10 @@ impl VendorDriver for Hip {
         // SAFETY: the call only writes the value.
         unsafe { api.attribute(&mut kilohertz, WALL_CLOCK_RATE, device) }?;
         Ok(u64::from(kilohertz as u32) * 1000)
+    }
+
+    fn filling_blocks(&self, processors: u32) -> u32 {
+        processors.saturating_mul(4)
     }
 
     fn jit_target(&self, arch: &str) -> Result<String, String> {
@@ -222,5 +223,9 @@ impl VendorDriver for Hip {
     unsafe fn watch(&self, console: *const Console) {
         // SAFETY: the caller's promise.
         unsafe { aborts::watch(console) };
+    }
+
+    fn suspect(&self, cause: &'static str) {
+        aborts::suspect(cause);
     }
 }

@@ -114,7 +114,7 @@ impl VendorDriver for Cuda {
                 CUjit_option::CU_JIT_ERROR_LOG_BUFFER as i32,
                 CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES as i32,
             ]),
-            stack_size: None,
+            usual_threads: 128,
             heap_limit: Some(CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE as i32),
             max_grid_threads: u64::MAX,
         }
@@ -149,6 +149,10 @@ impl VendorDriver for Cuda {
 
     fn clock_frequency(&self, _api: &DriverApi, _device: i32) -> DriverResult<u64> {
         Ok(NANOSECONDS)
+    }
+
+    fn filling_blocks(&self, _processors: u32) -> u32 {
+        3200
     }
 
     fn jit_target(&self, arch: &str) -> Result<String, String> {

@@ -1,9 +1,13 @@
-//! Choosing how many blocks and threads a kernel gets.
+//! Choosing how many blocks and threads a kernel gets. Programs are tuned on LLVM's runtime, so where no
+//! clause decides, the choice is the one that it makes.
 
-use offramp_device_protocol::{KernelEnvironment, MODE_GENERIC, MODE_SPMD};
+use offramp_device_protocol::{KernelEnvironment, MODE_GENERIC, MODE_NO_LOOP, MODE_SPMD};
 use offramp_plugin::table::{Convention, Shape};
 
 use crate::GpuSettings;
+
+/// A short loop's blocks shrink no further than this, whatever the size of a warp.
+const FEWEST_THREADS: u32 = 32;
 
 /// What a device allows and prefers.
 #[derive(Clone, Copy, Debug)]
@@ -56,18 +60,31 @@ impl LaunchGrid {
         let threads =
             asked_threads.map_or(usual_threads, |asked| asked + main_warp).min(most_threads);
 
-        // In any other mode the trip count is that of a loop over teams alone.
-        let trips_per_block = if kernel.mode == MODE_SPMD { threads } else { 1 };
-        let by_trips = match shape.trip_count.div_ceil(trips_per_block.into()) {
-            0 => limits.filling_blocks,
-            needed => needed.min(limits.filling_blocks.into()) as u32,
+        let line =
+            |blocks: u32, threads: u32| Self { blocks: [blocks, 1, 1], threads: [threads, 1, 1] };
+        let covering =
+            |each: u32| u32::try_from(shape.trip_count.div_ceil(each.into())).unwrap_or(u32::MAX);
+        let asked_blocks: Option<u32> =
+            if shape.has_teams == 0 { Some(1) } else { stated(shape.teams[0]) };
+        if kernel.mode & MODE_NO_LOOP != 0 && asked_blocks.is_none() {
+            // Fewer blocks would lose iterations, so a grid that is too large is left to be refused.
+            return line(covering(threads).max(1), threads);
+        }
+
+        let (blocks, threads) = match asked_blocks.or(settings.teams) {
+            Some(blocks) => (blocks, threads),
+            None if shape.trip_count == 0 => (limits.filling_blocks, threads),
+            // In these modes the trip count is that of a loop over teams alone.
+            None if kernel.mode != MODE_SPMD => (covering(1).min(limits.filling_blocks), threads),
+            None => {
+                // Smaller blocks spread a short loop over more multiprocessors.
+                let enough = covering(limits.filling_blocks).checked_next_power_of_two();
+                let enough = enough.filter(|_| stated(shape.threads[0]).is_none());
+                let threads = enough.map_or(threads, |it| it.max(FEWEST_THREADS).min(threads));
+                (covering(threads).min(limits.filling_blocks), threads)
+            }
         };
-        let blocks = if shape.has_teams == 0 {
-            1
-        } else {
-            stated(shape.teams[0]).or(settings.teams).unwrap_or(by_trips)
-        };
-        Self { blocks: [blocks.min(limits.max_blocks), 1, 1], threads: [threads, 1, 1] }
+        line(blocks.min(limits.max_blocks), threads)
     }
 }
 
@@ -104,7 +121,10 @@ mod tests {
     #[test]
     fn the_trip_count_sizes_the_grid_up_to_a_full_device() {
         let plain = GpuSettings::default();
-        assert_eq!(grid(MODE_SPMD, 0, (0, 0, 129), plain), (2, 128));
+        assert_eq!(grid(MODE_SPMD, 0, (0, 0, 129), plain), (5, 32));
+        assert_eq!(grid(MODE_SPMD, 0, (0, 0, 3201), plain), (51, 64));
+        assert_eq!(grid(MODE_SPMD, 0, (0, 128, 129), plain), (2, 128));
+        assert_eq!(grid(MODE_SPMD | MODE_NO_LOOP, 0, (0, 0, 1 << 20), plain), (8192, 128));
         assert_eq!(grid(MODE_SPMD, 256, (0, 0, u64::MAX), plain), (100, 256));
         assert_eq!(grid(MODE_GENERIC | MODE_SPMD, 0, (0, 0, 7), plain), (7, 128));
     }

@@ -13,5 +13,7 @@ pub mod modules;
 mod settings;
 
 pub use grid::{LaunchGrid, Limits};
-pub use launch::{check_parameters, kernel_environment, parameters, reduction_bytes};
+pub use launch::{
+    LaunchRecord, check_parameters, environment_of_mode, kernel_environment, parameters,
+};
 pub use settings::GpuSettings;

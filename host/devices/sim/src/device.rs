@@ -5,11 +5,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use offramp_device_protocol::{
-    Console, DeviceEnvironment, LaunchEnvironment, LibraryEnvironment, Services,
-};
+use offramp_device_protocol::{Console, DeviceEnvironment, LibraryEnvironment, Services};
 use offramp_gpu::fortran::HostLibrary;
-use offramp_gpu::{GpuSettings, LaunchGrid, Limits, console};
+use offramp_gpu::{GpuSettings, LaunchGrid, LaunchRecord, Limits, console};
 use offramp_jit::simulated::{DYNAMIC_SHARED_BYTES, MAX_THREADS};
 use offramp_plugin::table::{Launch, Shape};
 use offramp_plugin::{Failure, Fault, SourceLine};
@@ -151,14 +149,15 @@ impl SimDevice {
     ) -> Result<(), Failure> {
         let grid = self.choose_grid(kernel, &launch.shape)?;
         offramp_gpu::check_parameters(launch, &kernel.parameter_sizes)?;
+        let (shared_bytes, stack) = (launch.shape.group_memory, self.settings().stack_size);
+        kernel.limits.admit(&kernel.symbol, &grid, shared_bytes, stack)?;
 
         let mut records: Vec<u128> = Vec::new();
-        let bytes = kernel.environment.as_ref().map_or(0, offramp_gpu::reduction_bytes);
+        let record = LaunchRecord::new(kernel.environment.as_ref(), &launch.shape, &grid);
         records
-            .try_reserve_exact(bytes.div_ceil(size_of::<u128>()))
+            .try_reserve_exact(record.reduction_bytes().div_ceil(size_of::<u128>()))
             .map_err(|_| Failure::OutOfMemory)?;
-        let reduction_buffer = records.as_mut_ptr().expose_provenance() as u64;
-        let mut shared = LaunchEnvironment { reduction_buffer, ..LaunchEnvironment::default() };
+        let mut shared: [u64; 4] = record.words(records.as_mut_ptr().expose_provenance());
 
         let words: Vec<usize> =
             offramp_gpu::parameters(launch, NonNull::from(&mut shared).expose_provenance().get())
@@ -180,7 +179,9 @@ impl SimDevice {
 
         stopped.map_err(|stop| match stop {
             EarlyStop::Failed(failure) => failure,
-            EarlyStop::Crashed(thread) => fault_of(&thread, kernel, record).into(),
+            EarlyStop::Crashed(thread) => {
+                kernel.limits.explain(&thread.name, fault_of(&thread, kernel, record)).into()
+            }
         })
     }
 }

@@ -6,6 +6,7 @@ mod crash;
 mod device;
 mod fiber;
 mod grid;
+mod limits;
 mod module;
 mod warp;
 

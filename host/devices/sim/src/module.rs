@@ -4,17 +4,18 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ffi::CStr;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use offramp_core::image::elf::Elf;
 use offramp_device_protocol::{
-    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment,
-    LIBRARY_ENVIRONMENT, SERVICES,
+    DEVICE_ENVIRONMENT, DeviceEnvironment, EXECUTION_MODE_SUFFIX, KERNEL_ENVIRONMENT_SUFFIX,
+    KernelEnvironment, LIBRARY_ENVIRONMENT, SERVICES,
 };
 use offramp_gpu::fortran::HostLibrary;
 use offramp_gpu::modules::{self, Lifetime};
 use offramp_jit::simulated::{
-    BIND, BlockRecord, ENTRY_PREFIX, HOOK, Hook, LOOP_PREFIX, ThreadLoop,
+    BIND, BlockRecord, ENTRY_PREFIX, HOOK, Hook, LOOP_PREFIX, SHARED_ROOM_PREFIX, STACK_RECORD,
+    ThreadLoop,
 };
 use offramp_jit::{
     CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit, Target,
@@ -25,6 +26,7 @@ use offramp_system::loader::{MemoryFile, SharedObject};
 
 use crate::context;
 use crate::device::SimDevice;
+use crate::limits::{Bitcode, HardwareLimits};
 
 /// Runs one thread of a kernel, or its [`ThreadLoop`], given the address of each parameter.
 pub(crate) type ThreadEntry = unsafe extern "C" fn(*const *const usize);
@@ -41,6 +43,7 @@ pub(crate) struct SimKernel {
     /// Only an OpenMP region has one.
     pub(crate) environment: Option<KernelEnvironment>,
     pub(crate) code: Arc<LoadedCode>,
+    pub(crate) limits: HardwareLimits,
 }
 
 impl SimKernel {
@@ -78,7 +81,7 @@ pub(crate) struct SimModule {
 
 impl SimModule {
     pub(crate) fn load(
-        jit: &Jit,
+        jit: &'static Jit,
         device: &'static SimDevice,
         load: &Load<'_>,
     ) -> Result<Self, Failure> {
@@ -113,6 +116,7 @@ impl SimModule {
             .ok_or_else(|| Failure::new("the JIT is of another release"))?;
         // SAFETY: the JIT makes the function with this signature.
         let bind = unsafe { std::mem::transmute::<usize, Bind>(bind) };
+        let mut bitcode: Option<Arc<Bitcode>> = None;
         for offramp_jit::CompiledKernel { name, parameter_sizes } in compiled.kernels {
             let Some(entry) = module.address_of(format!("{ENTRY_PREFIX}{name}").as_bytes()) else {
                 continue;
@@ -123,12 +127,25 @@ impl SimModule {
             let environment = environment.map(|at| unsafe {
                 offramp_gpu::kernel_environment(&*ptr::with_exposed_provenance(at))
             });
+            let environment = environment.or_else(|| {
+                let at = module.address_of(format!("{name}{EXECUTION_MODE_SUFFIX}").as_bytes())?;
+                // SAFETY: the compiler makes that global a byte.
+                offramp_gpu::environment_of_mode(unsafe { *ptr::with_exposed_provenance(at) })
+            });
             // SAFETY: the JIT makes each entry point with this signature.
             let entry = unsafe { std::mem::transmute::<usize, ThreadEntry>(entry) };
             let thread_loop = module.address_of(format!("{LOOP_PREFIX}{name}").as_bytes());
             // SAFETY: the JIT gives the variable this type.
             let thread_loop = thread_loop.map(|at| unsafe { *ptr::with_exposed_provenance(at) });
+            let keep = || Arc::clone(bitcode.get_or_insert_with(|| Bitcode::of(jit, load).into()));
+            let limits = HardwareLimits {
+                shared_room: module.address_of(format!("{SHARED_ROOM_PREFIX}{name}").as_bytes()),
+                stack: module.address_of(STACK_RECORD.to_bytes()),
+                bitcode: environment.is_none().then(keep),
+                registers: OnceLock::new(),
+            };
             let kernel = SimKernel {
+                limits,
                 symbol: name.clone(),
                 entry,
                 bind,

@@ -1,11 +1,12 @@
 //! `offramp flags`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use offramp_core::image::gpu::Vendor;
-use offramp_jit::toolkits::{self, ptx_feature};
+use offramp_jit::toolkits::{self, PTX_OF_CUDA_13, ptx_feature};
 use offramp_system::arch::OPENMP_TRIPLE;
 use offramp_system::stderr;
 
@@ -171,22 +172,34 @@ fn add_nvidia(flags: &mut Flags, bundled: &Path, arch: &str, choice: &Choice) ->
         arch.trim_start_matches("sm_").trim_end_matches(char::is_alphabetic).parse().ok();
     ensure!(number >= Some(70), "{arch} is too old: the device runtime needs sm_70 or later");
 
+    // With no toolkit to ask, clang would pick a version of PTX that is too old.
+    let feature = format!("--cuda-feature={}", ptx_feature(arch));
+    let with_feature = [format!("-Wl,--device-compiler={feature}"), feature];
     if choice.jit {
         ensure!(
             !choice.fortran,
             "flang cannot embed bitcode for NVIDIA; leave out --jit, or use --arch gfx90a for the simulator"
         );
-        // With no toolkit to ask, clang would pick a version of PTX that is too old.
-        let feature = format!("--cuda-feature={}", ptx_feature(arch));
-        flags.link.extend([format!("-Wl,--device-compiler={feature}"), feature]);
+        flags.link.extend(with_feature);
         return Ok(());
     }
 
-    let cuda = toolkits::cuda(bundled).map_err(|why| anyhow!("{why}, or use --jit"))?;
+    let preferred = toolkits::cuda(bundled).map_err(|why| anyhow!("{why}, or use --jit"))?;
+    let cuda: PathBuf = toolkits::all_cuda(bundled).find(|root| builds_for(root, arch)).ok_or_else(|| {
+        anyhow!(
+            "the ptxas in {} does not know {arch}; set CUDA_HOME to a toolkit that does, or use --jit",
+            preferred.display()
+        )
+    })?;
+    if ptx_feature(arch) == PTX_OF_CUDA_13 {
+        ensure!(!choice.fortran, "flang 22 cannot write the PTX 9.0 that {arch} needs");
+        flags.link.extend(with_feature);
+    }
+
     if choice.fortran {
         let bin = cuda.join("bin");
         ensure!(
-            toolkits::cuda_on_path().is_some(),
+            toolkits::cuda_on_path().is_some_and(|root| builds_for(&root, arch)),
             "flang finds CUDA only through the PATH; run: export PATH={}:$PATH",
             bin.display()
         );
@@ -195,4 +208,13 @@ fn add_nvidia(flags: &mut Flags, bundled: &Path, arch: &str, choice: &Choice) ->
         flags.compile.extend([format!("--cuda-path={}", cuda.display()), "-foffload-lto".into()]);
     }
     Ok(())
+}
+
+/// Whether a toolkit can build for this GPU: CUDA 13 has dropped sm_70, and 12 lacks sm_110. One that
+/// lists no GPUs is given the benefit of the doubt.
+fn builds_for(toolkit: &Path, arch: &str) -> bool {
+    let help = Command::new(toolkit.join("bin/ptxas")).arg("--help").output();
+    let help: String =
+        help.map(|it| String::from_utf8_lossy(&it.stdout).into()).unwrap_or_default();
+    help.contains(&format!("'{arch}'")) || !help.contains("'sm_")
 }

@@ -83,7 +83,6 @@ fn both_plugins_pass_the_exam_with_each_kind_of_image() -> Result<()> {
 #[test]
 fn an_image_that_cannot_run_is_declined_with_the_reason() -> Result<()> {
     let ptx = String::from_utf8(code("sm_80", &["-S"])?)?;
-    let calls_host = format!("{ptx}.visible .global .align 8 .b8 __llvm_rpc_client[64];\n");
     let too_new = ptx.replace(".version 8.", ".version 99.");
     let narrower = ptx.replace(".param .u64 exam_add_param_2", ".param .b8 a[16]");
     let fewer = ptx.replace(",\n\t.param .u64 exam_add_param_2", "");
@@ -105,12 +104,6 @@ fn an_image_that_cannot_run_is_declined_with_the_reason() -> Result<()> {
             "[sm_90, sm_80, sm_80], none of which sm_75",
         ),
         (Double::Cuda, twin("sm_80")?, "sm_61", "bitcode needs sm_70 or later"),
-        (
-            Double::Cuda,
-            calls_host.into(),
-            "sm_80",
-            "LLVM's RPC (`__llvm_rpc_client`), which Offramp does not",
-        ),
         (
             Double::Cuda,
             too_new.into(),
@@ -137,6 +130,18 @@ fn an_image_that_cannot_run_is_declined_with_the_reason() -> Result<()> {
         let said = exam(double, &image, device)?;
         assert!(said.contains(reason), "`{reason}` is not in: {said}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_cubin_of_cuda_13_says_in_an_attribute_that_it_is_for_one_gpu_alone() -> Result<()> {
+    // The last attribute of CUDA 12's `.nv.compat`, and the one that 13 adds for `sm_100a`.
+    let (other, specific) = ([2, 6, 1, 0], [2, 9, 1, 0]);
+    let mut cubin = exam_code("sm_100", &["-c"])?;
+    assert_eq!(CodeContents::read(&cubin)?.arch, "sm_100");
+    let at = cubin.windows(8).position(|it| it[..4] == [2, 3, 0, 0] && it[4..] == other);
+    cubin[at.expect("the section is there") + 4..][..4].copy_from_slice(&specific);
+    assert_eq!(CodeContents::read(&cubin)?.arch, "sm_100a");
     Ok(())
 }
 

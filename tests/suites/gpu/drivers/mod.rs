@@ -6,6 +6,8 @@ mod headers;
 mod images;
 mod kit;
 mod scenes;
+mod stacks;
+mod stock;
 
 use std::path::PathBuf;
 

@@ -132,7 +132,7 @@ fn a_grid_follows_the_trips_the_environment_the_clauses_and_the_kernels_limit() 
     let grid = |blocks: u32, threads: u32| format!("[{blocks}, 1, 1] [{threads}, 1, 1] 0");
     for double in Double::BOTH {
         let run = || scene(double, "grids");
-        assert_eq!(grids(run()?)?, [double.pick(grid(8, 128), grid(4, 256)), grid(3, 96)]);
+        assert_eq!(grids(run()?)?, [double.pick(grid(32, 32), grid(8, 128)), grid(3, 96)]);
         let set = run()?.env("OMP_NUM_TEAMS", "5").env("OMP_TEAMS_THREAD_LIMIT", "70");
         assert_eq!(grids(set)?, [grid(5, 70), grid(3, 96)]);
         assert_eq!(grids(run()?.env("DOUBLE_MAX_THREADS", "64"))?[1], grid(3, 64));

@@ -5,6 +5,8 @@
 mod configuration;
 mod critical;
 mod limits;
+pub mod regions;
+mod remainder;
 mod workers;
 
 use std::collections::HashSet;
@@ -39,10 +41,17 @@ pub fn repair(
     if vendor == Vendor::Amd {
         repairs.push(workers::enlist(module));
         repairs.push(critical::admit_lanes_in_turn(module, machine, warp_size)?);
+    } else {
+        repairs.push(remainder::make_exact(module, machine)?);
     }
     repairs.push(limits::add_main_warps(module, vendor, warp_size));
     repairs.push(mark_ordered_loops(module));
     Ok(Repair::made_if(repairs.contains(&Repair::Made)))
+}
+
+/// The address space of a thread's stack.
+pub fn stack_space(vendor: Vendor) -> u32 {
+    if vendor == Vendor::Amd { 5 } else { 0 }
 }
 
 /// The calls of the function with this name.

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use offramp_device_protocol::FAILURE_PAUSE;
+
 use super::intrinsics::PAUSES;
 use crate::ir::{BasicBlock, Opcode, Value};
 
@@ -41,7 +43,9 @@ fn is_barrier(name: &str) -> bool {
 /// message. Here that one writes it in a single turn, and the launch waits for that.
 fn is_failure_pause(instruction: Value) -> bool {
     calls(instruction, |name| PAUSES.contains(&name))
-        && instruction.function().name().contains("14offramp_device7console4fail")
+        && (instruction.operands()[0].integer() == Some(FAILURE_PAUSE.into())
+            // The runtime of 0.1.0 has no length of its own for it.
+            || instruction.function().name().contains("14offramp_device7console4fail"))
 }
 
 impl Spinning {
@@ -66,7 +70,12 @@ impl Spinning {
 
         let has_callers: bool = !function.is_kernel() || !function.calls().is_empty();
         let returns = blocks_of(&|it| has_callers && it.opcode() == Opcode::RETURN);
-        let failing: HashSet<BasicBlock> = reach(&successors, blocks_of(&is_failure_pause));
+        // The runtime reads text with volatile loads only to keep its loops small.
+        let name: String = function.name();
+        let reads_text =
+            name.contains("14offramp_device7console") || name.ends_with("__assert_fail");
+        let failing: HashSet<BasicBlock> =
+            reach(&successors, blocks_of(&|it| reads_text || is_failure_pause(it)));
         code.into_iter().filter(|&it| is_failure_pause(it)).for_each(Value::erase);
 
         let repeatable: HashSet<BasicBlock> = reach(&predecessors, returns);

@@ -171,6 +171,7 @@ driver_functions! {
         retain_context(context: &mut usize, device: i32)
             = "cuDevicePrimaryCtxRetain" | "hipDevicePrimaryCtxRetain";
         set_limit(limit: i32, value: usize) = "cuCtxSetLimit" | "hipDeviceSetLimit";
+        limit(value: &mut usize, limit: i32) = "cuCtxGetLimit" | "hipDeviceGetLimit";
         wait_for_device() = "cuCtxSynchronize" | "hipDeviceSynchronize";
         load_module(module: &mut usize, code: *const u8, count: u32, options: *mut i32, values: *mut usize)
             = "cuModuleLoadDataEx" | "hipModuleLoadDataEx";
@@ -208,6 +209,8 @@ driver_functions! {
 
 /// Both vendors use these numbers.
 impl DriverApi {
+    /// The error for an argument that is out of range.
+    pub const INVALID_VALUE: i32 = 1;
     /// The error for a device that is full.
     pub const OUT_OF_MEMORY: i32 = 2;
     /// The error for any call once the driver has shut down.
@@ -218,6 +221,8 @@ impl DriverApi {
     pub const NOT_FOUND: i32 = 500;
     /// The answer for a stream whose work is not finished.
     pub const NOT_READY: i32 = 600;
+    /// The error for a kernel that has used an address with no memory.
+    pub const ILLEGAL_ADDRESS: i32 = 700;
     /// The errors that a kernel's fault becomes.
     pub const KERNEL_FAULTS: [i32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
     /// A stream that does not wait for the program's own work on the default stream.

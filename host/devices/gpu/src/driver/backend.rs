@@ -38,8 +38,8 @@ pub struct DriverTraits {
     pub pinned_flags: u32,
     /// The options of a load that give the address and the size of a buffer for its errors.
     pub log_options: Option<[i32; 2]>,
-    /// The stack of a thread whose needs the compiler could not work out, unless the driver's will do.
-    pub stack_size: Option<usize>,
+    /// The threads in a block when nothing says otherwise.
+    pub usual_threads: u32,
     /// The limit on the heap of the driver's own `malloc`, if LLVM's device runtime calls that.
     pub heap_limit: Option<i32>,
     /// The most threads on one axis of a whole grid.
@@ -67,6 +67,8 @@ pub trait VendorDriver: Send + Sync {
     fn arch(&self, api: &DriverApi, device: i32) -> DriverResult<String>;
     /// The ticks in a second of the clock that kernels read.
     fn clock_frequency(&self, api: &DriverApi, device: i32) -> DriverResult<u64>;
+    /// The most blocks that a loop gets when nothing says otherwise, on so many multiprocessors.
+    fn filling_blocks(&self, processors: u32) -> u32;
     /// The architecture that the JIT should compile for, to run on `arch`.
     fn jit_target(&self, arch: &str) -> Result<String, String>;
     /// Why this release of the driver cannot load the code, if that is known beforehand.
@@ -101,6 +103,8 @@ pub trait VendorDriver: Send + Sync {
     }
     /// Tells of a console, which stays valid in this process until the driver shuts down.
     unsafe fn watch(&self, _console: *const Console) {}
+    /// Tells of a likely cause of any fault that ends the process inside the driver.
+    fn suspect(&self, _cause: &'static str) {}
 }
 
 /// One vendor's plugin.

@@ -2,17 +2,22 @@
 
 use std::ffi::CStr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use offramp_device_protocol::DeviceEnvironment;
 use offramp_plugin::table::{self, Description, MemoryKind};
 use offramp_plugin::{Failure, Fault, FaultKind};
+use offramp_system::stderr;
 use offramp_system::sync::Mutex;
 
 use super::services::ServiceMemory;
 use super::stream::GpuStream;
 use super::{Attribute, DriverApi, DriverError, DriverResult, DriverTraits, VendorDriver};
 use crate::GpuSettings;
+
+/// LLVM's RPC client is left as zeros, so a call faults on its null mailbox and cannot wait for ever.
+const UNSERVED_CALL: &str = "the kernel may have called the host through LLVM's RPC, as the printf \
+    and malloc of its C library for GPUs do, and Offramp does not serve that; build with `offramp flags`";
 
 /// A driver that has been initialised.
 pub(super) struct GpuDriver {
@@ -31,6 +36,7 @@ pub(super) struct Gpu {
     pub(super) arch: String,
     pub(super) warp_size: u32,
     pub(super) resident_threads: u32,
+    pub(super) filling_blocks: u32,
     pub(super) max_threads: [u32; 3],
     pub(super) max_blocks: [u32; 3],
     pub(super) max_shared_bytes: u32,
@@ -42,6 +48,10 @@ pub(super) struct Gpu {
     context: OnceLock<usize>,
     /// One bit for each device whose memory this one has been asked to reach.
     peers: AtomicU64,
+    /// The most stack that an image has asked for.
+    wanted_stack: Mutex<usize>,
+    /// Whether an image could call the host through LLVM's RPC.
+    has_rpc_client: AtomicBool,
     pub(super) lent: ServiceMemory,
     #[expect(clippy::vec_box, reason = "the runtime holds a stream by its address")]
     pub(super) idle: Mutex<Vec<Box<GpuStream>>>,
@@ -100,14 +110,15 @@ impl Gpu {
         let flags = table::ACCELERATOR | table::LOADS_EARLY | sharing;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
 
+        let processors: u32 = ask(Attribute::Processors)?.max(1);
         Ok(Self {
             driver,
             device,
             description: Description::new(&name, &arch, memory as u64, flags),
             arch,
             warp_size: ask(Attribute::WarpSize)?.max(1),
-            resident_threads: ask(Attribute::Processors)?
-                .saturating_mul(ask(Attribute::ThreadsPerProcessor)?),
+            resident_threads: processors.saturating_mul(ask(Attribute::ThreadsPerProcessor)?),
+            filling_blocks: backend.filling_blocks(processors),
             max_threads: axes(Attribute::MaxThreads)?,
             max_blocks: axes(Attribute::MaxBlocks)?,
             max_shared_bytes: ask(Attribute::MaxSharedBytes)?,
@@ -116,6 +127,8 @@ impl Gpu {
             settings: OnceLock::new(),
             context: OnceLock::new(),
             peers: AtomicU64::new(0),
+            wanted_stack: Mutex::new(0),
+            has_rpc_client: AtomicBool::new(false),
             lent: ServiceMemory::default(),
             idle: Mutex::default(),
         })
@@ -170,17 +183,22 @@ impl Gpu {
     /// Threads that race here get the same context. None waits, since the driver may call the loader.
     #[cold]
     fn enter_first(&'static self) -> DriverResult<Current> {
-        let GpuDriver { api, traits, settings, .. } = self.driver;
+        let GpuDriver { api, settings, .. } = self.driver;
         let mut context: usize = 0;
         // SAFETY: the handle is the driver's.
         unsafe { api.retain_context(&mut context, self.device) }?;
         let current = self.enter_context(context)?;
-        if let Some(size) = settings.stack_size.or(traits.stack_size) {
+        if let Some(size) = settings.stack_size {
             // SAFETY: the driver checks the size.
             unsafe { api.set_limit(DriverApi::STACK_SIZE, size) }?;
         }
         self.context.get_or_init(|| context);
         Ok(current)
+    }
+
+    pub(super) fn note_rpc_client(&self) {
+        self.has_rpc_client.store(true, Ordering::Relaxed);
+        self.driver.backend.suspect(UNSERVED_CALL);
     }
 
     /// The driver's error, after the crash report of the kernel that caused it.
@@ -191,6 +209,11 @@ impl Gpu {
         }
         match self.lent.fault() {
             Some(fault) => Fault { report: format!("{}; {refusal}", fault.report), ..fault },
+            None if refusal.code == DriverApi::ILLEGAL_ADDRESS
+                && self.has_rpc_client.load(Ordering::Relaxed) =>
+            {
+                Fault::new(FaultKind::Other, format!("{refusal}; {UNSERVED_CALL}"))
+            }
             None => Fault::new(FaultKind::Other, refusal.to_string()),
         }
         .into()
@@ -232,6 +255,47 @@ impl Current {
             }
         }
         .map(|()| address)
+        .map_err(|mut refusal| {
+            // The vendors do not say which of the two a size gets that no device could have.
+            if refusal.code == DriverApi::INVALID_VALUE && size as u64 > self.gpu.description.memory
+            {
+                refusal.code = DriverApi::OUT_OF_MEMORY;
+            }
+            refusal
+        })
+    }
+
+    /// Gives each thread at least this much stack, unless the user has chosen a size. The limit is the
+    /// program's too, so it is never lowered.
+    pub(super) fn raise_stack(&self, wanted: usize) -> DriverResult {
+        let mut asked = self.gpu.wanted_stack.lock();
+        if self.gpu.driver.settings.stack_size.is_some() || *asked >= wanted {
+            return Ok(());
+        }
+        let (mut limit, mut size) = (0, wanted);
+        // SAFETY: the call only writes the value.
+        unsafe { self.api.limit(&mut limit, DriverApi::STACK_SIZE) }?;
+
+        // The size is a guess, so less may do where the memory or the driver does not allow it.
+        while size > limit
+            // SAFETY: the driver checks the size.
+            && let Err(why) = unsafe { self.api.set_limit(DriverApi::STACK_SIZE, size) }
+        {
+            if ![DriverApi::INVALID_VALUE, DriverApi::OUT_OF_MEMORY].contains(&why.code) {
+                return Err(why);
+            }
+            size = size.next_power_of_two() / 2;
+        }
+        *asked = wanted;
+        drop(asked);
+
+        if size < wanted {
+            stderr::warn(format_args!(
+                "a kernel may need {wanted} bytes of stack, but the driver gives each thread only {}",
+                size.max(limit)
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn block(&self, size: usize, kind: MemoryKind) -> DriverResult<GpuAllocation> {

@@ -8,9 +8,6 @@ use offramp_plugin::table::{FORMAT_BITCODE, Image, Load};
 
 use super::gpu::Gpu;
 
-/// The globals through which LLVM's C library for GPUs calls the host.
-const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
-
 /// Bitcode usually ends with a table of strings, and that with its target.
 const BITCODE_TAIL: usize = 4096;
 
@@ -39,22 +36,11 @@ fn read(bytes: &[u8]) -> Result<CodeContents, String> {
     CodeContents::read(bytes).map_err(|why| why.to_string())
 }
 
-fn refuse_rpc(defines: impl Fn(&str) -> bool) -> Result<(), String> {
-    match RPC_CLIENTS.into_iter().find(|&name| defines(name)) {
-        None => Ok(()),
-        Some(name) => Err(format!(
-            "it calls the host through LLVM's RPC (`{name}`), which Offramp does not serve; \
-             build it with `offramp flags`, whose device runtime has its own printf and malloc"
-        )),
-    }
-}
-
 fn rank_contents(gpu: &Gpu, kind: CodeKind, contents: &CodeContents) -> Result<i32, String> {
     let rank = fit(kind, &contents.arch, &gpu.arch).ok_or_else(|| {
         let what = if kind == CodeKind::Ptx { "PTX" } else { "code" };
         format!("it has {} {what}, which {} cannot run", contents.arch, gpu.arch)
     })?;
-    refuse_rpc(|name| contents.variables.contains_key(name))?;
     gpu.driver.backend.objection(contents).map_or(Ok(rank), Err)
 }
 
@@ -92,7 +78,6 @@ pub(super) fn rank_bitcode(
         return Err(format!("its bitcode is for {}", symbols.vendor.triple()));
     }
     gpu.driver.backend.jit_target(arch)?;
-    refuse_rpc(|name| symbols.defined.iter().any(|defined| defined == name))?;
     let Some(built_for) = symbols.built_for else { return Ok(2) };
     if warp_size_of(&built_for) != gpu.warp_size {
         return Err(format!(

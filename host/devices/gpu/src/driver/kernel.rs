@@ -11,16 +11,10 @@ use smallvec::SmallVec;
 use super::gpu::Current;
 use super::stream::GpuStream;
 use super::{DriverApi, DriverResult};
-use crate::{GpuSettings, LaunchGrid, Limits};
+use crate::{GpuSettings, LaunchGrid, LaunchRecord, Limits};
 
 /// A launch with more parameters than this allocates.
 const USUAL_PARAMETERS: usize = 64;
-
-/// The warps in a block when nothing says otherwise.
-const USUAL_WARPS: u32 = 4;
-
-/// A default grid fills the device this many times, so that uneven blocks leave little of it idle.
-const WAVES: u32 = 2;
 
 pub(super) struct GpuKernel {
     function: usize,
@@ -57,14 +51,13 @@ impl GpuKernel {
         };
 
         let max_threads = threads.max(1) as u32;
-        let usual_threads = USUAL_WARPS * gpu.warp_size;
         let most_blocks = gpu.driver.traits.max_grid_threads / u64::from(max_threads);
         let limits = Limits {
             warp_size: gpu.warp_size,
             max_threads,
-            usual_threads,
+            usual_threads: gpu.driver.traits.usual_threads,
             max_blocks: most_blocks.min(gpu.max_blocks[0].into()) as u32,
-            filling_blocks: (gpu.resident_threads / usual_threads).max(1) * WAVES,
+            filling_blocks: gpu.filling_blocks,
         };
 
         Ok(Self {
@@ -136,7 +129,7 @@ impl GpuKernel {
         &self,
         current: &Current,
         launch: &Launch<'_>,
-        LaunchGrid { blocks: [bx, by, bz], threads: [tx, ty, tz] }: LaunchGrid,
+        grid @ LaunchGrid { blocks: [bx, by, bz], threads: [tx, ty, tz] }: LaunchGrid,
         stream: &mut GpuStream,
     ) -> DriverResult {
         let shared = launch.shape.group_memory;
@@ -154,9 +147,9 @@ impl GpuKernel {
         if let Some(values) = launch.values() {
             addresses.extend_from_slice(values.addresses);
         } else {
-            let record = match self.environment.as_ref().map_or(0, crate::reduction_bytes) {
-                0 => current.blank_launch()?,
-                bytes => stream.reduction_record(current, bytes)?,
+            let record = match LaunchRecord::new(self.environment.as_ref(), &launch.shape, &grid) {
+                record if record.is_blank() => current.blank_launch()?,
+                record => stream.launch_record(current, &record)?,
             };
             words.extend(crate::parameters(launch, record));
             addresses.extend(words.iter().map(|word| ptr::from_ref(word).expose_provenance()));

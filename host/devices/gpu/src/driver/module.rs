@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use offramp_core::image::gpu::CodeContents;
 use offramp_device_protocol::{
-    DEVICE_ENVIRONMENT, DeviceEnvironment, KERNEL_ENVIRONMENT_SUFFIX, KernelEnvironment,
-    LIBRARY_ENVIRONMENT, SERVICES,
+    DEVICE_ENVIRONMENT, DeviceEnvironment, EXECUTION_MODE_SUFFIX, KERNEL_ENVIRONMENT_SUFFIX,
+    KernelEnvironment, LIBRARY_ENVIRONMENT, SERVICES,
 };
 use offramp_jit::{CONSTRUCTOR, DESTRUCTOR, IMPORT_TABLE, ImportedVariable};
 use offramp_plugin::Failure;
@@ -24,6 +24,10 @@ use crate::modules::{self, Lifetime};
 
 /// Where the device runtime of LLVM 21 and earlier finds the memory for `malloc` on AMD.
 const LLVMS_HEAP: &CStr = c"__omp_rtl_device_memory_pool";
+
+/// The globals through which LLVM's C library for GPUs calls the host. From LLVM 20 on, code that is not
+/// optimised has one whether or not it makes any call.
+const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
 
 /// The kernels that run an image's constructors, or its destructors, as each compiler names them.
 struct LifetimeKernels {
@@ -89,6 +93,17 @@ fn has_llvms_runtime(contents: &CodeContents) -> bool {
     has(DEVICE_ENVIRONMENT) && !has(SERVICES)
 }
 
+/// Readies the GPU for what the image's kernels may do.
+fn make_room(current: &Current, contents: &CodeContents) -> DriverResult {
+    if has_llvms_runtime(contents) {
+        current.size_drivers_heap();
+    }
+    if RPC_CLIENTS.iter().any(|&name| contents.variables.contains_key(name)) {
+        current.gpu.note_rpc_client();
+    }
+    contents.unbounded_stack.map_or(Ok(()), |bytes| current.raise_stack(bytes))
+}
+
 fn load_code(current: &Current, code: &[u8]) -> Result<usize, Failure> {
     let (mut handle, mut log) = (0, [0u8; 320]);
     let mut options = current.gpu.driver.traits.log_options;
@@ -116,8 +131,8 @@ impl GpuModule {
         load: &Load<'_>,
     ) -> Result<Self, Failure> {
         let Prepared { code, contents, imports } = prepared;
-        if contents.as_ref().is_some_and(has_llvms_runtime) {
-            current.size_drivers_heap();
+        if let Some(contents) = &contents {
+            make_room(current, contents).map_err(|refusal| current.gpu.failure(refusal))?;
         }
 
         let mut module = Self {
@@ -255,7 +270,13 @@ impl GpuModule {
         }
         let record = c_name(format!("{text}{KERNEL_ENVIRONMENT_SUFFIX}"));
         let environment = self.read::<{ size_of::<KernelEnvironment>() }>(current, &record)?;
-        let environment = environment.as_ref().map(crate::kernel_environment);
+        let environment = match environment {
+            Some(bytes) => Some(crate::kernel_environment(&bytes)),
+            None => {
+                let mode = self.read(current, &c_name(format!("{text}{EXECUTION_MODE_SUFFIX}")))?;
+                mode.and_then(|[mode]| crate::environment_of_mode(mode))
+            }
+        };
         // SAFETY: the driver has just given the function.
         unsafe { GpuKernel::new(current, function, sizes, environment) }.map(Some)
     }

@@ -4,12 +4,12 @@
 
 use std::ptr;
 
-use offramp_device_protocol::LaunchEnvironment;
 use offramp_plugin::Failure;
 use offramp_plugin::table::MemoryKind;
 
 use super::gpu::{Current, Gpu, GpuAllocation};
 use super::{DriverApi, DriverResult};
+use crate::LaunchRecord;
 
 const STAGING_SIZE: usize = 1 << 20;
 
@@ -237,13 +237,13 @@ impl GpuStream {
         Ok(())
     }
 
-    /// A fresh launch record for the next kernel, with this many bytes for its reduction.
-    pub(super) fn reduction_record(
+    /// A fresh copy of the record for the next kernel, with the memory for its reduction.
+    pub(super) fn launch_record(
         &mut self,
         current: &Current,
-        bytes: usize,
+        record: &LaunchRecord,
     ) -> DriverResult<usize> {
-        let size = RECORDS_OFFSET + bytes;
+        let size = RECORDS_OFFSET + record.reduction_bytes();
         let address = match self.reduction.as_ref().filter(|block| block.size >= size) {
             Some(block) => block.address,
             None => {
@@ -255,8 +255,7 @@ impl GpuStream {
                 self.reduction.insert(current.block(size, MemoryKind::Device)?).address
             }
         };
-        let reduction_buffer = (address + RECORDS_OFFSET) as u64;
-        let record = LaunchEnvironment { reduction_buffer, ..LaunchEnvironment::default() };
+        let record: [u64; 4] = record.words(address + RECORDS_OFFSET);
         let from = ptr::from_ref(&record).expose_provenance();
         // SAFETY: the block has room for the record.
         unsafe { self.upload_staged(current, address, from, size_of_val(&record)) }
