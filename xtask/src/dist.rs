@@ -20,7 +20,7 @@ const TEMPLATES: [(&str, &str); 3] = [
 ];
 
 /// Those that `offramp flags` names for GPUs.
-const FLAG_FILES: [&str; 2] = ["clang.cfg", "flang-amd.cfg"];
+const FLAG_FILES: [&str; 3] = ["clang.cfg", "clang-jit.cfg", "flang-amd.cfg"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -58,10 +58,9 @@ pub fn build(profile: Profile) -> Result<()> {
         fs::create_dir(bundled.join(vendor.triple))?;
         copy(&vendor.archive(), &bundled.join(vendor.triple).join("libompdevice.a"))?;
         for file in FLAG_FILES {
-            copy(
-                &root().join("xtask/package").join(file),
-                &bundled.join(vendor.triple).join(file),
-            )?;
+            let text: String = fs::read_to_string(root().join("xtask/package").join(file))?;
+            let text: String = text.replace("@TRIPLE@", vendor.triple);
+            fs::write(bundled.join(vendor.triple).join(file), text)?;
         }
         let linker = LINKERS[usize::from(vendor.triple == Vendor::Nvidia.triple())];
         symlink("../offramp-jit", bundled.join(vendor.triple).join(linker))?;

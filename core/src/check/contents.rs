@@ -1,10 +1,11 @@
 //! What is known of the bytes in one mapping: where they came from, and whether they went back.
 
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::Memory;
 use super::ranges::Ranges;
+use super::{ByteSet, Memory};
 use crate::HostAddr;
 
 /// What a new mapping is filled with. It is a huge negative number of any type, and no address.
@@ -19,7 +20,8 @@ const CHUNK: usize = 4096;
 pub(super) struct Contents {
     pub(super) host: HostAddr,
     pub(super) device: Range<usize>,
-    /// What both sides held at the last copy. It is empty until the first, and valid where `agreed`.
+    /// What both sides held at the last copy. Where they are not `agreed`, it has what the host held
+    /// when a kernel first reached the mapping. It is empty until either.
     snapshot: Vec<u8>,
     pub(super) agreed: Ranges,
     /// Where a copy has replaced the poison.
@@ -28,12 +30,15 @@ pub(super) struct Contents {
     pub(super) is_poisoned: bool,
     /// The host's change was found to differ from the device's bytes, which may be slow to ask for.
     has_diverged: bool,
+    has_seen_host: bool,
     pub(super) was_sent: bool,
     pub(super) was_fetched: bool,
     /// A kernel is known to have written to it.
     pub(super) is_written: bool,
     /// A kernel has read what an earlier one wrote, and left it alone.
     pub(super) is_input: bool,
+    /// Where the pointers that have been attached in it point, by their offsets.
+    pub(super) pointees: BTreeMap<usize, usize>,
     /// How often it has been watched in vain for a read of its poison.
     pub(super) vain_watches: u8,
 }
@@ -48,10 +53,12 @@ impl Contents {
             filled: Ranges::default(),
             is_poisoned: false,
             has_diverged: false,
+            has_seen_host: false,
             was_sent: false,
             was_fetched: false,
             is_written: false,
             is_input: false,
+            pointees: BTreeMap::new(),
             vain_watches: 0,
         }
     }
@@ -72,6 +79,36 @@ impl Contents {
         self.snapshot[range.clone()].copy_from_slice(bytes);
         self.agreed.insert(range);
         self.has_diverged = false;
+    }
+
+    /// A kernel is about to run that can reach it.
+    pub(super) fn reach(&mut self, memory: &impl Memory) {
+        if self.is_poisoned && !core::mem::replace(&mut self.has_seen_host, true) {
+            let len: usize = self.device.len();
+            self.snapshot.resize(len, 0);
+            for gap in self.agreed.gaps(len) {
+                memory.read_host(self.host.plus(gap.start), &mut self.snapshot[gap]);
+            }
+        }
+    }
+
+    /// The bytes that kernels have changed, and the host has the old values of.
+    pub(super) fn unfetched(&self, memory: &impl Memory) -> ByteSet {
+        let (mut set, mut host) = (ByteSet::default(), [0; CHUNK]);
+        let agreed = self.agreed.iter().map(|range| (range, false));
+        let unfilled = self.poisoned_gaps().filter(|_| self.has_seen_host).map(|gap| (gap, true));
+
+        for (Range { start, end }, is_poisoned) in agreed.chain(unfilled) {
+            for offsets in (start..end).step_by(CHUNK).map(|at| at..end.min(at + CHUNK)) {
+                let (host, seen) = (&mut host[..offsets.len()], &self.snapshot[offsets.clone()]);
+                let Some(device) = memory.device(self.on_device(&offsets)) else { return set };
+                if *device != *seen && memory.read_host(self.host.plus(offsets.start), host) {
+                    let is_result = |index: usize| !is_poisoned || device[index] != POISON;
+                    set.add_unfetched(offsets.start, [host, seen, &device], is_result);
+                }
+            }
+        }
+        set
     }
 
     fn on_device(&self, offsets: &Range<usize>) -> Range<usize> {

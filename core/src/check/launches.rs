@@ -2,32 +2,35 @@
 //!
 //! Comparing the host's data and watching a kernel's accesses cost far more than a short kernel. So
 //! a kernel's first launches are examined in full, and the rest as far as two allowances go, which
-//! grow with the time that kernels take.
+//! grow with each launch and with the data that it can reach. No clock is read, so two runs agree.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use hashbrown::{HashMap, HashSet};
-use smallvec::SmallVec;
 
 use super::contents::{Contents, POISON};
 use super::ledger::{Allocation, Ledger};
-use super::{Damage, Memory, Name, Warning};
+use super::{Damage, Finding, Memory, Name};
+use crate::mapping::MapItem;
 
 /// So many of a kernel's first launches are thorough, and after them each power of two.
 const THOROUGH_LAUNCHES: u64 = 4;
 
-/// A kernel that has run this often, and takes less than this long, need not be waited for.
+/// A kernel that has run this often, and can reach less than this much, need not be waited for.
 const SETTLED_LAUNCHES: u64 = 64;
-const SHORT_NANOSECONDS: u64 = 20_000;
+const SMALL_REACH: u64 = 256 << 10;
 
 /// The allowance for comparing, in bytes.
 const MAX_COMPARED: u64 = 64 << 20;
 const COMPARED_PER_LAUNCH: u64 = 1 << 10;
-const COMPARED_PER_NANOSECOND: u64 = 4;
 const COMPARED_PER_MAPPING: u64 = 256;
 
-/// The allowance for watching, in nanoseconds of kernels.
+/// A launch adds this part of the bytes that it can reach to each allowance, since more data means a
+/// longer kernel.
+const SHARE_OF_REACH: u64 = 8;
+
+/// The allowance for watching, in about the nanoseconds that it takes.
 const WATCH_COST: u64 = 2_000_000;
 const MAX_WATCHED: u64 = 256 * WATCH_COST;
 const WATCHED_PER_LAUNCH: u64 = 200;
@@ -48,8 +51,9 @@ const FEW_MEMBERS: usize = 4;
 #[derive(Debug, Default)]
 struct Kernel {
     launches: u64,
-    nanoseconds: u64,
-    warned: HashMap<Warning, HashSet<Name>>,
+    /// The bytes that its last examined launch could reach.
+    reach: u64,
+    warned: HashMap<Finding, HashSet<Name>>,
 }
 
 #[derive(Debug, Default)]
@@ -115,70 +119,99 @@ fn have_settled(accesses: &[Access<'_>]) -> bool {
 }
 
 impl Ledger {
-    /// Plans a launch. Unless it `is_alone` on the device, an access to a mapping that is not among
-    /// its parameters could be another kernel's.
+    /// Plans a launch with these parameters, for a construct with these items.
     pub fn inspect(
         &mut self,
         kernel: usize,
-        parameters: &[usize],
+        (parameters, items): (&[usize], &[MapItem]),
         is_alone: bool,
         memory: &impl Memory,
     ) -> Inspection {
         let Schedule { kernels, compared, watched } = &mut self.schedule;
         let record = kernels.entry(kernel).or_default();
         record.launches += 1;
-        let Kernel { launches, nanoseconds, .. } = *record;
-        *compared =
-            compared.saturating_sub(COMPARED_PER_LAUNCH + nanoseconds * COMPARED_PER_NANOSECOND);
-        *watched = watched.saturating_sub(WATCHED_PER_LAUNCH + nanoseconds);
+        let Kernel { launches, reach, .. } = *record;
+        *compared = compared.saturating_sub(COMPARED_PER_LAUNCH + reach / SHARE_OF_REACH);
+        *watched = watched.saturating_sub(WATCHED_PER_LAUNCH + reach / SHARE_OF_REACH);
+
         let is_thorough = launches <= THOROUGH_LAUNCHES || launches.is_power_of_two();
         let mut watches: Vec<Watch> = Vec::new();
-        if is_thorough {
-            watches = self.suspects(kernel, parameters, is_alone, is_thorough, memory);
-        } else if *compared < MAX_COMPARED {
-            *compared +=
-                self.mapped_bytes as u64 + self.contents.len() as u64 * COMPARED_PER_MAPPING;
-            watches = self.suspects(kernel, parameters, is_alone, is_thorough, memory);
-            self.schedule.watched += watches.len() as u64 * WATCH_COST;
+        if is_thorough || *compared < MAX_COMPARED {
+            let (reached, bytes) = self.reach(parameters, items, is_alone, memory);
+            self.schedule.kernels.entry(kernel).or_default().reach = bytes;
+            watches = self.suspects(kernel, &reached, is_thorough, memory);
+            if !is_thorough {
+                self.schedule.compared += bytes + reached.len() as u64 * COMPARED_PER_MAPPING;
+                self.schedule.watched += watches.len() as u64 * WATCH_COST;
+            }
         }
-        let is_settled = launches > SETTLED_LAUNCHES && nanoseconds < SHORT_NANOSECONDS;
+
+        let is_settled = launches > SETTLED_LAUNCHES && reach < SMALL_REACH;
         let is_routine = is_settled && !is_thorough && watches.is_empty();
         Inspection { watches, is_thorough, is_routine }
     }
 
-    /// The mappings that a read would be a mistake in, or would show to be scratch space. If there
-    /// are too many, those among the parameters are taken, and then the newest.
+    /// The serials of the contents that a launch names, of the variables, and of all that their attached
+    /// pointers lead to, with their total size. Unless it `is_alone` on the device, an access to a
+    /// variable could be another kernel's.
+    fn reach(
+        &mut self,
+        parameters: &[usize],
+        items: &[MapItem],
+        is_alone: bool,
+        memory: &impl Memory,
+    ) -> (Vec<u64>, u64) {
+        let holder = |item: &MapItem| {
+            let (&start, serial) = self.by_host.range(..=item.range.start()).next_back()?;
+            let len: usize = self.contents.get(serial)?.device.len();
+            (item.range.start().0 - start.0 < len).then_some(*serial)
+        };
+        let passed = parameters.iter().filter_map(|&word| Some(self.live_at(word)?.serial));
+        let variables = self.variables.iter().copied().filter(|_| is_alone);
+        let mut known: HashSet<u64> = HashSet::new();
+        let named = passed.chain(items.iter().filter_map(holder)).chain(variables);
+        let mut reached: Vec<u64> = named.filter(|&serial| known.insert(serial)).collect();
+
+        let (mut visited, mut bytes) = (0, 0);
+        while let Some(&serial) = reached.get(visited) {
+            visited += 1;
+            let Some(contents) = self.contents.get_mut(&serial) else { continue };
+            contents.reach(memory);
+            bytes += contents.device.len() as u64;
+            self.ahead.insert(serial);
+
+            let pointees = self.contents[&serial].pointees.values();
+            let serials = pointees.filter_map(|&pointee| Some(self.live_at(pointee)?.serial));
+            reached.extend(serials.filter(|&serial| known.insert(serial)));
+        }
+        (reached, bytes)
+    }
+
+    /// The first of the mappings that a read would be a mistake in, or would show to be scratch space.
     fn suspects(
         &mut self,
         kernel: usize,
-        parameters: &[usize],
-        is_alone: bool,
+        reached: &[u64],
         is_thorough: bool,
         memory: &impl Memory,
     ) -> Vec<Watch> {
-        let mut given: SmallVec<[u64; 16]> = SmallVec::new();
-        if !is_alone || self.contents.len() > MAX_WATCHES {
-            given.extend(parameters.iter().filter_map(|&word| Some(self.live_at(word)?.serial)));
-            given.sort_unstable();
-            given.dedup();
-        }
         let Schedule { kernels, watched, .. } = &self.schedule;
         let may_watch_stale = is_thorough || *watched < MAX_WATCHED;
         // Half of the allowance is kept for stale data, which may turn up at any launch.
         let may_watch_unfilled = *watched < MAX_WATCHED / 2;
         let examine = |serial: u64, contents: &mut Contents| {
             let start = contents.device.start;
-            let is_news = |warning: Warning| {
+            let is_news = |warning: Finding| {
                 let warned = kernels[&kernel].warned.get(&warning);
                 let allocation = self.live.range(..=start).next_back();
                 warned.zip(allocation).is_none_or(|(names, (_, it))| !names.contains(&it.name))
             };
             let is_stale =
-                may_watch_stale && contents.is_stale(memory) && is_news(Warning::StaleRead);
+                may_watch_stale && contents.is_stale(memory) && is_news(Finding::StaleRead);
             let is_unfilled = (is_thorough
                 || may_watch_unfilled && contents.vain_watches < MAX_VAIN_WATCHES)
                 && contents.may_be_unfilled(memory)
-                && is_news(Warning::UnfilledRead);
+                && is_news(Finding::UnfilledRead);
             let has_results = is_thorough
                 && contents.was_sent
                 && !(contents.was_fetched || contents.is_input)
@@ -191,26 +224,8 @@ impl Ledger {
                 has_results,
             })
         };
-        let mut watches: Vec<Watch> = Vec::new();
-        for &serial in &given {
-            watches.extend(self.contents.get_mut(&serial).and_then(|it| examine(serial, it)));
-        }
-        for (serial, contents) in self.contents.iter_mut().rev() {
-            if !is_alone || watches.len() >= MAX_WATCHES {
-                break;
-            }
-            if !given.contains(serial) {
-                watches.extend(examine(*serial, contents));
-            }
-        }
-        watches
-    }
-
-    /// Records how long the kernel last took.
-    pub fn timed(&mut self, kernel: usize, nanoseconds: u64) {
-        if let Some(record) = self.schedule.kernels.get_mut(&kernel) {
-            record.nanoseconds = nanoseconds.min(u32::MAX.into());
-        }
+        let examined = reached.iter().filter_map(|it| examine(*it, self.contents.get_mut(it)?));
+        examined.take(MAX_WATCHES).collect()
     }
 
     /// Forgets the history of a kernel whose handle may be given to another.
@@ -227,7 +242,7 @@ impl Ledger {
         accesses: &[Access<'_>],
         coverage: Coverage,
         memory: &impl Memory,
-    ) -> Option<(Warning, usize, Allocation)> {
+    ) -> Option<(Finding, usize, Allocation)> {
         let contents = self.contents.get_mut(&watch.serial)?;
         let start = contents.device.start;
         let stored = |access: &Access<'_>| access.address..access.address + WIDEST_ACCESS;
@@ -246,8 +261,8 @@ impl Ledger {
                 && !accesses[..index].iter().any(is_own)
                 && (access.width.filter(|_| shows_all))
                     .is_none_or(|width| contents.has_changed_at(offset..offset + width, memory));
-            let unfilled = is_poison.then_some((Warning::UnfilledRead, index));
-            unfilled.or(is_stale.then_some((Warning::StaleRead, index)))
+            let unfilled = is_poison.then_some((Finding::UnfilledRead, index));
+            unfilled.or(is_stale.then_some((Finding::StaleRead, index)))
         });
         let writes = || accesses.iter().filter(|access| access.writes);
         let has_written = writes().next().is_some();

@@ -1,7 +1,7 @@
 //! One device's allocations, live and freed, and the copies to and from them.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -9,7 +9,7 @@ use core::ops::Range;
 use super::contents::Contents;
 use super::launches::Schedule;
 use super::zones::Pattern;
-use super::{Damage, Memory, Misuse, Name, Site};
+use super::{ByteSet, Damage, Memory, Misuse, Name, Site, looks_like_an_address};
 use crate::mapping::{Label, Mapping};
 use crate::{HostAddr, HostRange};
 
@@ -18,9 +18,6 @@ const PAINTED_WHEN_FREED: usize = 64 << 10;
 
 /// Larger `declare target` variables are not compared with the host's.
 const MAX_FOLLOWED_VARIABLE: usize = 16 << 20;
-
-/// What a library's or a stack's address may be. No floating-point number in use looks like one.
-const ADDRESSES: Range<u64> = 1 << 40..1 << 47;
 
 /// Where a block lies in a device's memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +64,14 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// The host's bytes that it is the copy of.
+    pub fn host(&self) -> Option<HostRange> {
+        match self.origin {
+            Origin::Mapping(host) | Origin::Variable(host) => Some(host),
+            _ => None,
+        }
+    }
+
     /// The bytes that hold its pattern, up to `width` on either side.
     fn zones(&self, width: usize) -> [Range<usize>; 2] {
         let Placement { open, section, is_guarded, .. } = &self.placement;
@@ -105,10 +110,23 @@ pub enum Transfer<'a> {
     Sent(HostAddr, &'a [u8]),
     /// These bytes went to this host address.
     Fetched(HostAddr, &'a [u8]),
-    /// This many bytes were set from elsewhere, as an attached pointer is.
+    /// This many bytes were set from elsewhere.
     Set(usize),
+    /// A pointer was attached to this address.
+    Attached(usize),
     /// Some bytes were copied to other device memory.
     Forwarded,
+}
+
+/// What kernels have left in a mapping, where a shadow shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Results {
+    /// Nothing new.
+    None,
+    /// Values that kernels have also read.
+    Used,
+    /// Values that nothing has read.
+    Unused,
 }
 
 /// Results that were dropped, but may have been only a step on the way to others.
@@ -127,7 +145,15 @@ pub struct Ledger {
     freed: BTreeMap<usize, Allocation>,
     /// By serial.
     pub(super) contents: BTreeMap<u64, Contents>,
-    pub(super) mapped_bytes: usize,
+    mapped_bytes: usize,
+    /// The serial of each of those, by its start on the host.
+    pub(super) by_host: BTreeMap<HostAddr, u64>,
+    /// The serials of the `declare target` variables.
+    pub(super) variables: BTreeSet<u64>,
+    /// The serials of the contents that are ahead of the host's.
+    pub(super) ahead: BTreeSet<u64>,
+    /// Whether the caller keeps a shadow of each byte, so that no snapshots are needed here.
+    is_shadowed: bool,
     pub(super) schedule: Schedule,
     doubts: Vec<Doubt>,
     next_serial: u64,
@@ -141,9 +167,21 @@ fn holding(all: &BTreeMap<usize, Allocation>, address: usize) -> Option<&Allocat
 }
 
 impl Ledger {
+    /// For a device whose every access is checked. The caller tells it of kernels' [`Results`].
+    pub fn shadowed() -> Self {
+        Self { is_shadowed: true, ..Self::default() }
+    }
+
     /// The allocation, live or freed, whose slot has `address`.
     pub fn find(&self, address: usize) -> Option<&Allocation> {
         holding(&self.live, address).or_else(|| holding(&self.freed, address))
+    }
+
+    /// The total size of the mappings and variables, and of the first few that are [ahead](Self::ahead).
+    pub fn sizes(&self) -> (u64, u64) {
+        const FEW: usize = 16;
+        let ahead = self.ahead.iter().take(FEW).filter_map(|serial| self.contents.get(serial));
+        (self.mapped_bytes as u64, ahead.map(|contents| contents.device.len() as u64).sum())
     }
 
     /// The live allocations, by address.
@@ -174,12 +212,21 @@ impl Ledger {
     }
 
     fn follow(&mut self, serial: u64, contents: Contents) {
+        self.by_host.insert(contents.host, serial);
         self.mapped_bytes += contents.device.len();
         self.contents.insert(serial, contents);
     }
 
     fn unfollow(&mut self, serial: u64) -> Option<Contents> {
-        self.contents.remove(&serial).inspect(|gone| self.mapped_bytes -= gone.device.len())
+        let gone: Contents = self.contents.remove(&serial)?;
+        // The host's bytes may have been mapped again before their old block is freed.
+        if self.by_host.get(&gone.host) == Some(&serial) {
+            self.by_host.remove(&gone.host);
+        }
+        self.mapped_bytes -= gone.device.len();
+        self.variables.remove(&serial);
+        self.ahead.remove(&serial);
+        Some(gone)
     }
 
     /// Records a new block, which is private until it is claimed. Fails if its slot was written to
@@ -219,7 +266,9 @@ impl Ledger {
         allocation.paint(memory);
         let (serial, mut contents) =
             (allocation.serial, Contents::new(mapping.range.start(), section));
-        contents.poison(memory);
+        if !self.is_shadowed {
+            contents.poison(memory);
+        }
         self.follow(serial, contents);
     }
 
@@ -239,17 +288,20 @@ impl Ledger {
         let placement = Placement { slot, open, section: section.clone(), is_guarded: true };
         let serial =
             self.add(placement, Origin::Variable(host), Name::Symbol(symbol), Site::default());
-        let initial = (host.len() <= MAX_FOLLOWED_VARIABLE).then(|| memory.device(section.clone()));
-        let Some(initial) = initial.flatten() else { return };
+        let is_followed: bool = host.len() <= MAX_FOLLOWED_VARIABLE && !self.is_shadowed;
+        let initial = is_followed.then(|| memory.device(section.clone()));
         let mut contents = Contents::new(host.start(), section);
-        contents.agree(0, &initial);
         // Its results may be meant to stay, and its pointers differ from the host's from the start.
         contents.was_fetched = true;
-        for (index, word) in initial.as_chunks::<8>().0.iter().enumerate() {
-            if ADDRESSES.contains(&u64::from_le_bytes(*word)) {
-                contents.agreed.remove(index * 8..index * 8 + 8);
+        if let Some(initial) = initial.flatten() {
+            contents.agree(0, &initial);
+            for (index, word) in initial.as_chunks::<8>().0.iter().enumerate() {
+                if looks_like_an_address(*word) {
+                    contents.agreed.remove(index * 8..index * 8 + 8);
+                }
             }
         }
+        self.variables.insert(serial);
         self.follow(serial, contents);
     }
 
@@ -304,9 +356,17 @@ impl Ledger {
                 (bytes.len(), Some(bytes).filter(|_| host == contents.host.plus(offset)))
             }
             Transfer::Set(len) => (len, None),
+            Transfer::Attached(pointee) => {
+                contents.pointees.insert(offset, pointee);
+                (size_of::<usize>(), None)
+            }
             Transfer::Forwarded => return,
         };
+        if twin.is_some() && len == contents.device.len() {
+            self.ahead.remove(&serial);
+        }
         match twin {
+            _ if self.is_shadowed => {}
             Some(bytes) => contents.agree(offset, bytes),
             None if is_fetch => {}
             None => contents.agreed.remove(offset..offset + len),
@@ -315,6 +375,46 @@ impl Ledger {
             contents.filled.insert(offset..offset + len);
             contents.was_sent |= matches!(transfer, Transfer::Sent(..));
         }
+    }
+
+    /// A kernel has used the mapping that holds `address`.
+    pub fn used(&mut self, address: usize) {
+        self.ahead.extend(self.live_at(address).map(|allocation| allocation.serial));
+    }
+
+    /// Records what a shadow shows of the mapping that holds `address`, before it is freed.
+    pub fn set_results(&mut self, address: usize, results: Results) {
+        let serial: Option<u64> = self.live_at(address).map(|allocation| allocation.serial);
+        if let Some(contents) = serial.and_then(|serial| self.contents.get_mut(&serial)) {
+            (contents.is_written, contents.is_input) =
+                (results != Results::None, results == Results::Used);
+        }
+    }
+
+    /// The mappings and variables that kernels may have changed since they were last copied whole.
+    pub fn ahead(&self) -> impl Iterator<Item = &Allocation> {
+        self.ahead.iter().filter_map(|serial| self.live_at(self.contents.get(serial)?.device.start))
+    }
+
+    /// Whether some of it, but perhaps not all, has been copied back.
+    pub fn is_partly_fetched(&self, allocation: &Allocation) -> bool {
+        self.ahead.contains(&allocation.serial) && self.was_fetched(allocation)
+    }
+
+    /// Whether any of it has been copied back.
+    pub fn was_fetched(&self, allocation: &Allocation) -> bool {
+        self.contents.get(&allocation.serial).is_some_and(|contents| contents.was_fetched)
+    }
+
+    /// The offsets of the bytes that kernels have changed, and the host has the old values of.
+    pub fn unfetched(&self, allocation: &Allocation, memory: &impl Memory) -> ByteSet {
+        let contents: Option<&Contents> = self.contents.get(&allocation.serial);
+        contents.map(|contents| contents.unfetched(memory)).unwrap_or_default()
+    }
+
+    /// Records that the host lacks none of its results.
+    pub fn caught_up(&mut self, allocation: &Allocation) {
+        self.ahead.remove(&allocation.serial);
     }
 
     /// Records that the block at `address` is freed. Gives its allocation if that drops results.

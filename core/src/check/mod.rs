@@ -4,21 +4,32 @@
 //! The caller tells a [`Ledger`] of each allocation, copy and launch, and lends it the bytes through
 //! [`Memory`]. Device addresses are plain numbers here, since most of the work is arithmetic on them.
 
+mod bytes;
 mod contents;
+mod finding;
 mod launches;
 mod ledger;
 mod policy;
+pub mod races;
 mod ranges;
+mod scouting;
+pub mod shadow;
+pub mod tasks;
 mod zones;
 
 use alloc::borrow::Cow;
 use alloc::boxed::Box;
 use alloc::string::String;
 use core::ops::Range;
+use core::panic::Location;
 
+pub use bytes::{ByteSet, looks_like_an_address};
+pub use finding::Finding;
 pub use launches::{Access, Coverage, Inspection, Watch};
-pub use ledger::{Allocation, Ledger, Origin, Placement, Transfer};
-pub use policy::{Level, Policy, Selector, UnknownWarning};
+pub use ledger::{Allocation, Ledger, Origin, Placement, Results, Transfer};
+pub use policy::{Level, Policy, Selector, UnknownFinding};
+
+pub use scouting::Scouting;
 
 use crate::HostAddr;
 use crate::mapping::Label;
@@ -31,6 +42,8 @@ pub trait Memory {
     fn paint(&self, range: Range<usize>, paint: &dyn Fn(&mut [u8]));
     /// Whether the host has other bytes at `host`. Memory that is gone does not differ.
     fn host_differs(&self, host: HostAddr, bytes: &[u8]) -> bool;
+    /// Copies the host's bytes at `host`, unless they are gone.
+    fn read_host(&self, host: HostAddr, bytes: &mut [u8]) -> bool;
 }
 
 /// Where a construct or a call of a routine is in the program.
@@ -40,6 +53,8 @@ pub struct Site {
     pub location: HostAddr,
     /// The address that the call returns to.
     pub caller: HostAddr,
+    /// The call, if it is of the Rust API.
+    pub rust: Option<&'static Location<'static>>,
 }
 
 /// What to call an allocation.
@@ -49,43 +64,6 @@ pub enum Name {
     Item(Label),
     /// The symbol of a `declare target` variable.
     Symbol(String),
-}
-
-/// Something that is probably a mistake, though the program can go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Warning {
-    /// A kernel reads a mapping whose host copy has changed since it was sent.
-    StaleRead,
-    /// A kernel reads a mapping that was never filled.
-    UnfilledRead,
-    /// A kernel's results are unmapped without ever being copied back.
-    DroppedResults,
-    /// An update names data that is not mapped.
-    UnmappedUpdate,
-    /// A mapping is left at exit.
-    LeftMapped,
-}
-
-impl Warning {
-    /// Every kind.
-    pub const ALL: [Self; 5] = [
-        Self::StaleRead,
-        Self::UnfilledRead,
-        Self::DroppedResults,
-        Self::UnmappedUpdate,
-        Self::LeftMapped,
-    ];
-
-    /// The name by which it is silenced or made an error.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::StaleRead => "stale-read",
-            Self::UnfilledRead => "unfilled-read",
-            Self::DroppedResults => "dropped-results",
-            Self::UnmappedUpdate => "unmapped-update",
-            Self::LeftMapped => "left-mapped",
-        }
-    }
 }
 
 /// A red zone, or a freed block with no guard pages, that something has written to.

@@ -179,6 +179,15 @@ impl<'a> Elf<'a> {
         Ok(imports)
     }
 
+    /// The bytes of each of its variables, counted from the address that it is loaded at.
+    pub fn variables(&self) -> Result<Vec<core::ops::Range<usize>>, ImageError> {
+        let symbols = self.sections.symbols(ENDIAN, self.bytes, elf::SHT_SYMTAB)?;
+        let defined =
+            symbols.iter().filter(|it| it.st_type() == elf::STT_OBJECT && !it.is_undefined(ENDIAN));
+        let sized = defined.map(|it| (it.st_value(ENDIAN) as usize, it.st_size(ENDIAN) as usize));
+        Ok(sized.map(|(start, size)| start..start.saturating_add(size)).collect())
+    }
+
     /// What the image defines, exported symbols first.
     ///
     /// Compilers hide `declare target` functions, so this reads the static symbol table too.

@@ -92,6 +92,33 @@ pub fn map_zeros(len: usize) -> io::Result<usize> {
     Ok(unsafe { mm::mmap_anonymous(ptr::null_mut(), len, access, flags) }?.expose_provenance())
 }
 
+/// Sets `len` bytes to zero, and gives the whole pages among them back to the system.
+///
+/// # Safety
+/// The bytes must be the caller's to write, and be from [`map_zeros`].
+pub unsafe fn zero(start: *mut u8, len: usize) {
+    let lead: usize = start.align_offset(page_size()).min(len);
+    let whole: usize = page_of(len - lead);
+    // SAFETY: the caller's promise. Private pages that are given back read as zeros.
+    unsafe {
+        start.write_bytes(0, lead);
+        if mm::madvise(start.add(lead).cast(), whole, mm::Advice::LinuxDontNeed).is_err() {
+            start.add(lead).write_bytes(0, whole);
+        }
+        start.add(lead + whole).write_bytes(0, len - lead - whole);
+    }
+}
+
+/// Has the child of a `fork` see zeros in these pages, if the system can.
+///
+/// # Safety
+/// They must be from [`map_zeros`], and zeros must do there.
+pub unsafe fn wipe_on_fork(pages: Range<usize>) {
+    let start: *mut c_void = ptr::with_exposed_provenance_mut(pages.start);
+    // SAFETY: the caller's promise.
+    let _ = unsafe { mm::madvise(start, pages.len(), mm::Advice::LinuxWipeOnFork) };
+}
+
 /// Runs `write` while the read-only page that holds `address` is writable.
 ///
 /// # Safety

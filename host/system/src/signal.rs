@@ -7,7 +7,7 @@ use std::{mem, ptr};
 pub use libc::{SIGABRT, SIGALRM, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 pub use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use crate::arch::Interrupted;
+use crate::arch::{self, Interrupted};
 
 /// A signal that is being handled.
 pub struct Signal<'a> {
@@ -172,15 +172,29 @@ pub unsafe fn set_stack(memory: Option<Range<usize>>) {
 }
 
 /// This thread's innermost calls by the unwind tables, and then zeros. A handler passes the instruction
-/// that was `interrupted`, to start there. The first call loads a library, so it must not be a handler's.
+/// that was `interrupted`, to start there, and must itself begin with [`arch::recover`]. The first call loads a
+/// library, so it must not be a handler's.
 pub fn backtrace<const N: usize>(interrupted: Option<usize>) -> [usize; N] {
     // Twice as many, since the handler's own come first.
     let mut all = [[ptr::null_mut::<c_void>(); N]; 2];
     let all: &mut [*mut c_void] = all.as_flattened_mut();
-    // SAFETY: the buffer is that long.
-    let len = unsafe { libc::backtrace(all.as_mut_ptr(), all.len() as c_int) };
+    // SAFETY: the buffer is that long, and the mask is put back. The unwinder holds no lock where it follows
+    // a wrong address, and each handler that asks for a backtrace recovers from that.
+    unsafe {
+        if interrupted.is_some() {
+            // flang's kernels have tables that are wrong between calls.
+            let (mut faults, mut before) = (mem::zeroed(), mem::zeroed());
+            libc::sigaddset(&mut faults, SIGSEGV);
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &faults, &mut before);
+            let (function, buffer) = (libc::backtrace as *const (), all.as_mut_ptr());
+            arch::call_unless_it_faults(function.addr(), buffer.expose_provenance(), all.len());
+            libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
+        } else {
+            libc::backtrace(all.as_mut_ptr(), all.len() as c_int);
+        }
+    }
 
-    let mut all = all[..len as usize].iter().map(|frame| frame.addr());
+    let mut all = all.iter().map(|frame| frame.addr()).take_while(|&frame| frame != 0);
     if interrupted.is_some() {
         all.find(|&frame| Some(frame) == interrupted);
     }

@@ -47,6 +47,15 @@ void reduce(uint64_t offset, const int32_t *in, int32_t *total) {
   if (own == 0) B(atomic_fetch_add_i32)(IN_GLOBAL, RELAXED, DEVICE, total, sums[0]);
 }
 
+// It is right only if all the items have `filled` their slots, and it `waits`.
+void reverse(int32_t *values, int32_t filled, int32_t waits) {
+  LOCAL int32_t *tile = (LOCAL int32_t *)B(get_dynamic_local_memory)();
+  int32_t own = B(get_local_id_x)();
+  if (own < filled) tile[own] = own;
+  if (waits) B(work_group_barrier)(GROUP, ACQ_REL);
+  values[own] = tile[B(get_local_size_x)() - 1 - own];
+}
+
 // The items talk through a `restrict` pointer, which must not let accesses cross the barrier.
 void rotate(int32_t *values) {
   uint64_t own = B(get_local_id_x)(), next = (own + 1) % B(get_local_size_x)();

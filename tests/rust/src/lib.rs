@@ -244,3 +244,24 @@ pub mod nested {
         *out.own().unwrap() = 9;
     }
 }
+
+/// It is right only if all 64 threads have `filled` their slots, and it `waits`.
+#[kernel]
+pub fn reverse_in_block(
+    thread: &Thread,
+    mut values: Disjoint<u32>,
+    filled: u32,
+    waits: u32,
+    #[shared] tile: &[Atomic<u32>; 64],
+) {
+    let at: usize = thread.index_in_block().x % 64;
+    if (at as u32) < filled {
+        tile[at].store(at as u32);
+    }
+    if waits != 0 {
+        thread.barrier();
+    }
+    if let Some(own) = values.own() {
+        *own = tile[63 - at].load();
+    }
+}

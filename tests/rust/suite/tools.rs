@@ -4,12 +4,13 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use offramp::Grid;
 use offramp_tests::{Outcome, Run, offramp};
 use serde_json::Value;
 use tempfile::TempDir;
 use xtask::shell::root;
 
-use crate::devices::KINDS;
+use crate::devices::{AMD_ON_SIM, KINDS, NVIDIA_ON_SIM};
 use crate::packages::example;
 
 /// The profile's rows without their times and shares, and the trace's events. The folder gets the trace.
@@ -92,9 +93,40 @@ fn a_kernel_that_panics_leaves_no_span_open() -> Result<()> {
 }
 
 #[test]
-fn the_checker_says_that_it_is_not_for_rust_kernels() -> Result<()> {
+fn the_checker_says_that_it_needs_the_simulator() -> Result<()> {
     let run = offramp()?.args(["run", "--check", "--"]).args([env::current_exe()?]);
     let outcome = run.args(["--exact", "host::a_long_panic_keeps_its_whole_message"]).finish()?;
-    ensure!(outcome.said(&["nothing that uses the Rust API is checked"])?.status.success());
+    ensure!(outcome.said(&["checked only on `sim`"])?.status.success());
+    Ok(())
+}
+
+/// The checker's test below runs this too, and there it makes the mistake that a variable names.
+#[test]
+fn a_block_reverses_its_values() -> Result<()> {
+    let mistake: String = env::var("MISTAKE").unwrap_or_default();
+    let device = crate::devices::device();
+    let mut values = device.zeros::<u32>(64)?;
+    let (filled, waits) = (if mistake == "unfilled" { 63 } else { 64 }, mistake != "barrier");
+    device
+        .launch(Grid::new(1, 64), kernels::reverse_in_block(&mut values, filled, waits.into()))?;
+    ensure!(!mistake.is_empty() || values.to_vec()?.into_iter().eq((0..64).rev()));
+    Ok(())
+}
+
+#[test]
+fn the_checker_names_a_forgotten_barrier_and_unfilled_shared_memory() -> Result<()> {
+    let cases = [
+        ("", "checked 1 launch of 1 kernel exactly: no findings"),
+        ("barrier", "two threads of a team race on shared memory [race]"),
+        ("unfilled", "a kernel reads shared memory, which was never filled [unfilled-read]"),
+    ];
+    for kind in [NVIDIA_ON_SIM, AMD_ON_SIM] {
+        for (mistake, words) in cases {
+            let run =
+                kind.select(offramp()?)?.env("MISTAKE", mistake).args(["run", "--check", "--"]);
+            let run = run.args([env::current_exe()?]);
+            run.args(["--exact", "tools::a_block_reverses_its_values"]).finish()?.said(&[words])?;
+        }
+    }
     Ok(())
 }

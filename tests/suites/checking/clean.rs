@@ -55,7 +55,11 @@ fn the_other_test_programs_pass() -> Result<()> {
 fn the_demo_and_good_habits_get_no_warning() -> Result<()> {
     for source in ["demo/heat.c", "checking/habits.c"] {
         let program = Program::new(source).build()?;
-        assert_eq!(run(&["--check"], &program)?.finish()?.passed()?.stderr, "", "{source}");
+        let stderr: String = run(&["--check"], &program)?.finish()?.passed()?.stderr;
+        assert!(
+            stderr.lines().count() == 1 && stderr.ends_with(": no findings\n"),
+            "{source}: {stderr}"
+        );
     }
     Ok(())
 }

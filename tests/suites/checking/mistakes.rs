@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use offramp_tests::{Outcome, Program, place_of, programs_folder};
 
-use crate::run;
+use crate::{findings, run};
 
 const SOURCE: &str = "checking/mistakes.c";
 
@@ -106,12 +106,21 @@ fn examine(
     (case, headline, parts): (&str, &str, &[&str]),
 ) -> Result<()> {
     let twin = run(options, program)?.args([case, "fixed"]).finish()?.passed()?;
-    ensure!(twin.stderr.is_empty(), "the twin is not clean:\n{}", twin.stderr);
+    ensure!(findings(&twin.stderr).is_empty(), "the twin is not clean:\n{}", twin.stderr);
+    // These add to the element, and the simulator sees the read that comes first.
+    let is_read_first: bool =
+        options.contains(&"sim") && ["late_overrun", "amid_threads"].contains(&case);
+    let headline: &str =
+        &if is_read_first { headline.replace("writes", "reads") } else { headline.into() };
     let outcome = run(options, program)?.args([case]).finish()?.said(&[headline, "  fix: "])?;
     let Outcome { status, stdout, stderr } = outcome.said(parts)?;
-    let expected = if headline.starts_with("error") { (Some(1), "") } else { (Some(0), "ok\n") };
-    ensure!((status.code(), &*stdout) == expected, "{status}\n{stdout}\n{stderr}");
-    ensure!(stderr.matches("offramp: ").count() == 1, "there is not one report:\n{stderr}");
+    // On the simulator, a run goes on after an error if it can.
+    let has_ended_well: bool = match headline.starts_with("error") {
+        true => status.code() == Some(1) && (stdout.is_empty() || options.contains(&"sim")),
+        false => status.success() && stdout == "ok\n",
+    };
+    ensure!(has_ended_well, "{status}\n{stdout}\n{stderr}");
+    ensure!(findings(&stderr).len() == 1, "there is not one report:\n{stderr}");
     let marks = marked_lines(case)?;
     ensure!(!marks.is_empty(), "the source marks no line");
     for (label, number) in marks {
@@ -145,10 +154,7 @@ fn each_is_caught_and_its_twin_is_clean() -> Result<()> {
 #[test]
 fn each_is_caught_on_the_simulator() -> Result<()> {
     let program = Program::new(SOURCE).for_gpu("sm_80", &["--jit"])?.build()?;
-    examine_all(&["--check", "--device", "sim"], &program)?;
-    let mut on_host =
-        run(&["--check"], &program)?.args(["none"]).env("OMP_TARGET_OFFLOAD", "default");
-    on_host.finish()?.said(&["nothing was checked", "--device sim"]).map(drop)
+    examine_all(&["--check", "--device", "sim"], &program)
 }
 
 #[test]
@@ -156,10 +162,8 @@ fn a_warning_can_be_silenced_or_made_an_error() -> Result<()> {
     let (program, here) = (for_cpu()?, place_of(SOURCE, "@stale construct")?);
     let outcome = |options: &[&str]| -> Result<(Option<i32>, String)> {
         let outcome = run(&[&["--check"], options].concat(), &program)?.args(["stale"]).finish()?;
-        Ok((
-            outcome.status.code(),
-            outcome.stderr.split(':').nth(1).unwrap_or_default().trim().into(),
-        ))
+        let first: &str = findings(&outcome.stderr).first().copied().unwrap_or_default();
+        Ok((outcome.status.code(), first.split(':').next().unwrap_or_default().into()))
     };
     let expect = |status, severity: &str| (Some(status), severity.to_string());
     assert_eq!(outcome(&["--allow", "stale-read"])?, expect(0, ""));

@@ -19,10 +19,11 @@ pub const TWIST: u64 = 2;
 pub const BEND: u64 = 3;
 
 /// A parameter is `p`, or `i`, `f` or `o` with a size, and then any annotations after `+`.
-const KERNELS: [(&str, &str); 15] = [
+const KERNELS: [(&str, &str); 16] = [
     ("add", "p p p i8"),
     ("places", "p"),
     ("reduce", "i8 p p"),
+    ("reverse", "p i4 i4"),
     ("rotate", "p+restrict"),
     ("atomics", "p p"),
     ("groups", "p"),

@@ -207,3 +207,22 @@ fn what_nothing_supplies_is_refused_by_name() -> Result<()> {
     assert!(!scratch.path("o.npy").exists());
     Ok(())
 }
+
+#[test]
+fn the_checker_names_a_forgotten_barrier_and_unfilled_local_memory() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let cases = [
+        ("64 1", &["exactly: no findings"][..]),
+        ("64 0", &["race on shared memory [race]", "sycl::group_barrier"]),
+        ("63 1", &["reads shared memory, which was never filled [unfilled-read]"]),
+    ];
+    for place in [Place::Sim("nvidia"), Place::Sim("amd")] {
+        for (numbers, parts) in cases {
+            let words = format!(
+                "launch --threads 64 --shared-memory 256 main.hcf reverse out:o.npy:i32:64 {numbers}"
+            );
+            scratch.command(place, &words)?.env("OFFRAMP_CHECK", "1").finish()?.said(parts)?;
+        }
+    }
+    Ok(())
+}

@@ -99,6 +99,7 @@ impl Jit {
     pub fn compile(&self, compilation: Compilation<'_>) -> Result<Compiled, String> {
         let (target, math) = match &compilation.target {
             Target::Simulator => ("sim", Ok(Vec::new())),
+            Target::Checked { .. } => ("checking", Ok(Vec::new())),
             Target::Gpu(arch) => (arch.as_str(), toolkits::math_library(&self.folder, arch)),
         };
         let description =

@@ -30,6 +30,18 @@ pub enum Target {
     Simulator,
     /// PTX for an architecture such as `sm_80`, or a code object for one such as `gfx90a:xnack-`.
     Gpu(String),
+    /// The same as for the simulator, with calls to the checker, as [`checked`](crate::checked) describes.
+    Checked {
+        /// Whether the device runtime's own variables and barriers are checked too.
+        with_runtime: bool,
+    },
+}
+
+impl Target {
+    /// Whether the code is for the host's processor.
+    pub fn is_simulated(&self) -> bool {
+        !matches!(self, Self::Gpu(_))
+    }
 }
 
 /// One image to compile.

@@ -7,6 +7,7 @@
 #![warn(missing_docs)]
 
 pub mod cache;
+pub mod checked;
 mod client;
 mod compilation;
 pub mod embedded;

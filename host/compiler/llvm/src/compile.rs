@@ -1,5 +1,6 @@
 //! From bitcode to code for a GPU or the simulator.
 
+use std::collections::HashMap;
 use std::ffi::CStr;
 use std::fs;
 use std::path::Path;
@@ -12,6 +13,7 @@ use offramp_jit::{
 };
 use offramp_system::environment;
 
+use super::instrument::{self, originals};
 use super::ir::{
     self, FileType, IrModule, Linkage, OptLevel, SHARED_MEMORY, TargetMachine, Type, Value,
     ValueKind,
@@ -62,15 +64,17 @@ pub fn compile(
     effort: Effort,
     linker: &Path,
 ) -> Result<Compiled> {
-    let module = IrModule::parse(job.image)?;
+    let is_checked: bool = matches!(job.target, Target::Checked { .. });
+    let module: IrModule = read(job.image, &job.target)?;
     let vendor = vendor(module)?;
     let built_for: Option<String> = processor(module);
     let mut options: Vec<&CStr> = Vec::new();
     options.extend((effort == Effort::WithoutOpenMp).then_some(c"-openmp-opt-disable"));
+    options.extend(instrument::OPTIONS.into_iter().filter(|_| is_checked));
     let arch: &str = match &job.target {
         Target::Gpu(arch) => arch,
         // The simulator runs the code as it would be optimised for the GPU that it was built for.
-        Target::Simulator => {
+        Target::Simulator | Target::Checked { .. } => {
             options.extend([
                 c"-amdgpu-enable-lower-module-lds=false",
                 c"-expand-variadics-override=lowering",
@@ -84,9 +88,11 @@ pub fn compile(
     kernels(module).into_iter().for_each(|kernel| kernel.make_kernel(vendor));
     add_list_kernel(module, vendor, "llvm.global_ctors", CONSTRUCTOR);
     add_list_kernel(module, vendor, "llvm.global_dtors", DESTRUCTOR);
+    let names: HashMap<Value, String> =
+        module.variables().into_iter().map(|it| (it, it.name())).collect();
     let exports = link::export_own(module);
     let homes = link_providers(module, job, built_for.as_deref())?;
-    if job.target != Target::Simulator {
+    if !job.target.is_simulated() {
         link_math(module, math)?;
     }
     let is_unoptimised = effort == Effort::Least
@@ -99,16 +105,22 @@ pub fn compile(
     repair::repair(module, vendor, warp_size, &machine)?;
     repair::regions::narrow_calls(module, repair::stack_space(vendor))?;
     let imported_variables = link::route_imports(module, &homes)?;
-    if job.target != Target::Simulator {
+    if !job.target.is_simulated() {
         module.functions().into_iter().for_each(Value::forget_processor);
     }
     // NVIDIA's math asks this about the GPU, and only the pipelines that run before linking answer.
-    if job.target != Target::Simulator && module.function("__nvvm_reflect").is_some() {
+    if !job.target.is_simulated() && module.function("__nvvm_reflect").is_some() {
         machine.run("globaldce", module)?;
         machine.run("default<O0>", module)?;
     }
     dump(module, DUMP_BEFORE)?;
-    machine.run(if is_unoptimised { "always-inline,globaldce" } else { "lto<O2>" }, module)?;
+    match job.target {
+        Target::Checked { with_runtime } => {
+            instrument::instrument(module, &machine, with_runtime, names)?
+        }
+        _ if is_unoptimised => machine.run("always-inline,globaldce", module)?,
+        _ => machine.run("lto<O2>", module)?,
+    }
     dump(module, DUMP_AFTER)?;
     reject_unresolved(module, &job.target)?;
     if let Err(why) = module.verify() {
@@ -123,9 +135,13 @@ pub fn compile(
     };
     let kernels: Vec<CompiledKernel> = kernels(module).into_iter().map(describe).collect();
     let code = match (&job.target, vendor) {
-        (Target::Simulator, _) => {
-            resources::enforce(module, vendor, arch)?;
-            let threads = if is_unoptimised { Threads::Fibers } else { Threads::Loops };
+        (Target::Simulator | Target::Checked { .. }, _) => {
+            // Instrumented code needs more of a GPU than the program's own.
+            if !is_checked {
+                resources::enforce(module, vendor, arch)?;
+            }
+            let threads =
+                if is_unoptimised || is_checked { Threads::Fibers } else { Threads::Loops };
             link_shared(linker, &simulate::emit(module, &machine, warp_size, threads)?, &[])?
         }
         (Target::Gpu(_), Vendor::Nvidia) => machine.emit(module, FileType::ASSEMBLY)?,
@@ -145,6 +161,15 @@ fn dump(module: IrModule, variable: &str) -> Result<()> {
         .map_err(|why| format!("{variable}={} cannot be written: {why}", file.display()).into())
 }
 
+fn read(bitcode: &[u8], target: &Target) -> Result<IrModule> {
+    let module = IrModule::parse(bitcode)?;
+    if matches!(target, Target::Checked { .. }) {
+        return originals::restore(module);
+    }
+    originals::discard(module);
+    Ok(module)
+}
+
 fn link_providers(
     module: IrModule,
     job: &Compilation<'_>,
@@ -153,7 +178,7 @@ fn link_providers(
     let mut homes = link::Homes::new();
 
     for (index, provider) in job.providers.iter().enumerate() {
-        let provider = IrModule::parse(provider)?;
+        let provider: IrModule = read(provider, &job.target)?;
         if vendor(provider)? != vendor(module)? {
             return Err(
                 "it imports from a library that is built for the other vendor's GPUs".into()
@@ -259,8 +284,7 @@ fn reject_unresolved(module: IrModule, target: &Target) -> Result<()> {
     let has_driver =
         matches!(target, Target::Gpu(arch) if Vendor::of_arch(arch) == Some(Vendor::Nvidia));
     let is_supplied = |name: &str| {
-        has_driver && OF_THE_DRIVER.contains(&name)
-            || *target == Target::Simulator && is_vendor_math(name)
+        has_driver && OF_THE_DRIVER.contains(&name) || target.is_simulated() && is_vendor_math(name)
     };
     let required =
         imports(module).into_iter().filter(|symbol| symbol.linkage() != Linkage::EXTERNAL_WEAK);

@@ -8,6 +8,7 @@ mod assembler;
 mod compile;
 mod describe;
 pub mod embedded;
+mod instrument;
 mod ir;
 mod link;
 mod linker;

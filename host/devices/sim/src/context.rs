@@ -7,12 +7,14 @@ use std::sync::LazyLock;
 use std::{ptr, slice};
 
 use corosensei::Yielder;
+use offramp_jit::checked::Notice;
 use offramp_jit::simulated::{BlockRecord, Operation, ThreadRecord};
 use offramp_system::arch::FrameRegisters;
 use offramp_system::clock;
 
 use crate::crash::{CrashCause, CrashReport};
 use crate::grid::{SimLaunch, coordinates};
+use crate::monitor;
 
 /// Why a fiber has come back before its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,6 +123,7 @@ impl<'a> BlockContext<'a> {
     }
 
     pub(crate) fn begin_block(&self, number: u64) {
+        monitor::tell(&Notice::Team);
         self.change(|record| record.index = coordinates(number, record.blocks));
     }
 
@@ -131,6 +134,7 @@ impl<'a> BlockContext<'a> {
     /// Begins the turn of the first of `threads`.
     #[inline]
     pub(crate) fn begin_turns(&self, threads: Range<usize>) {
+        monitor::tell(&Notice::Turn(threads.start as u32));
         self.change(|record| {
             (record.current, record.end) = (self.thread(threads.start), self.thread(threads.end));
             record.polls = 0;

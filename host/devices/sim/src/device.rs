@@ -18,6 +18,7 @@ use crate::block::{CrashedThread, EarlyStop};
 use crate::crash::CrashReport;
 use crate::grid::{self, SimLaunch};
 use crate::module::SimKernel;
+use crate::monitor::{self, Loans};
 
 /// The blocks of a grid that no clause sizes, unless its loop is long.
 const FILLING_BLOCKS: u32 = 16;
@@ -30,6 +31,7 @@ const FEW_TRIPS: u64 = 16;
 const MANY_TRIPS: u64 = 128;
 
 pub(crate) struct SimDevice {
+    index: u32,
     common_settings: GpuSettings,
     /// Known once the device has its number.
     own_settings: OnceLock<GpuSettings>,
@@ -56,8 +58,9 @@ impl Drop for DeviceTurn<'_> {
 }
 
 impl SimDevice {
-    pub(crate) fn new(settings: &GpuSettings) -> Result<Self, Failure> {
+    pub(crate) fn new(index: u32, settings: &GpuSettings) -> Result<Self, Failure> {
         Ok(Self {
+            index,
             common_settings: *settings,
             own_settings: OnceLock::new(),
             heap: zeroed(settings.heap_bytes())?,
@@ -122,7 +125,10 @@ impl SimDevice {
             max_blocks: i32::MAX as u32,
             filling_blocks: filling_blocks(kernel, shape.trip_count, usual_threads),
         };
-        let grid = LaunchGrid::choose(shape, environment.as_ref(), &limits, self.settings());
+        let choose = |shape: &Shape| {
+            LaunchGrid::choose(shape, environment.as_ref(), &limits, self.settings())
+        };
+        let grid: LaunchGrid = monitor::choose_grid(shape, choose);
 
         if grid.threads.iter().fold(1, |product: u32, &count| product.saturating_mul(count))
             > MAX_THREADS
@@ -171,8 +177,27 @@ impl SimDevice {
         let run = SimLaunch::new(kernel, &parameters, grid);
 
         let _turn = self.take_turn();
+        let loans = || {
+            let heaps =
+                [self.heap, self.free_list_heap].map(|it| [it, self.settings().heap_bytes()]);
+            Loans {
+                device: self.index,
+                dynamic_bytes: launch.shape.group_memory,
+                lasting: [
+                    heaps[0],
+                    heaps[1],
+                    [self.console, size_of::<Console>()],
+                    kernel.indirect_calls,
+                ],
+                scratch: [
+                    [(&raw const shared).addr(), size_of_val(&shared)],
+                    [records.as_ptr().addr(), record.reduction_bytes()],
+                ],
+            }
+        };
         // SAFETY: the caller's promise.
-        let stopped: Result<(), EarlyStop> = unsafe { grid::run(&run) };
+        let stopped: Result<(), EarlyStop> =
+            monitor::around(&run, loans, || unsafe { grid::run(&run) });
         // SAFETY: the console is this turn's, and no thread runs the kernel now.
         let console: &mut Console = unsafe { &mut *ptr::with_exposed_provenance_mut(self.console) };
         let record: Option<String> = console::drain(console);

@@ -16,6 +16,7 @@ use crate::context::BlockContext;
 use crate::crash::SignalStack;
 use crate::fiber::Fibers;
 use crate::module::SimKernel;
+use crate::monitor;
 
 /// Each worker maps two regions for every thread of a block, and the system allows about 65,000.
 const MAX_WORKERS: usize = 16;
@@ -145,7 +146,8 @@ unsafe fn take_blocks(run: &SimLaunch<'_>) {
 pub(crate) unsafe fn run(run: &SimLaunch<'_>) -> Result<(), EarlyStop> {
     let workers: usize = run.block_count().min(MAX_WORKERS as u64) as usize;
     // SAFETY: the caller's promise.
-    let work = || thread::spread(workers, &|| unsafe { take_blocks(run) });
+    let part = || unsafe { take_blocks(run) };
+    let work = || if monitor::is_attached() { part() } else { thread::spread(workers, &part) };
     let number: u64 = LAUNCHES.fetch_add(1, Ordering::Relaxed) + 1;
     progress::during(&|| run.describe(number), work);
     run.stop.get().cloned().map_or(Ok(()), Err)

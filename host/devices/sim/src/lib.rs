@@ -8,6 +8,7 @@ mod fiber;
 mod grid;
 mod limits;
 mod module;
+mod monitor;
 mod warp;
 
 use std::ffi::CStr;
@@ -27,6 +28,8 @@ use offramp_system::memory;
 
 use crate::device::SimDevice;
 use crate::module::{SimKernel, SimModule};
+#[doc(hidden)]
+pub use crate::monitor::offramp_sim_attach;
 
 /// As many as the CPU plugin offers, so that programs for several devices can be tried.
 const DEVICE_COUNT: usize = 4;
@@ -115,7 +118,7 @@ impl Plugin for Simulator {
         let simulator = simulator()?;
         let slot = &simulator.devices[index as usize];
         if slot.get().is_none() {
-            let opened = SimDevice::new(&simulator.settings)?;
+            let opened = SimDevice::new(index as u32, &simulator.settings)?;
             slot.get_or_init(|| opened);
         }
         Ok(())

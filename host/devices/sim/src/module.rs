@@ -13,13 +13,12 @@ use offramp_device_protocol::{
 };
 use offramp_gpu::fortran::HostLibrary;
 use offramp_gpu::modules::{self, Lifetime};
+use offramp_jit::checked::Span;
 use offramp_jit::simulated::{
     BIND, BlockRecord, ENTRY_PREFIX, HOOK, Hook, LOOP_PREFIX, SHARED_ROOM_PREFIX, STACK_RECORD,
     ThreadLoop,
 };
-use offramp_jit::{
-    CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit, Target,
-};
+use offramp_jit::{CONSTRUCTOR, Compilation, DESTRUCTOR, IMPORT_TABLE, ImportedVariable, Jit};
 use offramp_plugin::table::{Convention, Launch, Load, Shape};
 use offramp_plugin::{Failure, SourceLine};
 use offramp_system::loader::{MemoryFile, SharedObject};
@@ -27,6 +26,7 @@ use offramp_system::loader::{MemoryFile, SharedObject};
 use crate::context;
 use crate::device::SimDevice;
 use crate::limits::{Bitcode, HardwareLimits};
+use crate::monitor;
 
 /// Runs one thread of a kernel, or its [`ThreadLoop`], given the address of each parameter.
 pub(crate) type ThreadEntry = unsafe extern "C" fn(*const *const usize);
@@ -44,6 +44,8 @@ pub(crate) struct SimKernel {
     pub(crate) environment: Option<KernelEnvironment>,
     pub(crate) code: Arc<LoadedCode>,
     pub(crate) limits: HardwareLimits,
+    /// Where its image's table of indirect calls is.
+    pub(crate) indirect_calls: Span,
 }
 
 impl SimKernel {
@@ -87,7 +89,7 @@ impl SimModule {
     ) -> Result<Self, Failure> {
         let providers = load.providers.get().iter().map(|provider| provider.bytes.get());
         let compiled = jit
-            .compile(Compilation::new(load.image.bytes.get(), providers, Target::Simulator))
+            .compile(Compilation::new(load.image.bytes.get(), providers, monitor::target()))
             .map_err(Failure::new)?;
         let definitions =
             Elf::parse(&compiled.code).and_then(|elf| elf.definitions()).map_err(Failure::new)?;
@@ -154,6 +156,7 @@ impl SimModule {
                 warp_size: compiled.warp_size,
                 environment,
                 code: Arc::clone(&code),
+                indirect_calls: [0; 2],
             };
             module.kernels.insert(name.into_bytes().into(), kernel);
         }
@@ -169,6 +172,8 @@ impl SimModule {
             Ok(self.address_of(name.to_bytes()).map(read))
         });
         self.indirect_calls = calls;
+        let table: Span = [self.indirect_calls.as_ptr().addr(), size_of_val(&*self.indirect_calls)];
+        self.kernels.values_mut().for_each(|kernel| kernel.indirect_calls = table);
 
         let environment = DeviceEnvironment {
             indirect_table: self.indirect_calls.as_ptr().expose_provenance() as u64,

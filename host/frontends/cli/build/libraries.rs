@@ -19,6 +19,7 @@ const PARTS: &[[&str; 3]] = &[
     ["offramp-omptarget", "libofframp_omptarget.so", SONAME],
     ["offramp-acpp", "libofframp_acpp.so", "libofframp_acpp.so"],
     ["offramp-checker", "offramp-worker", "offramp/offramp-worker"],
+    ["offramp-interposer", "libofframp_interposer.so", "offramp/libofframp_interposer.so"],
     ["offramp-compiler", "offramp-jit", "offramp/offramp-jit"],
 ];
 

@@ -144,7 +144,8 @@ fn add_gpu(
         if choice.fortran {
             flags.link.push("-Wl,--embed-bitcode".into())
         } else {
-            flags.compile.push("-fopenmp-target-jit".into())
+            flags.compile.push("-fopenmp-target-jit".into());
+            flags.add_file(&runtime.join("clang-jit.cfg"));
         }
     }
     if !choice.jit {

@@ -17,7 +17,7 @@ use crate::ranks::{self, RankRole};
 use crate::remote::Remotes;
 use crate::report::is_sarif;
 
-/// Each sets a variable that the drop-in library reads. A Rust program reads those of the profile and the trace.
+/// Each sets a variable that the drop-in library reads. A Rust program reads them too.
 #[derive(Args)]
 pub struct Tools {
     #[command(flatten)]
@@ -25,7 +25,7 @@ pub struct Tools {
     /// At exit, print the time, calls and bytes of each kernel and variable, and any waste
     #[arg(long)]
     profile: bool,
-    /// Write the profile to FILE: as a page if that ends in .html, and otherwise as JSON. It can be repeated
+    /// Write FILE: the checker's findings if that ends in .sarif, a page of the profile if in .html, and otherwise the profile as JSON. It can be repeated
     #[arg(long, value_name = "FILE")]
     report: Vec<PathBuf>,
     /// Write every construct, copy and kernel to FILE, as a Chrome trace that Perfetto opens
@@ -37,19 +37,18 @@ pub struct Tools {
 }
 
 impl Tools {
-    fn apply(&self, command: &mut Command) -> Result<()> {
+    fn apply(&self, plugins: &[String], command: &mut Command) -> Result<()> {
         let switches = [("OFFRAMP_PROFILE", self.profile), ("OFFRAMP_BIND_RANK", self.bind_rank)];
         command.envs(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| (name, "1")));
         if let Some(file) = &self.trace {
             command.env("LIBOMPTARGET_PROFILE", output_path(file, "trace")?);
         }
 
-        ensure!(
-            !self.report.iter().any(|file| is_sarif(file)),
-            "a profile cannot be written as SARIF"
-        );
         let files = self.report.iter().map(|file| output_path(file, "report"));
         let files: Vec<PathBuf> = files.collect::<Result<_>>()?;
+        let (findings, files): (Vec<PathBuf>, Vec<PathBuf>) =
+            files.into_iter().partition(|file| is_sarif(file));
+        self.checking.apply(plugins, &findings, command)?;
         if !files.is_empty() {
             let list =
                 std::env::join_paths(files).context("a report's path cannot have a colon")?;
@@ -93,15 +92,14 @@ pub fn run(
     }
 
     let mut command = Command::new(program);
-    command.args(arguments).env("LD_PRELOAD", preload_list(installation)?);
+    command.args(arguments).env("LD_PRELOAD", preload_list(installation, tools)?);
     if remotes.is_wanted() {
         remotes.plan(installation, plugins)?.apply(installation, &mut command)?;
     } else if !plugins.is_empty() {
         installation.config(plugins)?;
         command.env("OFFRAMP_DEVICES", plugins.join(","));
     }
-    tools.checking.apply(plugins, &mut command)?;
-    tools.apply(&mut command)?;
+    tools.apply(plugins, &mut command)?;
     command.env("ASAN_OPTIONS", sanitizer_options());
     command.env("OFFRAMP_RUN_PID", std::process::id().to_string());
     let error = command.exec();
@@ -120,12 +118,15 @@ fn sanitizer_options() -> OsString {
 
 /// Preloading beats an RPATH, which `LD_LIBRARY_PATH` does not. The empty libraries stand for the
 /// other compilers' sonames, so that the loader does not go on to look for LLVM's.
-fn preload_list(installation: &Installation) -> Result<OsString> {
+fn preload_list(installation: &Installation, tools: &Tools) -> Result<OsString> {
     let installation = Installation { lib: private::plain_path(&installation.lib, Need::Now)? };
     let folder = installation.lib.join("offramp/sonames");
     let stand_ins =
         folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
     let mut libraries: Vec<PathBuf> = vec![installation.drop_in()];
+    libraries.extend(
+        tools.checking.check.then(|| installation.lib.join("offramp/libofframp_interposer.so")),
+    );
     for entry in stand_ins {
         libraries.push(entry?.path());
     }

@@ -103,8 +103,11 @@ static AT_EXIT: extern "C" fn() = {
                 runtime.device_count(),
             );
         }
-        if !HAS_DEVICE_CODE.load(Ordering::Relaxed) {
-            unused::report_tools();
+        if !HAS_DEVICE_CODE.load(Ordering::Relaxed)
+            && unused::report_tools()
+            && unused::is_check_asked_for()
+        {
+            offramp_checker::finish_unused();
         }
     }
     exiting

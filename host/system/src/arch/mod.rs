@@ -18,11 +18,12 @@ pub use self::host::context::Interrupted;
 pub use self::host::exports::Caller;
 pub use self::host::float_mode::FloatMode;
 pub use self::host::frames::{FrameRegisters, walk_frames};
-pub(crate) use self::host::glibc_find_object;
-pub use self::host::recovery::{differs_if_readable, recover};
+pub(crate) use self::host::recovery::call_unless_it_faults;
+pub use self::host::recovery::{copy_if_readable, differs_if_readable, recover};
 pub use self::host::variadic::VariadicWords;
 pub use self::host::{
     ADDRESS_BITS, BASELINE_CPU, DYNAMIC_LOADER, ELF_MACHINE, HUGE_PAGE_SIZE, LLVM_BACK_END,
     MAX_PAGE_SIZE, MIN_PAGE_SIZE, MULTIARCH, NAME, OPENMP_TRIPLE, SIMULATOR_CPU, TRIPLE,
     UNUSED_ADDRESS, cpu_level, instruction, prefetch,
 };
+pub(crate) use self::host::{AUDIT_ARCH, glibc_find_object, jump_to};

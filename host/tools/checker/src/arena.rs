@@ -11,8 +11,6 @@ use offramp_core::check::Placement;
 use offramp_system::memory::{page_size, pages_of};
 use offramp_worker::{Allocator, Released};
 
-const ALIGNMENT: usize = 64;
-
 /// Each side of a guarded block has this much closed, and half its size more.
 const MIN_GUARD: usize = 64 << 10;
 const RED_ZONE: usize = 64;
@@ -45,6 +43,9 @@ struct LiveBlock {
 pub struct GuardedArena {
     addresses: Range<usize>,
     unused: [Range<usize>; 2],
+    /// Of a guarded block.
+    alignment: usize,
+    least_guard: usize,
     guard_budget: usize,
     guarded: usize,
     bytes_left: usize,
@@ -61,8 +62,8 @@ fn class_size(size: usize, unit: usize) -> usize {
     size.next_multiple_of(((1 << size.ilog2()) / 4).max(unit))
 }
 
-fn margin((is_guarded, room): Class) -> usize {
-    if is_guarded { MIN_GUARD + (room / 2).next_multiple_of(page_size()) } else { RED_ZONE }
+fn margin((is_guarded, room): Class, least_guard: usize) -> usize {
+    if is_guarded { least_guard + (room / 2).next_multiple_of(page_size()) } else { RED_ZONE }
 }
 
 /// How many blocks may have guard pages.
@@ -75,6 +76,26 @@ fn guard_budget() -> usize {
 }
 
 impl GuardedArena {
+    /// What every block is aligned to.
+    pub(crate) const ALIGNMENT: usize = 64;
+
+    /// For blocks that are guarded by a shadow, and so need no mappings of their own.
+    pub(crate) fn spacious(addresses: Range<usize>, capacity: usize) -> Self {
+        /// Each takes several pages of shadow.
+        const SPACIOUS_BLOCKS: usize = 4096;
+        Self {
+            alignment: 256,
+            least_guard: 8 * MIN_GUARD,
+            ..Self::new(addresses, capacity, SPACIOUS_BLOCKS)
+        }
+    }
+
+    /// For blocks that all have red zones.
+    pub(crate) fn packed(addresses: Range<usize>) -> Self {
+        let capacity: usize = addresses.len() / 4;
+        Self::new(addresses, capacity, 0)
+    }
+
     /// For [`Workers::new`](offramp_worker::Workers::new).
     pub fn boxed(addresses: Range<usize>, capacity: usize) -> Box<dyn Allocator> {
         Box::new(Self::new(addresses, capacity, guard_budget()))
@@ -85,6 +106,8 @@ impl GuardedArena {
         Self {
             unused: [middle..addresses.end, addresses.start..middle],
             addresses,
+            alignment: Self::ALIGNMENT,
+            least_guard: MIN_GUARD,
             guard_budget,
             guarded: 0,
             bytes_left: capacity,
@@ -97,7 +120,8 @@ impl GuardedArena {
     }
 
     fn take(&mut self, class: Class) -> Option<Slot> {
-        let (unused, len) = (&mut self.unused[usize::from(class.0)], class.1 + 2 * margin(class));
+        let (unused, len) =
+            (&mut self.unused[usize::from(class.0)], class.1 + 2 * margin(class, self.least_guard));
         let is_exhausted = unused.len() < len;
         if is_exhausted {
             self.end_quarantine(0, 0);
@@ -134,13 +158,14 @@ impl Allocator for GuardedArena {
         let extra = if size >= LARGE { self.guard_budget / 16 } else { 0 };
         let may_guard = is_shared || self.guarded < self.guard_budget + extra;
         let guarded = may_guard.then(|| self.take((true, class_size(size, page_size())))).flatten();
-        let packed = || (!is_shared).then(|| self.take((false, class_size(size, ALIGNMENT))))?;
+        let packed =
+            || (!is_shared).then(|| self.take((false, class_size(size, Self::ALIGNMENT))))?;
         let taken = guarded.or_else(packed)?;
 
-        let ((is_guarded, room), margin) = (taken.class, margin(taken.class));
+        let ((is_guarded, room), margin) = (taken.class, margin(taken.class, self.least_guard));
         let slot = taken.start..taken.start + room + 2 * margin;
         // A guarded block ends as near to the end of a page as its alignment lets it.
-        let padded = size.next_multiple_of(ALIGNMENT);
+        let padded = size.next_multiple_of(self.alignment);
         let lead = if is_guarded { padded.next_multiple_of(page_size()) - padded } else { 0 };
         let section = slot.start + margin + lead..slot.start + margin + lead + size;
         let open = if is_guarded { pages_of(&section) } else { slot.clone() };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use offramp_core::{HostAddr, HostRange};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{
-    Binding, Description, Direction, Foreign, Image, Launch, Load, MemoryKind, Queue, Role,
+    self, Binding, Description, Direction, Foreign, Image, Launch, Load, MemoryKind, Queue, Role,
     SymbolKind,
 };
 use offramp_runtime::forward_backend;
@@ -35,6 +35,7 @@ impl CheckedBackend {
         indexes: &[i32],
         work: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        indexes.iter().try_for_each(|&index| self.checker.open(index))?;
         indexes.iter().for_each(|&index| devices::settle(&self.checker, index));
         work().inspect_err(|_| {
             for &index in indexes {
@@ -64,7 +65,18 @@ impl CheckedBackend {
 }
 
 impl Backend for CheckedBackend {
-    forward_backend!(workers: describe rank open numbered binds links copies_between list_symbols);
+    forward_backend!(workers: rank binds links copies_between list_symbols);
+
+    /// A device is opened and loaded when it is first used, which may be in the child of a `fork`.
+    fn describe(&self, index: i32) -> Result<Description, Failure> {
+        let mut description: Description = self.workers.describe(index)?;
+        description.flags = description.flags & !table::LOADS_EARLY | table::SURVIVES_FORK;
+        Ok(description)
+    }
+
+    fn open(&self, _index: i32) -> Result<(), Failure> {
+        Ok(())
+    }
 
     fn recognizes(&self, image: &Image<'_>) -> bool {
         !self.checker.needs_shared_memory() && self.workers.recognizes(image)
@@ -118,11 +130,14 @@ impl Backend for CheckedBackend {
     }
 
     fn allocate(&self, index: i32, size: usize, kind: MemoryKind) -> Result<usize, Failure> {
+        self.checker.open(index)?;
         devices::allocate(&self.checker, index, size, kind)
     }
 
     unsafe fn release(&self, index: i32, address: usize, _: MemoryKind) -> Result<(), Failure> {
-        devices::release(&self.checker, index, address)
+        self.checker.open(index)?;
+        devices::forget(&self.checker, index, address)?;
+        self.checker.device(index).release(address)
     }
 
     unsafe fn copy(
@@ -157,6 +172,7 @@ impl Backend for CheckedBackend {
         launch: &Launch<'_>,
         _: &mut Queue,
     ) -> Result<(), Failure> {
+        self.checker.open(index)?;
         // SAFETY: the runtime vouches for the parameters.
         let ran = unsafe { devices::launch(&self.checker, index, kernel, launch) };
         offramp_worker::give_way_to_exit();

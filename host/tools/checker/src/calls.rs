@@ -1,12 +1,13 @@
 //! The checker as a tool: checking each call's addresses, and telling the ledgers what it has copied.
 
-use std::ptr;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{mem, ptr};
 
 use offramp_core::HostAddr;
-use offramp_core::check::{Origin, Transfer};
-use offramp_core::mapping::{Change, MapItem, MapType, Note, Step};
+use offramp_core::check::{Origin, Placement, Transfer};
+use offramp_core::mapping::{Change, MapItem, MapType, Mapping, Note, Step};
 use offramp_core::registry::{Library, Requirements};
 use offramp_plugin::table::MemoryKind;
 use offramp_runtime::internal::{
@@ -17,7 +18,9 @@ use offramp_system::stderr;
 
 use crate::checker::Checker;
 use crate::devices::DeviceState;
-use crate::{current, errors, host_faults, warnings};
+use crate::memory::DeviceMemory;
+use crate::report::Lines;
+use crate::{current, devices, errors, host, host_faults, warnings};
 
 pub(crate) struct CallChecks {
     checker: Arc<Checker>,
@@ -38,7 +41,10 @@ unsafe fn host_bytes<'a>(host: HostAddr, len: usize) -> &'a [u8] {
 
 fn check_end(checker: &Checker, routine: &str, verb: &str, end: Pointer<'_>, len: usize) {
     match end.space {
-        MemorySpace::Host => errors::unless_on_host(checker, routine, end.address),
+        MemorySpace::Host => {
+            errors::unless_on_host(checker, routine, end.address);
+            host::unless_in_buffer(checker, (routine, verb), end.address, len, None);
+        }
         space => index_at(checker, space).into_iter().for_each(|index| {
             errors::unless_copyable(checker, index, (routine, verb), end.address, len);
         }),
@@ -72,13 +78,8 @@ fn follow_step(checker: &Checker, index: i32, phase: Phase, step: &Step) {
         Step::Point { device, .. } => (device, size_of::<usize>(), "writes"),
     };
     if matches!(phase, Phase::Begin) {
-        return errors::unless_copyable(
-            checker,
-            index,
-            ("a construct's copy", verb),
-            device.0,
-            len,
-        );
+        errors::unless_copyable(checker, index, ("a construct's copy", verb), device.0, len);
+        return host::before_copy(checker, index, step);
     }
 
     // SAFETY: the copy has just used these bytes, and the construct has not ended.
@@ -86,7 +87,7 @@ fn follow_step(checker: &Checker, index: i32, phase: Phase, step: &Step) {
     let transfer = match *step {
         Step::Upload { host, .. } => Transfer::Sent(host, bytes(host)),
         Step::Download { host, .. } => Transfer::Fetched(host, bytes(host)),
-        Step::Point { .. } => Transfer::Set(len),
+        Step::Point { value, .. } => Transfer::Attached(value.0),
     };
     checker.state(index).ledger.copied(device.0, transfer);
 }
@@ -113,6 +114,8 @@ fn check_update(checker: &Checker, device: &Device, items: &[MapItem]) {
 fn check_before(checker: &Checker, request: &Request<'_>) {
     match *request {
         Request::Copy { routine, to, from, len: len @ 1.. } => {
+            // It may be the work of a task that the checker has not seen made.
+            checker.host.tasks.wait_elsewhere();
             check_end(checker, routine, "reads", from, len);
             check_end(checker, routine, "writes", to, len);
         }
@@ -154,6 +157,37 @@ fn record_after(checker: &Checker, request: &Request<'_>, outcome: Outcome) {
     }
 }
 
+fn add_mapping(checker: &Checker, index: i32, mapping: &Mapping) {
+    let mut block: Range<usize> = 0..0;
+    let mut state = checker.state(index);
+    let DeviceState { ledger, memory, .. } = &mut *state;
+    let narrow = |placement: &mut Placement| match &*memory {
+        DeviceMemory::Worker(worker) => worker.narrow(placement),
+        DeviceMemory::Simulated(_) => {
+            block = mem::replace(&mut placement.open, placement.section.clone())
+        }
+    };
+    ledger.claim_for_mapping(mapping, narrow, memory);
+    drop(state);
+
+    checker.simulated(index).into_iter().for_each(|it| it.add_mapping(block.clone(), mapping));
+    checker.host.watch_buffer(mapping.range, true);
+}
+
+/// Whether a call has to do with a checked device.
+fn is_checked(checker: &Checker, request: &Request<'_>) -> bool {
+    let spaces: [MemorySpace<'_>; 2] = match *request {
+        Request::Construct { device, .. }
+        | Request::Launch { device }
+        | Request::Associate { device, .. }
+        | Request::Disassociate { device, .. } => [MemorySpace::Device(device); 2],
+        Request::Allocate { space, .. } => [space; 2],
+        Request::Free { block: end, .. } | Request::Fill { to: end, .. } => [end.space; 2],
+        Request::Copy { to, from, .. } => [to.space, from.space],
+    };
+    spaces.into_iter().any(|space| index_at(checker, space).is_some())
+}
+
 impl CallChecks {
     pub(crate) fn new(checker: Arc<Checker>) -> Self {
         Self { checker, has_kernels: AtomicBool::new(false), has_devices: AtomicBool::new(false) }
@@ -164,6 +198,7 @@ impl CallChecks {
         if library.requirements.unwrap_or_default().includes(Requirements::UNIFIED_SHARED_MEMORY)
             && self.checker.give_way_to_shared_memory()
         {
+            self.checker.host.stop_following_tasks();
             stderr::warn(format_args!(
                 "nothing is checked: {} requires unified_shared_memory, so its kernels may use any address",
                 library.name
@@ -173,8 +208,7 @@ impl CallChecks {
 
     fn started(&self, device: &Device) {
         self.has_devices.store(true, Ordering::Relaxed);
-        if let Some(index) = self.checker.index_of(device) {
-            self.checker.device(index).set_number(device.number() as i32);
+        if self.checker.has_started(device) {
             // A block that is kept for reuse could not fault once it is unmapped.
             device.stop_pooling();
             host_faults::catch(&self.checker);
@@ -194,23 +228,25 @@ impl Tool for CallChecks {
             Event::Registering(library) => self.registering(library),
             Event::Started(device) => self.started(device),
             Event::Begin(site, request) => {
+                host::turn_back();
                 current::begin(site, request);
                 check_before(checker, request);
             }
             Event::End(_, request, outcome) => {
+                let site_of_call = current::current_site();
                 record_after(checker, request, outcome);
                 current::end();
                 offramp_worker::give_way_to_exit();
+                if is_checked(checker, request) {
+                    checker.findings.count_call();
+                    host::after_call(checker, site_of_call);
+                }
             }
             Event::Mapping(_, device, Note { change: Change::Created(mapping), .. }) => {
-                if let Some(index) = checker.index_of(device) {
-                    let DeviceState { ledger, memory, .. } = &mut *checker.state(index);
-                    ledger.claim_for_mapping(
-                        mapping,
-                        |placement| memory.0.narrow(placement),
-                        memory,
-                    );
-                }
+                checker
+                    .index_of(device)
+                    .into_iter()
+                    .for_each(|it| add_mapping(checker, it, mapping));
             }
             Event::Copy(phase, _, device, step) => {
                 checker
@@ -223,12 +259,42 @@ impl Tool for CallChecks {
     }
 
     fn finish(&self, shutdown: Shutdown) {
-        let has_kernels: bool = self.has_kernels.load(Ordering::Relaxed);
-        if shutdown == Shutdown::Exit && has_kernels && !self.has_devices.load(Ordering::Relaxed) {
-            stderr::warn(format_args!(
-                "nothing was checked, since no device could run the program's images; \
-                 check GPU images with `--device sim`"
-            ));
+        host::turn_back();
+        let checker: &Checker = &self.checker;
+        if shutdown == Shutdown::Abort {
+            checker.findings.conclude();
+            return;
         }
+
+        if !checker.findings.has_checked() {
+            // A launcher has no kernels, and leaves the verdict to the programs that it starts.
+            if !self.has_kernels.load(Ordering::Relaxed) {
+                return;
+            }
+            if self.has_devices.load(Ordering::Relaxed) && matches!(checker.lines, Lines::Here(_)) {
+                stderr::warn(format_args!(
+                    "nothing was checked, since Rust and SYCL kernels are checked only on `sim`"
+                ));
+            } else if !self.has_devices.load(Ordering::Relaxed) {
+                stderr::warn(format_args!(
+                    "nothing was checked, since no device could run the program's images; \
+                     build GPU code with `offramp flags --jit`"
+                ));
+            }
+            checker.findings.nothing_was_checked();
+        }
+        // Workers end after all destructors, and the run is concluded then.
+        if !checker.workers.devices().any(|(_, device)| device.is_ours() && device.has_worker()) {
+            conclude(checker);
+        }
+    }
+}
+
+/// Reports what the program has left undone, and gives the run the exit status that it has earned.
+pub(crate) fn conclude(checker: &Checker) {
+    devices::report_at_exit(checker);
+    if checker.findings.conclude().is_some() {
+        checker.claim_error();
+        checker.stop();
     }
 }

@@ -14,7 +14,8 @@ const MAX_DEPTH: usize = 4;
 #[derive(Clone, Copy)]
 struct Frame {
     site: check::Site,
-    /// A `target` construct's.
+    kind: Option<ConstructKind>,
+    /// A construct's.
     items: Option<NonNull<[MapItem]>>,
 }
 
@@ -25,15 +26,15 @@ thread_local! {
 }
 
 pub(crate) fn begin(site: &Site, request: &Request<'_>) {
-    let location: HostAddr = match site.location {
-        Location::OpenMp(text) => text,
-        Location::Rust(_) => HostAddr(0),
+    let (location, rust) = match site.location {
+        Location::OpenMp(text) => (text, None),
+        Location::Rust(place) => (HostAddr(0), Some(place)),
     };
-    let items = match *request {
-        Request::Construct { kind: ConstructKind::Target, items, .. } => Some(items.into()),
-        _ => None,
+    let (kind, items) = match *request {
+        Request::Construct { kind, items, .. } => (Some(kind), Some(items.into())),
+        _ => (None, None),
     };
-    let frame = Frame { site: check::Site { location, caller: site.caller }, items };
+    let frame = Frame { site: check::Site { location, caller: site.caller, rust }, kind, items };
 
     let depth: usize = DEPTH.replace(DEPTH.get() + 1);
     FRAMES.with(|frames| frames.get(depth).into_iter().for_each(|slot| slot.set(Some(frame))));
@@ -51,9 +52,19 @@ pub(crate) fn current_site() -> check::Site {
     innermost().map(|frame| frame.site).unwrap_or_default()
 }
 
-/// Overwrites `copy` with the items of the `target` construct that this thread is in, if any.
-pub(crate) fn copy_items(copy: &mut Vec<MapItem>) {
+/// The kind of construct that this thread is in, unless it is in a routine.
+pub(crate) fn current_kind() -> Option<ConstructKind> {
+    innermost()?.kind
+}
+
+/// Whether this thread is in any call.
+pub(crate) fn is_in_call() -> bool {
+    DEPTH.get() > 0
+}
+
+/// Gives `work` the items of the construct that this thread is in, if any.
+pub(crate) fn with_items<T>(work: impl FnOnce(&[MapItem]) -> T) -> T {
     let items = innermost().and_then(|frame| frame.items);
     // SAFETY: a frame is kept only from its call's begin to its end, and the items outlast that.
-    items.map_or(&[][..], |items| unsafe { items.as_ref() }).clone_into(copy);
+    work(items.map_or(&[][..], |items| unsafe { items.as_ref() }))
 }

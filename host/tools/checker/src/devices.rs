@@ -6,20 +6,21 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
-use std::sync::Arc;
 
 use offramp_core::HostRange;
-use offramp_core::check::{Access, Coverage, Damage, Inspection, Ledger, Origin, Site};
+use offramp_core::check::{Access, Coverage, Damage, Inspection, Ledger, Origin, Placement, Site};
 use offramp_core::mapping::MapItem;
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Launch, MemoryKind};
-use offramp_worker::protocol::{Batch, KernelCall, Ran};
-use offramp_worker::{LoadedInWorker, Posted, Trouble, WorkerDevice};
+use offramp_worker::protocol::{Batch, KernelCall};
+use offramp_worker::{LoadedInWorker, Posted, Trouble};
 
 use crate::checker::Checker;
 use crate::current::{self, current_site};
-use crate::memory::WorkerMemory;
-use crate::{errors, warnings};
+use crate::memory::DeviceMemory;
+use crate::report::Report;
+use crate::warnings::Given;
+use crate::{errors, host, warnings};
 
 /// As many as a byte can number.
 const BATCH_SIZE: usize = 256;
@@ -36,6 +37,14 @@ pub(crate) struct KernelHistory {
     pub(crate) items: Vec<MapItem>,
 }
 
+impl KernelHistory {
+    /// Takes the site and the items of this thread's construct.
+    pub(crate) fn remember(&mut self) {
+        self.site = current_site();
+        current::with_items(|items| items.clone_into(&mut self.items));
+    }
+}
+
 #[derive(Default)]
 struct CheckedImage {
     is_quiet: bool,
@@ -43,7 +52,7 @@ struct CheckedImage {
 }
 
 pub(crate) struct DeviceState {
-    pub(crate) memory: WorkerMemory,
+    pub(crate) memory: DeviceMemory,
     pub(crate) ledger: Ledger,
     pub(crate) kernels: hashbrown::HashMap<usize, KernelHistory>,
     images: HashMap<usize, CheckedImage>,
@@ -51,6 +60,8 @@ pub(crate) struct DeviceState {
     /// The batch that was started last, and its reply if that is still to come.
     latest: Batch,
     awaited: Option<Posted>,
+    /// The launches that the summary has not been told of.
+    launches: u64,
     /// How many threads are waiting for a launch of their own.
     running: usize,
 }
@@ -77,15 +88,17 @@ fn with_state<T>(
 }
 
 impl DeviceState {
-    pub(crate) fn new(device: Arc<WorkerDevice>) -> Self {
+    pub(crate) fn new(memory: DeviceMemory) -> Self {
+        let is_simulated: bool = matches!(memory, DeviceMemory::Simulated(_));
         Self {
-            memory: WorkerMemory(device),
-            ledger: Ledger::default(),
+            memory,
+            ledger: if is_simulated { Ledger::shadowed() } else { Ledger::default() },
             kernels: Default::default(),
             images: HashMap::new(),
             queued: Batch::default(),
             latest: Batch::default(),
             awaited: None,
+            launches: 0,
             running: 0,
         }
     }
@@ -123,10 +136,8 @@ impl DeviceState {
         Mistake::Damage(damage, self.latest.clone())
     }
 
-    /// Takes in what the worker says of the latest batch.
-    fn review(&mut self, ran: &Ran, is_thorough: bool) -> Result<(), Mistake> {
-        let each = ran.nanoseconds / self.latest.order.len().max(1) as u64;
-        self.latest.calls.iter().for_each(|call| self.ledger.timed(call.kernel, each));
+    /// Looks for what the latest batch has damaged.
+    fn review(&mut self, is_thorough: bool) -> Result<(), Mistake> {
         let parameters = self.latest.calls.iter().flat_map(|call| call.parameters.iter().copied());
         let damage =
             self.ledger.damage_after(parameters, is_thorough, self.running == 0, &self.memory);
@@ -135,8 +146,8 @@ impl DeviceState {
 
     fn await_batch(&mut self) -> Result<(), Mistake> {
         let Some(posted) = self.awaited.take() else { return Ok(()) };
-        let ran = self.memory.0.finish_run(posted).map_err(Mistake::Trouble)?;
-        self.review(&ran, false)
+        self.memory.worker().finish_run(posted).map_err(Mistake::Trouble)?;
+        self.review(false)
     }
 
     fn send_batch(&mut self) -> Result<(), Mistake> {
@@ -144,8 +155,9 @@ impl DeviceState {
         std::mem::swap(&mut self.latest, &mut self.queued);
         self.queued.calls.clear();
         self.queued.order.clear();
-        self.awaited =
-            Some(self.memory.0.start_run(&self.latest, Vec::new()).map_err(Mistake::Trouble)?);
+        self.awaited = Some(
+            self.memory.worker().start_run(&self.latest, Vec::new()).map_err(Mistake::Trouble)?,
+        );
         Ok(())
     }
 
@@ -176,9 +188,7 @@ impl DeviceState {
     }
 
     fn remember_launch(&mut self, kernel: usize) {
-        let record = self.kernels.entry(kernel).or_default();
-        record.site = current_site();
-        current::copy_items(&mut record.items);
+        self.kernels.entry(kernel).or_default().remember();
     }
 }
 
@@ -198,7 +208,7 @@ fn launch_inspected(
         let ran = ran.map_err(Mistake::Trouble)?;
         state.await_batch()?;
         state.latest = batch;
-        state.review(&ran, inspection.is_thorough)?;
+        state.review(inspection.is_thorough)?;
 
         let judged = inspection.watches.iter().zip(&ran.samples).filter_map(|(watch, sample)| {
             let accesses: Vec<Access<'_>> = (sample.accesses.iter())
@@ -223,7 +233,12 @@ fn launch_inspected(
     })?;
 
     for (warning, allocation, frames) in findings {
-        warnings::bad_read(checker, warning, &allocation, || device.locate(&frames));
+        let start = |headline: String| {
+            Report::new(checker, headline).site(current_site()).in_kernel(device.locate(&frames))
+        };
+        if checker.is_new(Given(warning, current_site(), allocation.name.clone())) {
+            warnings::bad_read(checker, warning, &allocation, start).give();
+        }
     }
     Ok(())
 }
@@ -241,7 +256,15 @@ pub(crate) fn allocate(
     size: usize,
     kind: MemoryKind,
 ) -> Result<usize, Failure> {
-    let placement = checker.device(index).allocate(size, kind)?;
+    allocated(checker, index, checker.device(index).allocate(size, kind)?)
+}
+
+/// Puts a new block in the ledger, and gives its address.
+pub(crate) fn allocated(
+    checker: &Checker,
+    index: i32,
+    placement: Placement,
+) -> Result<usize, Failure> {
     with_state(checker, index, |state| {
         let address: usize = placement.section.start;
         let damage = state.ledger.allocated(placement, current_site(), &state.memory);
@@ -249,14 +272,16 @@ pub(crate) fn allocate(
     })
 }
 
-pub(crate) fn release(checker: &Checker, index: i32, address: usize) -> Result<(), Failure> {
+/// Takes a block out of the ledger, before it is freed.
+pub(crate) fn forget(checker: &Checker, index: i32, address: usize) -> Result<(), Failure> {
+    settle(checker, index);
+    host::unmapping(checker, index, address);
     let dropped = with_state(checker, index, |state| {
-        state.settle()?;
         let released = state.ledger.released(address, current_site(), &state.memory);
         released.map_err(|damage| state.blame(damage))
     })?;
     dropped.iter().for_each(|allocation| warnings::dropped_results(checker, allocation));
-    checker.device(index).release(address)
+    Ok(())
 }
 
 /// # Safety
@@ -270,10 +295,13 @@ pub(crate) unsafe fn launch(
 ) -> Result<(), Failure> {
     let inspection = with_state(checker, index, |state| {
         let (parameters, is_alone) = (launch.parameters.get(), state.running == 0);
-        let inspection = state.ledger.inspect(kernel, parameters, is_alone, &state.memory);
+        let inspection = current::with_items(|items| {
+            state.ledger.inspect(kernel, (parameters, items), is_alone, &state.memory)
+        });
+        state.launches += 1;
         if inspection.is_routine
             && state.kernels.get(&kernel).is_some_and(|kernel| kernel.is_quiet)
-            && !state.memory.0.shares_blocks()
+            && !state.memory.worker().shares_blocks()
         {
             // SAFETY: the caller vouches for the values.
             return unsafe { state.queue(kernel, launch) }.map(|()| None);
@@ -281,6 +309,7 @@ pub(crate) unsafe fn launch(
 
         state.settle()?;
         state.remember_launch(kernel);
+        checker.findings.count_sampled((index, kernel), std::mem::take(&mut state.launches));
         state.running += 1;
         Ok(Some(inspection))
     })?;
@@ -292,9 +321,10 @@ pub(crate) unsafe fn launch(
 
 /// Reports what the program has left undone, once its destructors have all run.
 pub(crate) fn report_at_exit(checker: &Checker) {
-    for (index, _) in checker.devices() {
+    for index in checker.indexes() {
         let unfinished = with_state(checker, index, |state| {
             state.settle()?;
+            checker.findings.count_more_sampled(std::mem::take(&mut state.launches));
             if let Some(damage) = state.ledger.any_damage(&state.memory) {
                 return Err(state.blame(damage.into()));
             }

@@ -1,137 +1,97 @@
-//! The warnings' words, and giving each once.
+//! The words of the findings about mappings that both modes make.
 
-use offramp_core::check::{Allocation, Level, Name, Origin, Site, Warning};
+use offramp_core::check::{Allocation, Finding, Name, Origin, Site};
 use offramp_core::mapping::MapItem;
 
 use crate::checker::Checker;
 use crate::current::current_site;
-use crate::report::{Position, Report, spelling, title};
+use crate::host;
+use crate::report::{Language, Report, in_clause, spelling, title};
 
-/// A warning that has been given.
+/// A finding about a variable at a site, which need not be put into words again.
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) enum Given {
-    ByAddress(Warning, Site, Name),
-    /// An optimiser may make several calls of one construct.
-    ByLine(Warning, String, Option<String>),
-}
+pub(crate) struct Given(pub(crate) Finding, pub(crate) Site, pub(crate) Name);
 
-/// Gives a warning about the variable `name` at `site`, unless it has been given or is silenced.
-/// `details` follow the construct's line.
-fn give(
-    checker: &Checker,
-    warning: Warning,
-    (site, name): (Site, &Name),
-    headline: impl FnOnce() -> String,
-    details: impl FnOnce(Report<'_>) -> Report<'_>,
-) {
-    if !checker.is_new(Given::ByAddress(warning, site, name.clone())) {
-        return;
-    }
-
-    let position = Position::of(checker, site);
-    let place = position.as_ref().map(|position| position.text.clone()).unwrap_or_default();
-    let level = checker.policy.level(warning, &place);
-    if level == Level::Allow
-        || !checker.is_new(Given::ByLine(warning, place, spelling(checker, name)))
-    {
-        return;
-    }
-
-    let report = details(Report::new(checker, headline()).position("construct", position));
-    let tag = format!(" [{}]", warning.name());
-    if level == Level::Deny {
-        checker.claim_error();
-        report.stop(&tag);
-    }
-    report.print("warning", &tag);
-}
-
-/// The variable as a clause would have it.
-fn in_clause(checker: &Checker, name: &Name) -> String {
-    spelling(checker, name).unwrap_or_else(|| "...".into())
-}
-
-/// A kernel of this thread's construct has read what is stale, or was never filled.
-pub(crate) fn bad_read(
-    checker: &Checker,
-    warning: Warning,
+/// A kernel of this thread's construct has read what is stale, or was never filled. `start` takes a headline.
+pub(crate) fn bad_read<'a>(
+    checker: &'a Checker,
+    finding: Finding,
     allocation: &Allocation,
-    line: impl FnOnce() -> Option<String>,
-) {
-    let is_stale = warning == Warning::StaleRead;
-    let headline = || match is_stale {
-        true => format!(
-            "a kernel reads {}, whose host copy has changed since it was sent",
-            title(checker, allocation)
-        ),
-        false => format!("a kernel reads {}, which was never filled", title(checker, allocation)),
-    };
+    start: impl FnOnce(String) -> Report<'a>,
+) -> Report<'a> {
+    let (what, item) = (title(checker, allocation), in_clause(checker, &allocation.name));
+    let update: String =
+        Language::of(&allocation.name).directive(&format!("target update to({item})"));
+    let is_rust: bool = allocation.made_at.rust.is_some() || current_site().rust.is_some();
 
-    give(checker, warning, (current_site(), &allocation.name), headline, |report| {
-        let (report, item) =
-            (report.in_kernel(line()).history(allocation), in_clause(checker, &allocation.name));
-        let update = format!("`#pragma omp target update to({item})`");
-        match (is_stale, allocation.origin) {
-            (true, Origin::Variable(_)) => {
-                report.fix(format_args!("put {update} before the construct"))
+    if finding == Finding::UnfilledRead {
+        let report = start(format!("a kernel reads {what}, which was never filled"));
+        return report.of(finding).history(allocation).fix(match allocation.origin {
+            _ if is_rust => "upload its values, or have a kernel write them first".into(),
+            Origin::Routine | Origin::Shared => {
+                "fill it with omp_target_memcpy or omp_target_memset, or in a kernel; it does not start as zeros".into()
             }
-            (true, _) => report.fix(format_args!(
-                "put {update} before the construct, or use `map(always, to: {item})`"
-            )),
-            (false, _) => report
-                .fix(format_args!("first map it with `to` or `tofrom`, or send it with {update}")),
-        }
-    });
+            _ => format!("first map it with `to` or `tofrom`, or send it with {update}"),
+        });
+    }
+
+    // What has changed may be the allocator's own notes.
+    if let Some(calls) = host::freed_at(checker, allocation) {
+        let report = start(format!(
+            "a kernel reads {what}, whose host buffer has been freed and used again"
+        ));
+        return host::add_free(checker, report.history(allocation), allocation, &calls);
+    }
+    let report =
+        start(format!("a kernel reads {what}, whose host copy has changed since it was sent"));
+    report.of(finding).history(allocation).fix(match allocation.origin {
+        _ if is_rust => "send the changes before the launch".into(),
+        Origin::Variable(_) => format!("put {update} before the construct"),
+        _ => format!("put {update} before the construct, or use `map(always, to: {item})`"),
+    })
 }
 
 pub(crate) fn dropped_results(checker: &Checker, allocation: &Allocation) {
-    let site = allocation.freed_at.unwrap_or_default();
-    let headline = || {
-        format!(
-            "what kernels wrote to {} is dropped without being copied back",
-            title(checker, allocation)
-        )
-    };
-    give(checker, Warning::DroppedResults, (site, &allocation.name), headline, |report| {
-        let (mut mapped, item) = (allocation.clone(), in_clause(checker, &allocation.name));
-        mapped.freed_at = None;
-        report.history(&mapped).fix(format_args!(
-            "unmap it with `from` or `tofrom`, or put `#pragma omp target update from({item})` first"
-        ))
-    });
+    let (finding, site) = (Finding::DroppedResults, allocation.freed_at.unwrap_or_default());
+    if !checker.is_new(Given(finding, site, allocation.name.clone())) {
+        return;
+    }
+
+    let what: String = title(checker, allocation);
+    let headline = format!("what kernels wrote to {what} is dropped without being copied back");
+    let (mut mapped, item) = (allocation.clone(), in_clause(checker, &allocation.name));
+    mapped.freed_at = None;
+    let update: String =
+        Language::of(&allocation.name).directive(&format!("target update from({item})"));
+    let report = Report::new(checker, headline).of(finding).site(site).history(&mapped);
+    report.fix(format_args!("unmap it with `from` or `tofrom`, or put {update} first")).give();
 }
 
 pub(crate) fn left_mapped(checker: &Checker, allocation: &Allocation) {
-    let headline = || format!("{} is still mapped at exit", title(checker, allocation));
-    give(
-        checker,
-        Warning::LeftMapped,
-        (allocation.made_at, &allocation.name),
-        headline,
-        |report| {
-            let item = in_clause(checker, &allocation.name);
-            report.variable(&allocation.name).fix(format_args!(
-            "match each `target enter data` with `#pragma omp target exit data map(release: {item})`"
-        ))
-        },
-    );
+    let headline = format!("{} is still mapped at exit", title(checker, allocation));
+    let item: String = in_clause(checker, &allocation.name);
+    let exit =
+        Language::of(&allocation.name).directive(&format!("target exit data map(release: {item})"));
+    let report = Report::new(checker, headline).of(Finding::LeftMapped).site(allocation.made_at);
+    report
+        .variable(&allocation.name)
+        .fix(format_args!("match each `target enter data` with {exit}"))
+        .give();
 }
 
 pub(crate) fn unmapped_update(checker: &Checker, item: &MapItem, is_partly_mapped: bool) {
-    let name = Name::Item(item.label);
-    let headline = || {
-        let what =
-            spelling(checker, &name).map_or_else(|| "data".into(), |name| format!("`{name}`"));
-        match is_partly_mapped {
-            true => {
-                format!("an update of {what} moves only part of it, since the rest is not mapped")
-            }
-            false => format!("an update of {what} does nothing, since it is not mapped"),
-        }
+    let (finding, name) = (Finding::UnmappedUpdate, Name::Item(item.label));
+    if !checker.is_new(Given(finding, current_site(), name.clone())) {
+        return;
+    }
+
+    let what = spelling(checker, &name).map_or_else(|| "data".into(), |name| format!("`{name}`"));
+    let headline: String = match is_partly_mapped {
+        true => format!("an update of {what} moves only part of it, since the rest is not mapped"),
+        false => format!("an update of {what} does nothing, since it is not mapped"),
     };
-    give(checker, Warning::UnmappedUpdate, (current_site(), &name), headline, |report| {
-        report.variable(&name).fix(
-            "map all of it first with `target data` or `target enter data`, on the same device",
-        )
-    });
+    let report = Report::new(checker, headline).of(finding).site(current_site()).variable(&name);
+    report
+        .fix("map all of it first with `target data` or `target enter data`, on the same device")
+        .give();
 }

@@ -22,11 +22,20 @@ impl Symbolizer {
 
     /// `file:line` for the first of these addresses, each in its ELF file, that is in a program's own source.
     pub fn locate(&self, frames: &[(&Path, usize)]) -> Option<String> {
+        self.ask("locate", frames)
+    }
+
+    /// The same for each of them, and for each call that was inlined at one.
+    pub fn stack(&self, frames: &[(&Path, usize)]) -> Vec<String> {
+        self.ask("stack", frames).unwrap_or_default().lines().map(String::from).collect()
+    }
+
+    fn ask(&self, mode: &str, frames: &[(&Path, usize)]) -> Option<String> {
         let addresses: Vec<String> =
             frames.iter().map(|(_, address)| address.to_string()).collect();
         let pairs = frames.iter().zip(&addresses);
         let pairs = pairs.flat_map(|((file, _), address)| [file.as_os_str(), address.as_ref()]);
-        let arguments: Vec<&OsStr> = ["locate".as_ref()].into_iter().chain(pairs).collect();
+        let arguments: Vec<&OsStr> = [mode.as_ref()].into_iter().chain(pairs).collect();
 
         let (mut reader, writer) = io::pipe().ok()?;
         let environment = process::environment_without_tools();

@@ -15,11 +15,12 @@ pub fn is_check_asked_for() -> bool {
 /// For the exit of a process that has had no device code.
 ///
 /// `offramp run` preloads the drop-in library into every process that its program starts. Only the first
-/// speaks, and only if it is not a script or launcher whose children may have done the work.
-pub fn report_tools() {
+/// speaks, and only if it is not a script or launcher whose children may have done the work. Says
+/// whether this one has.
+pub fn report_tools() -> bool {
     let first: Option<u32> = text("OFFRAMP_RUN_PID").and_then(|text| text.parse().ok());
     if first != Some(std::process::id()) || process::had_children() {
-        return;
+        return false;
     }
 
     let tools = [
@@ -39,6 +40,7 @@ pub fn report_tools() {
             "nothing was {work}, since the program offloaded no OpenMP code"
         ));
     }
+    !asked.is_empty()
 }
 
 /// For the variables that end in `_DEV_` and perhaps a number. A library may bring more devices at any

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -76,14 +77,31 @@ fn lines_at(bytes: &[u8], address: usize) -> Option<Vec<SourceLine>> {
     Some(known.collect())
 }
 
+/// Whether a source file is a program's own, and not the system's or a compiler's.
+pub fn is_own(file: &str) -> bool {
+    const SYSTEM_FOLDERS: [&str; 6] =
+        ["/usr/include/", "/usr/lib/", "/include/c++/", "/lib/clang/", "/rustc/", "/rustlib/"];
+    !SYSTEM_FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+/// `file:line` for each call at these addresses, each in its ELF file, that is in a program's own source.
+pub fn stack(frames: &[(&Path, usize)]) -> Vec<String> {
+    let mut files: HashMap<&Path, Vec<u8>> = HashMap::new();
+    let mut lines: Vec<SourceLine> = Vec::new();
+    for &(path, address) in frames {
+        let bytes: &[u8] =
+            files.entry(path).or_insert_with(|| std::fs::read(path).unwrap_or_default());
+        lines.extend(lines_at(bytes, address).into_iter().flatten().filter(|it| is_own(&it.file)));
+    }
+    lines.into_iter().map(|SourceLine { file, line }| format!("{file}:{line}")).collect()
+}
+
 /// The first line that is the program's own, or else the first in a system header. Each frame is an ELF
 /// file's bytes and an address in it.
 pub fn locate<B: AsRef<[u8]>>(frames: impl Iterator<Item = (B, usize)>) -> Option<SourceLine> {
-    const SYSTEM_FOLDERS: [&str; 4] =
-        ["/usr/include/", "/usr/lib/", "/include/c++/", "/lib/clang/"];
     let mut fallback: Option<SourceLine> = None;
     for line in frames.filter_map(|(bytes, address)| lines_at(bytes.as_ref(), address)).flatten() {
-        if !SYSTEM_FOLDERS.iter().any(|folder| line.file.contains(folder)) {
+        if is_own(&line.file) {
             return Some(line);
         }
         fallback.get_or_insert(line);
@@ -101,4 +119,12 @@ pub fn in_files(arguments: &[OsString]) -> Option<String> {
     choose(arguments.as_chunks::<2>().0.iter().filter_map(|[file, address]| {
         Some((std::fs::read(file).ok()?, address.to_str()?.parse().ok()?))
     }))
+}
+
+/// The [`stack`] for such arguments, one call to a line.
+pub fn stack_in_files(arguments: &[OsString]) -> String {
+    let pairs = arguments.as_chunks::<2>().0.iter();
+    let frames = pairs
+        .filter_map(|[file, address]| Some((Path::new(file), address.to_str()?.parse().ok()?)));
+    stack(&frames.collect::<Vec<(&Path, usize)>>()).join("\n")
 }

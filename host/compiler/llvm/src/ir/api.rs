@@ -211,6 +211,39 @@ functions! {
     BuildRetVoid(Builder) -> Value;
     BuildUnreachable(Builder) -> Value;
 
+    // What instrumenting needs.
+    GetMDKindIDInContext(ContextRef, *const u8, u32) -> u32;
+    GetMetadata(Value, u32) -> Value;
+    SetMetadata(Value, u32, Value);
+    MDNodeInContext2(ContextRef, *mut MetadataRef, usize) -> MetadataRef;
+    MetadataAsValue(ContextRef, MetadataRef) -> Value;
+    InstructionGetDebugLoc(Value) -> MetadataRef;
+    DILocationGetLine(MetadataRef) -> u32;
+    DILocationGetScope(MetadataRef) -> MetadataRef;
+    DILocationGetInlinedAt(MetadataRef) -> MetadataRef;
+    DIScopeGetFile(MetadataRef) -> MetadataRef;
+    DIFileGetDirectory(MetadataRef, *mut u32) -> *const u8;
+    DIFileGetFilename(MetadataRef, *mut u32) -> *const u8;
+    GetFirstDbgRecord(Value) -> DebugRecordRef;
+    GetNextDbgRecord(DebugRecordRef) -> DebugRecordRef;
+    DbgRecordGetKind(DebugRecordRef) -> DebugRecordKind;
+    DbgVariableRecordGetValue(DebugRecordRef, u32) -> Value;
+    DbgVariableRecordGetVariable(DebugRecordRef) -> MetadataRef;
+    GetSyncScopeID(ContextRef, *const u8, usize) -> u32;
+    GetAtomicSyncScopeID(Value) -> u32;
+    GetCmpXchgSuccessOrdering(Value) -> AtomicOrdering;
+    GetAtomicRMWBinOp(Value) -> AtomicOperation;
+    GetAsString(Value, *mut usize) -> *const u8;
+    ConstStringInContext2(ContextRef, *const u8, usize, LlvmBool) -> Value;
+    ConstStructInContext(ContextRef, *mut Value, u32, LlvmBool) -> Value;
+    StoreSizeOfType(LayoutRef, Type) -> u64;
+    GetIncomingBlock(Value, u32) -> BasicBlock;
+    AddIncoming(Value, *mut Value, *mut BasicBlock, u32);
+    BuildPhi(Builder, Type, Chars) -> Value;
+    BuildExtractValue(Builder, Value, u32, Chars) -> Value;
+    BuildMemSet(Builder, Value, Value, Value, u32) -> Value;
+    BuildMemMove(Builder, Value, u32, Value, u32, Value) -> Value;
+
     // The optimiser and the code generator.
     ParseCommandLineOptions(i32, *const Chars, Chars);
     GetTargetFromTriple(Chars, *mut TargetRef, MessageSlot) -> LlvmBool;

@@ -40,15 +40,20 @@ enumerations! {
     }
     pub Opcode: LLVMOpcode {
         RETURN = 1 => LLVMRet,
+        BRANCH = 2 => LLVMBr,
+        SWITCH = 3 => LLVMSwitch,
         INVOKE = 5 => LLVMInvoke,
         ADD = 8 => LLVMAdd,
         SUBTRACT = 10 => LLVMSub,
         MULTIPLY = 12 => LLVMMul,
+        UNSIGNED_DIVIDE = 14 => LLVMUDiv,
         SIGNED_DIVIDE = 15 => LLVMSDiv,
         REAL_REMAINDER = 19 => LLVMFRem,
         SHIFT_LEFT = 20 => LLVMShl,
         SHIFT_RIGHT = 21 => LLVMLShr,
+        SIGNED_SHIFT_RIGHT = 22 => LLVMAShr,
         AND = 23 => LLVMAnd,
+        OR = 24 => LLVMOr,
         XOR = 25 => LLVMXor,
         ALLOCATE = 26 => LLVMAlloca,
         LOAD = 27 => LLVMLoad,
@@ -61,14 +66,23 @@ enumerations! {
         BIT_CAST = 41 => LLVMBitCast,
         PHI = 44 => LLVMPHI,
         CALL = 45 => LLVMCall,
+        SELECT = 46 => LLVMSelect,
+        EXTRACT_ELEMENT = 50 => LLVMExtractElement,
+        INSERT_ELEMENT = 51 => LLVMInsertElement,
+        SHUFFLE_VECTOR = 52 => LLVMShuffleVector,
+        EXTRACT_VALUE = 53 => LLVMExtractValue,
+        INSERT_VALUE = 54 => LLVMInsertValue,
         FENCE = 55 => LLVMFence,
         COMPARE_EXCHANGE = 56 => LLVMAtomicCmpXchg,
         ATOMIC_UPDATE = 57 => LLVMAtomicRMW,
         ADDRESS_SPACE_CAST = 60 => LLVMAddrSpaceCast,
+        FREEZE = 68 => LLVMFreeze,
     }
     pub ValueKind: LLVMValueKind {
+        ARGUMENT = 0 => LLVMArgumentValueKind,
         FUNCTION = 5 => LLVMFunctionValueKind,
         ALIAS = 6 => LLVMGlobalAliasValueKind,
+        VARIABLE = 8 => LLVMGlobalVariableValueKind,
         CONSTANT_EXPRESSION = 10 => LLVMConstantExprValueKind,
         CONSTANT_INTEGER = 18 => LLVMConstantIntValueKind,
         NULL_POINTER = 20 => LLVMConstantPointerNullValueKind,
@@ -92,6 +106,7 @@ enumerations! {
         DOUBLE = 3 => LLVMDoubleTypeKind,
         INTEGER = 8 => LLVMIntegerTypeKind,
         STRUCT = 10 => LLVMStructTypeKind,
+        ARRAY = 11 => LLVMArrayTypeKind,
         POINTER = 12 => LLVMPointerTypeKind,
     }
     pub(super) Visibility: LLVMVisibility {
@@ -110,6 +125,16 @@ enumerations! {
     }
     pub(super) AtomicOrdering: LLVMAtomicOrdering {
         NOT_ATOMIC = 0 => LLVMAtomicOrderingNotAtomic,
+        ACQUIRE = 4 => LLVMAtomicOrderingAcquire,
+        RELEASE = 5 => LLVMAtomicOrderingRelease,
+        ACQUIRE_RELEASE = 6 => LLVMAtomicOrderingAcquireRelease,
+        SEQUENTIAL = 7 => LLVMAtomicOrderingSequentiallyConsistent,
+    }
+    pub(super) AtomicOperation: LLVMAtomicRMWBinOp {
+        EXCHANGE = 0 => LLVMAtomicRMWBinOpXchg,
+    }
+    pub(super) DebugRecordKind: LLVMDbgRecordKind {
+        LABEL = 0 => LLVMDbgRecordLabel,
     }
     pub(super) IntPredicate: LLVMIntPredicate {
         EQUAL = 32 => LLVMIntEQ,

@@ -49,6 +49,7 @@ handles! {
     pub(super) BufferRef = LLVMMemoryBufferRef;
     pub(super) ComdatRef = LLVMComdatRef;
     pub(super) ContextRef = LLVMContextRef;
+    pub(super) DebugRecordRef = LLVMDbgRecordRef;
     pub(super) ErrorRef = LLVMErrorRef;
     pub(super) LayoutRef = LLVMTargetDataRef;
     pub(super) MachineRef = LLVMTargetMachineRef;

@@ -1,8 +1,11 @@
 //! LLVM's modules and values, as far as the compiler needs them. No other folder calls LLVM.
 
 mod api;
+mod atomics;
 mod block;
 mod builder;
+mod data;
+mod debug;
 mod enums;
 mod function;
 mod handles;
@@ -20,6 +23,8 @@ use std::slice;
 
 use self::api::llvm;
 pub use self::api::load;
+pub use self::atomics::Atomicity;
+pub use self::debug::DebugLocation;
 pub use self::enums::{FileType, Linkage, Opcode, OptLevel, ValueKind};
 use self::handles::BufferRef;
 pub use self::handles::{BasicBlock, Builder, IrModule, Type, Value};

@@ -78,7 +78,11 @@ impl IrModule {
 
     /// The bytes that a `getelementptr` adds to its pointer, worked out in front of it unless constant.
     pub fn offset_from(self, instruction: Value) -> Value {
-        let builder = Builder::before(instruction);
+        self.offset_at(Builder::before(instruction), instruction)
+    }
+
+    /// The same, worked out by `builder`. The `getelementptr` may be a constant expression.
+    pub fn offset_at(self, builder: Builder, instruction: Value) -> Value {
         let address = Type::integer(64);
         let layout = llvm!(GetModuleDataLayout(self));
 
@@ -131,6 +135,13 @@ impl IrModule {
 
     pub fn variable(self, name: &str) -> Option<Value> {
         llvm!(GetNamedGlobal(self, c(name).as_ptr())).present()
+    }
+
+    /// The variables in which clang has kept each file's code as it was before optimisation.
+    pub fn embedded_modules(self) -> Vec<Value> {
+        let mut all = llvm!(GetFirstGlobal(self)).chain(|it| llvm!(GetNextGlobal(it)));
+        all.retain(|it| it.name().starts_with("llvm.embedded.module") && !it.is_declaration());
+        all
     }
 
     /// Drops the lists that would run its constructors, or keep alive what nothing uses.

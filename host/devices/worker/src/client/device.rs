@@ -84,7 +84,8 @@ impl WorkerDevice {
         self.connection.ending()
     }
 
-    pub(super) fn has_worker(&self) -> bool {
+    /// Whether its worker has been started.
+    pub fn has_worker(&self) -> bool {
         self.connection.has_worker()
     }
 

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
 use offramp_system::guarded::Guarded;
+use offramp_system::loader::Scope;
 use offramp_system::shared_memory::{self, MapAt, PageAccess};
 use offramp_system::{arch, process};
 
@@ -16,6 +17,9 @@ use crate::transport::{MAILBOXES, MEMORY_OFFSET, Mailbox};
 const ADDRESSES_PER_BYTE: usize = 16;
 const MIN_SPAN: usize = 32 << 20;
 const MAX_SPAN: usize = 1 << 40;
+
+/// Under ThreadSanitizer, the first 2 TiB are the only addresses that are free in both processes.
+const MAX_SANITIZED_SPAN: usize = 32 << 30;
 
 pub(super) struct SharedMemory {
     file: Guarded<OwnedFd>,
@@ -34,25 +38,25 @@ impl SharedMemory {
         if allowed < MIN_SPAN {
             return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
         }
-        let wanted: usize =
-            capacity.saturating_mul(2 * ADDRESSES_PER_BYTE).clamp(MIN_SPAN, MAX_SPAN);
+        // ThreadSanitizer would put the memory among the libraries, where the worker may have its own.
+        let (first, most) = match Scope::GLOBAL.symbol(c"__tsan_init") {
+            Some(_) => (MAX_SANITIZED_SPAN, MAX_SANITIZED_SPAN),
+            None => (arch::UNUSED_ADDRESS, MAX_SPAN),
+        };
+        let wanted: usize = capacity.saturating_mul(2 * ADDRESSES_PER_BYTE).clamp(MIN_SPAN, most);
         let span: usize = 1 << wanted.min(allowed).ilog2();
 
         let end: usize = MEMORY_OFFSET + span;
         let file: OwnedFd = shared_memory::create_file("offramp-device-memory", end)?;
-        let hint: usize = arch::UNUSED_ADDRESS + index * 3 * MAX_SPAN;
+        let hint: usize = first + index * 3 * most;
         let start = shared_memory::map(
             file.as_fd(),
             MEMORY_OFFSET..end,
             MapAt::Hint(hint),
             PageAccess::Closed,
         )?;
-        let view = shared_memory::map(
-            file.as_fd(),
-            0..end,
-            MapAt::Hint(hint + MAX_SPAN),
-            PageAccess::Open,
-        )?;
+        let view =
+            shared_memory::map(file.as_fd(), 0..end, MapAt::Hint(hint + most), PageAccess::Open)?;
         Ok(Self { file: Guarded::new(file)?, addresses: start..start + span, view })
     }
 

@@ -65,7 +65,7 @@ struct CrashHandler<P>(PhantomData<P>);
 
 impl<P: Probe> SignalHandler for CrashHandler<P> {
     fn handle(signal: &mut Signal<'_>) {
-        if P::handles(signal) {
+        if offramp_system::arch::recover(signal) || P::handles(signal) {
             return;
         }
 

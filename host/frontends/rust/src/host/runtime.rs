@@ -77,8 +77,9 @@ impl Runtime {
     /// Not a stable interface: it lets Offramp's own command use an installation's plugins.
     #[doc(hidden)]
     pub fn from_config(config: &Config) -> Self {
-        let engine =
-            engine::Runtime::new(&Config { tools: tools::of_process().into(), ..config.clone() });
+        let mut config: Config = config.clone();
+        tools::add_to(&mut config);
+        let engine = engine::Runtime::new(&config);
         let mut shared =
             Shared { engine, handles: HashMap::new(), crates: Vec::new(), lacks: Vec::new() };
 

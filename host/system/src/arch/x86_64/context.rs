@@ -63,6 +63,17 @@ impl<'a> Interrupted<'a> {
         unsafe { std::ptr::with_exposed_provenance::<usize>(self.stack_pointer()).read() }
     }
 
+    /// The number and arguments of the system call that a filter has just refused it.
+    pub(crate) fn system_call(&self) -> (usize, [usize; 4]) {
+        let arguments = [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX, libc::REG_R10];
+        (self.get(libc::REG_RAX), arguments.map(|register| self.get(register)))
+    }
+
+    /// Sets what that call gives.
+    pub(crate) fn set_result(&mut self, result: usize) {
+        self.set(libc::REG_RAX, result);
+    }
+
     /// Whether it gets a `SIGTRAP` after each instruction from now on.
     pub fn set_single_stepping(&mut self, is_on: bool) {
         let others: usize = self.get(libc::REG_EFL) & !TRAP_FLAG;

@@ -48,10 +48,38 @@ pub fn width(byte: impl Fn(usize) -> u8) -> Option<u8> {
     }
 }
 
+/// The fewest bytes that it uses, if it is one of the usual instructions of SSE or AVX on reals or vectors.
+pub fn vector_width(byte: impl Fn(usize) -> u8) -> Option<u8> {
+    let at = prefixes(&byte);
+    let has = |wanted: u8| (0..at).any(|at| byte(at) == wanted);
+    // AVX has in two bits what SSE has in a prefix: none, 66, F3 or F2.
+    let (kind, map, opcode) = match byte(at) {
+        0x0F => (
+            [0x66, 0xF3, 0xF2].into_iter().rposition(has).map_or(0, |it| it as u8 + 1),
+            1,
+            byte(at + 1),
+        ),
+        0xC5 => (byte(at + 1) & 3, 1, byte(at + 2)),
+        0xC4 => (byte(at + 2) & 3, byte(at + 1) & 31, byte(at + 3)),
+        0x62 => (byte(at + 2) & 3, byte(at + 1) & 7, byte(at + 4)),
+        _ => return None,
+    };
+    match (map, opcode, kind) {
+        (1, 0x6F | 0x7F, _) => Some(16),
+        (1, 0x12 | 0x16, _) | (1, 0x7E, 2) | (1, 0x2E | 0x2F, 1) | (2, 0x19, _) => Some(8),
+        (1, 0x10 | 0x11 | 0x28 | 0x29 | 0x51 | 0x54..=0x59 | 0x5C..=0x5F, 0 | 1) => Some(16),
+        (1, 0x10 | 0x11 | 0x2C | 0x51 | 0x58..=0x5A | 0x5C..=0x5F, 3) => Some(8),
+        // Fused multiplication has a bit for doubles.
+        (2, 0x96..=0xBF, _) if byte(at + 2) & 0x80 != 0 => Some(8),
+        _ => Some(4),
+    }
+}
+
 /// Whether an instruction that writes to memory also uses the old value, as `add [rdi], 1` does.
 /// The processor reports that as a plain write.
 ///
-/// `and`, `or` and `xchg` do not count, since they are how bit-fields and atomics are first set.
+/// `xchg` does not count, since it is how an atomic is first set. Nor do `and` and `or` on one byte or with a
+/// constant, since they are how a bit-field is.
 pub fn is_update(byte: impl Fn(usize) -> u8) -> bool {
     let at = prefixes(&byte);
     let operation = || byte(at + 1) >> 3 & 7;
@@ -59,7 +87,9 @@ pub fn is_update(byte: impl Fn(usize) -> u8) -> bool {
         // add, adc, sbb, sub and xor from a register; shifts; not and neg
         0x00 | 0x01 | 0x10 | 0x11 | 0x18 | 0x19 | 0x28 | 0x29 | 0x30 | 0x31 => true,
         0xC0 | 0xC1 | 0xD0..=0xD3 | 0xF6 | 0xF7 => true,
-        // The same from a constant
+        // or and and from a register
+        0x09 | 0x21 => true,
+        // Arithmetic with a constant
         0x80 | 0x81 | 0x83 => !matches!(operation(), 1 | 4),
         // inc and dec
         0xFE | 0xFF => operation() < 2,

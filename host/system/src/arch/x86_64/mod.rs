@@ -59,6 +59,16 @@ pub fn prefetch(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address)) };
 }
 
+/// What a filter of system calls knows this processor by.
+pub(crate) const AUDIT_ARCH: u32 = 0xC000_003E;
+
+/// Code that jumps to `address` from the start of a function.
+pub(crate) fn jump_to(address: usize) -> [u8; 12] {
+    let [a, b, c, d, e, f, g, h] = address.to_le_bytes();
+    // `mov rax, address` and `jmp rax`
+    [0x48, 0xB8, a, b, c, d, e, f, g, h, 0xFF, 0xE0]
+}
+
 /// LLVM's name for the best level that this machine's processor reaches.
 pub fn cpu_level() -> &'static str {
     macro_rules! has {

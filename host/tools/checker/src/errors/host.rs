@@ -1,6 +1,6 @@
 //! What the host has done wrong: a touch of device memory, or a bad address for a routine or a copy.
 
-use offramp_core::check::{Misuse, Origin};
+use offramp_core::check::{Finding, Misuse, Origin};
 use offramp_system::memory::is_mapped;
 
 use super::owners::{Owner, keep_longer, owner_of};
@@ -28,12 +28,12 @@ pub(crate) fn host_touches(
         }
         _ => "copy the data with omp_target_memcpy, and free it with omp_target_free",
     };
-    owner.add_history(report).fix(fix).stop("")
+    owner.add_history(report).fix(fix).of(Finding::DeviceAddress).stop()
 }
 
 /// Stops if a routine was given a device's address as the host's.
 pub(crate) fn unless_on_host(checker: &Checker, routine: &str, address: usize) {
-    let is_near = checker.devices().any(|(_, device)| device.addresses().contains(&address));
+    let is_near = checker.indexes().any(|index| checker.addresses(index).contains(&address));
     if let Some(owner) =
         is_near.then(|| owner_of(checker, address)).flatten().filter(|owner| !owner.is_shared())
     {
@@ -51,7 +51,8 @@ fn misplaced(checker: &Checker, routine: &str, claimed: &str, owner: &Owner) -> 
     let report = owner.add_history(Report::new(checker, headline).site(current_site()));
     report
         .fix(format_args!("pass {number} as its device number; a copy's destination comes first"))
-        .stop("")
+        .of(Finding::DeviceAddress)
+        .stop()
 }
 
 /// Stops unless `address`, which is in none of a device's allocations, may be from a kernel's `malloc`.
@@ -65,12 +66,13 @@ fn unless_from_a_kernel(checker: &Checker, index: i32, routine: &str, address: u
             "the host's",
             "pass omp_get_initial_device() for a host pointer; a copy's destination comes first",
         ),
-        None => return,
+        None if checker.simulated(index).is_none() => return,
+        None => ("in none of its allocations", "check the offsets"),
     };
 
     checker.claim_error();
     let headline = format!("{routine} is told that {address:#x} is on {device}, but it is {what}");
-    Report::new(checker, headline).site(current_site()).fix(fix).stop("")
+    Report::new(checker, headline).site(current_site()).fix(fix).of(Finding::DeviceAddress).stop()
 }
 
 /// Stops unless a copy may use these bytes of a device.
@@ -84,6 +86,11 @@ pub(crate) fn unless_copyable(
     let checked = checker.state(index).ledger.check_copy(address, len);
     let (headline, allocation, fix) = match checked {
         Ok(()) => return,
+        Err(Misuse::Unknown)
+            if checker.simulated(index).is_some_and(|it| it.is_open(address, len)) =>
+        {
+            return;
+        }
         Err(Misuse::Unknown) => return unless_from_a_kernel(checker, index, routine, address),
         Err(Misuse::Freed(it)) => (
             format!("{routine} {verb} {}, which has been freed", title(checker, &it)),
@@ -107,7 +114,14 @@ pub(crate) fn unless_copyable(
     };
 
     checker.claim_error();
-    Report::new(checker, headline).site(current_site()).history(&allocation).fix(fix).stop("")
+    let finding =
+        if allocation.freed_at.is_some() { Finding::UseAfterFree } else { Finding::OutOfBounds };
+    Report::new(checker, headline)
+        .of(finding)
+        .site(current_site())
+        .history(&allocation)
+        .fix(fix)
+        .stop()
 }
 
 /// Stops unless a routine may free `address`.
@@ -150,5 +164,6 @@ pub(crate) fn unless_freeable(checker: &Checker, index: i32, address: usize) {
         _ => report,
     }
     .fix(fix)
-    .stop("")
+    .of(Finding::InvalidFree)
+    .stop()
 }

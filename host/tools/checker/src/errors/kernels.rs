@@ -1,9 +1,10 @@
 //! What a kernel has done wrong: a crash of its worker, or a write outside a block.
 
 use offramp_core::HostAddr;
-use offramp_core::check::{Allocation, Damage, Memory, Name, Origin};
+use offramp_core::check::{Allocation, Damage, Finding, Memory, Name, Origin};
 use offramp_core::mapping::{MapItem, MapType};
 use offramp_plugin::Failure;
+use offramp_system::loader::LoadedObject;
 use offramp_system::memory::is_mapped;
 use offramp_worker::Trouble;
 use offramp_worker::protocol::{Batch, CrashCause, CrashReport};
@@ -12,7 +13,7 @@ use super::owners::{beside, keep_longer, owner_of, widen};
 use crate::checker::Checker;
 use crate::current::current_site;
 use crate::devices::KernelHistory;
-use crate::report::{Position, Report, spelling, title};
+use crate::report::{Language, Position, Report, spelling, title};
 
 /// An access below this address is taken to go through a null pointer.
 const NULL_REACH: usize = 64 << 10;
@@ -101,6 +102,39 @@ fn route_to(
     passed.into_iter().chain(stored).min_by_key(|(distance, _)| *distance).map(|(_, route)| route)
 }
 
+/// Whether the host has a function's address there, in one of its loaded files.
+fn is_table_of_functions(checker: &Checker, index: i32, address: usize) -> bool {
+    let mut word = [0; size_of::<usize>()];
+    let is_read: bool = checker.state(index).memory.read_host(HostAddr(address), &mut word);
+    let function = HostAddr(usize::from_ne_bytes(word));
+    is_read
+        && LoadedObject::holding(HostAddr(address)).is_some()
+        && LoadedObject::holding(function).is_some_and(|object| object.is_code(function))
+}
+
+/// The name that the construct has for the pointer at `offset` in `holder`.
+fn member_at(
+    checker: &Checker,
+    kernel: &KernelHistory,
+    holder: &Allocation,
+    offset: usize,
+) -> Option<String> {
+    let pointer: HostAddr = holder.host()?.start().plus(offset);
+    let is_it = |item: &&MapItem| match item.kind.has(MapType::POINTER_AND_OBJECT | MapType::ATTACH)
+    {
+        true => item.base == pointer,
+        false => item.range.start() == pointer && item.range.len() == size_of::<usize>(),
+    };
+    let names = kernel
+        .items
+        .iter()
+        .filter(is_it)
+        .filter_map(|item| spelling(checker, &Name::Item(item.label)));
+    let members =
+        names.map(|name| name.trim_end_matches("[:0]").trim_end_matches("[0:0]").to_owned());
+    members.into_iter().find(|name| name.contains('.') || name.contains("->"))
+}
+
 fn touches_host<'a>(
     checker: &'a Checker,
     index: i32,
@@ -114,6 +148,16 @@ fn touches_host<'a>(
         _ => false,
     };
     let mapped = checker.state(index).ledger.allocations().find(holds).cloned();
+    let route: Option<Route> = route_to(checker, index, kernel, address);
+    if let Some(Route::Member(holder, _)) = &route
+        && is_table_of_functions(checker, index, address)
+    {
+        let what: String = title(checker, holder);
+        return start(format!("a kernel makes a virtual call on {what}, which the host built"))
+            .variable(&holder.name)
+            .fix("its table of virtual functions is the host's; construct it in a target region with placement `new`, or call the function by its class's name");
+    }
+
     let report = start(match &mapped {
         Some(mapped) => {
             format!(
@@ -124,25 +168,45 @@ fn touches_host<'a>(
         None => format!("a kernel {verb} host memory that is not mapped"),
     });
 
-    match route_to(checker, index, kernel, address) {
+    match route {
         Some(Route::Parameter(item)) => {
             let name = Name::Item(item.label);
             let pointer = spelling(checker, &name).unwrap_or_else(|| "p".into());
             report.variable(&name).fix(match (item.kind.has(MapType::LITERAL), mapped) {
                 (true, Some(_)) => format!("`{pointer}` is passed as it is: name it in `map`, not in `is_device_ptr` or `firstprivate`"),
+                _ if Language::of(&name) == Language::Fortran => format!("map what it points to, as in `map({pointer})`"),
                 _ => format!("map what it points to, as in `map({pointer}[0:n])`"),
             })
         }
         Some(Route::Member(holder, offset)) => {
             let whole = spelling(checker, &holder.name).unwrap_or_else(|| "s".into());
-            let example = match (whole.split_once('['), holder.origin) {
-                (Some((array, _)), _) => format!("{array}[i][0:n])` or `map({array}[i].member"),
-                (None, Origin::Variable(host)) if host.len() == size_of::<usize>() => whole,
-                (None, _) => format!("{whole}.member"),
+            let example = match (
+                member_at(checker, kernel, &holder, offset),
+                whole.split_once('['),
+                holder.origin,
+            ) {
+                _ if Language::of(&holder.name) == Language::Fortran => format!("{whole}%member"),
+                (Some(member), ..) => format!("{member}[0:n]"),
+                (_, Some(("this", _)), _) => "member[0:n]".into(),
+                (_, Some((array, _)), _) => {
+                    format!("{array}[i][0:n])` or `map({array}[i].member[0:n]")
+                }
+                (_, None, Origin::Variable(host)) if host.len() == size_of::<usize>() => {
+                    format!("{whole}[0:n]")
+                }
+                (_, None, _) => format!("{whole}.member[0:n]"),
             };
             (report.variable(&holder.name))
-                .line("pointer", format_args!("byte {offset} of {} holds a host address", title(checker, &holder)))
-                .fix(format_args!("map what that points to as well, as in `map({example}[0:n])`, or declare a mapper"))
+                .line(
+                    "pointer",
+                    format_args!(
+                        "byte {offset} of {} holds a host address",
+                        title(checker, &holder)
+                    ),
+                )
+                .fix(format_args!(
+                    "map what that points to as well, as in `map({example})`, or declare a mapper"
+                ))
         }
         None => report
             .line("address", HostAddr(address))
@@ -151,7 +215,7 @@ fn touches_host<'a>(
 }
 
 /// The pointer among a kernel's parameters that points into `allocation`, which has no name itself.
-fn add_pointer<'a>(
+pub(crate) fn add_pointer<'a>(
     checker: &Checker,
     report: Report<'a>,
     kernel: &KernelHistory,
@@ -189,7 +253,11 @@ fn strays<'a>(
             (format!("a kernel {verb} {}", beside(checker, allocation, address)), widen(allocation))
         }
     };
-    add_pointer(checker, start(headline), kernel, Some(allocation)).history(allocation).fix(fix)
+    let finding =
+        if allocation.freed_at.is_some() { Finding::UseAfterFree } else { Finding::OutOfBounds };
+    add_pointer(checker, start(headline).of(finding), kernel, Some(allocation))
+        .history(allocation)
+        .fix(fix)
 }
 
 fn fault(checker: &Checker, index: i32, crash: CrashReport) -> Report<'_> {
@@ -199,11 +267,7 @@ fn fault(checker: &Checker, index: i32, crash: CrashReport) -> Report<'_> {
     let (verb, address) = match crash.cause {
         CrashCause::Read(address) => ("reads", address),
         CrashCause::Write(address) => ("writes", address),
-        CrashCause::Jump(address) if is_mapped(address) => {
-            return start("a kernel calls a function of the host's".into()).fix(
-                "take the function's address on the device, or mark it `declare target indirect`",
-            );
-        }
+        CrashCause::Jump(address) if is_mapped(address) => return calls_host(start),
         CrashCause::WildAccess => {
             return start(format!("a kernel {}", crash.cause)).fix(
                 "if the pointer is in mapped data, send it with `to`, and map what it points to",
@@ -211,20 +275,37 @@ fn fault(checker: &Checker, index: i32, crash: CrashReport) -> Report<'_> {
         }
         cause => return start(format!("a kernel {cause}")),
     };
+    bad_address(checker, index, &kernel, (verb, address), start)
+}
 
+pub(crate) fn calls_host<'a>(start: impl FnOnce(String) -> Report<'a>) -> Report<'a> {
+    let report =
+        start("a kernel calls a function of the host's".into()).of(Finding::UnmappedAccess);
+    report.fix("take the function's address on the device, or mark it `declare target indirect`")
+}
+
+/// A kernel has used an address that it may not. `start` takes a headline.
+pub(crate) fn bad_address<'a>(
+    checker: &'a Checker,
+    index: i32,
+    kernel: &KernelHistory,
+    (verb, address): (&str, usize),
+    start: impl FnOnce(String) -> Report<'a>,
+) -> Report<'a> {
+    let start = |headline: String| start(headline).of(Finding::UnmappedAccess);
     let own = checker.state(index).ledger.find(address).cloned();
     match (own, owner_of(checker, address)) {
         (Some(Allocation { origin: Origin::Variable(_), name, .. }), _) => {
-            start("a kernel writes to a constant".into()).variable(&name)
+            start("a kernel writes to a constant".into()).of(Finding::KernelFault).variable(&name)
         }
-        (Some(allocation), _) => strays(checker, &allocation, &kernel, verb, address, start),
+        (Some(allocation), _) => strays(checker, &allocation, kernel, verb, address, start),
         (None, Some(owner)) if owner.index != index => {
             let (here, there) = (checker.number_of(index), checker.number_of(owner.index));
             let report = start(format!(
                 "a kernel on device {here} {verb} {} on device {there}",
                 owner.title(checker)
             ));
-            owner.add_history(add_pointer(checker, report, &kernel, owner.allocation.as_ref())).fix(format_args!(
+            owner.add_history(add_pointer(checker, report, kernel, owner.allocation.as_ref())).fix(format_args!(
                 "run it with `device({there})`, or copy the data to device {here} with omp_target_memcpy"
             ))
         }
@@ -239,12 +320,13 @@ fn fault(checker: &Checker, index: i32, crash: CrashReport) -> Report<'_> {
         }
         (None, None)
             if is_mapped(address)
-                || route_to(checker, index, &kernel, address)
+                || route_to(checker, index, kernel, address)
                     .is_some_and(|route| matches!(route, Route::Parameter(_))) =>
         {
-            touches_host(checker, index, &kernel, verb, address, start)
+            touches_host(checker, index, kernel, verb, address, start)
         }
         _ => start(format!("a kernel {verb} {address:#x}, which is in no allocation"))
+            .of(Finding::OutOfBounds)
             .fix("check the kernel's indexes and pointers"),
     }
 }
@@ -254,7 +336,7 @@ pub(crate) fn trouble(checker: &Checker, index: i32, trouble: Trouble) -> Failur
     match trouble {
         Trouble::Crashed(crash) => {
             checker.claim_error();
-            fault(checker, index, *crash).stop("")
+            fault(checker, index, *crash).stop()
         }
         Trouble::Gone(_) => failed(checker, index, &trouble.into()),
         Trouble::Refused(failure) => failure,
@@ -268,7 +350,7 @@ pub(crate) fn failed(checker: &Checker, index: i32, failure: &Failure) -> ! {
         format_args!("device {} cannot go on: {failure}", checker.number_of(index)),
     )
     .site(current_site())
-    .stop("")
+    .stop()
 }
 
 /// A red zone does not say who wrote to it, so the last kernels are run again to find out.
@@ -281,7 +363,7 @@ pub(crate) fn damage(
     checker.claim_error();
     let memory = checker.state(index).memory.clone();
     allocation.paint(&memory);
-    let (kernel, line) = match memory.0.hunt(batch, *address) {
+    let (kernel, line) = match memory.worker().hunt(batch, *address) {
         Some((kernel, line)) => (Some(kernel), line),
         None => (batch.calls.last().map(|call| call.kernel), None),
     };
@@ -292,5 +374,5 @@ pub(crate) fn damage(
             .site(kernel.site)
             .line("in kernel", "not known; it may be an earlier one"),
     };
-    strays(checker, allocation, &kernel, "writes", *address, start).stop("")
+    strays(checker, allocation, &kernel, "writes", *address, start).stop()
 }

@@ -1,9 +1,11 @@
 //! Whose an address is, and the words for where it lies.
 
+use std::ops::Range;
+
 use offramp_core::check::{Allocation, Origin};
 
 use crate::checker::Checker;
-use crate::report::{Report, title};
+use crate::report::{Language, Report, title};
 
 /// The device that has an address, and its allocation there.
 pub(crate) struct Owner {
@@ -12,9 +14,9 @@ pub(crate) struct Owner {
 }
 
 pub(crate) fn owner_of(checker: &Checker, address: usize) -> Option<Owner> {
-    checker.devices().filter(|(_, device)| device.is_ours()).find_map(|(index, device)| {
+    checker.indexes().find_map(|index| {
         let allocation = checker.state(index).ledger.find(address).cloned();
-        (allocation.is_some() || device.addresses().contains(&address))
+        (allocation.is_some() || checker.addresses(index).contains(&address))
             .then_some(Owner { index, allocation })
     })
 }
@@ -38,7 +40,11 @@ impl Owner {
 
 /// Where `address` is, for one that is outside the allocation.
 pub(super) fn beside(checker: &Checker, allocation: &Allocation, address: usize) -> String {
-    let (section, name) = (&allocation.placement.section, title(checker, allocation));
+    outside(&title(checker, allocation), &allocation.placement.section, address)
+}
+
+/// The same for the object called `name`.
+pub(crate) fn outside(name: &str, section: &Range<usize>, address: usize) -> String {
     let len = section.len();
     match address.checked_sub(section.start) {
         Some(offset) => format!("past the end of {name}, at byte {offset} of its {len}"),
@@ -49,6 +55,10 @@ pub(super) fn beside(checker: &Checker, allocation: &Allocation, address: usize)
 pub(super) fn widen(allocation: &Allocation) -> &'static str {
     match allocation.origin {
         Origin::Routine | Origin::Shared => "check the bounds, or allocate more",
+        _ if allocation.made_at.rust.is_some() => "check the bounds, or allocate more",
+        _ if Language::of(&allocation.name) == Language::Fortran => {
+            "check the loop's bounds, or map a section that covers them"
+        }
         _ => {
             "check the loop's bounds, or map a section that covers them; a section is [start:length]"
         }

@@ -1,7 +1,7 @@
 //! `offramp-worker`: a worker's server, with the checker's watchpoints.
 //!
 //! With `streams` or `rank`, it serves a program on another machine.
-//! With `locate`, the program only turns addresses in files into a source line.
+//! With `locate` or `stack`, the program only turns addresses in files into source lines.
 
 mod watchpoints;
 
@@ -31,6 +31,9 @@ fn main() -> ExitCode {
         Some((mode, frames)) if mode == "locate" => {
             let line = offramp_lines::in_files(frames).unwrap_or_default();
             std::io::stdout().write_all(line.as_bytes())
+        }
+        Some((mode, frames)) if mode == "stack" => {
+            std::io::stdout().write_all(offramp_lines::stack_in_files(frames).as_bytes())
         }
         _ => Err(std::io::Error::other("only Offramp's runtime runs this program")),
     };
