@@ -1,10 +1,10 @@
 //! Happens-before, as plain sequences of events on one variable.
 
-use offramp_core::check::races::{Barrier, Cell, Order, Scope, Touch};
+use offramp_core::check::races::{Cell, Order, SyncScope, TeamBarrier, Touch};
 
 const READ: Touch = Touch::READ;
 const WRITE: Touch = Touch::WRITE;
-const UPDATE: Touch = Touch { writes: true, atomic: Some(Scope::Device) };
+const UPDATE: Touch = Touch { writes: true, atomic: Some(SyncScope::Device) };
 const FLAG: usize = 0x1000;
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Run {
         self.cell.touch(&mut self.order, touch, 1, |_| false).map(|stamp| stamp.thread())
     }
 
-    fn barrier(&mut self, barrier: Barrier, threads: &[u32]) {
+    fn barrier(&mut self, barrier: TeamBarrier, threads: &[u32]) {
         threads.iter().for_each(|&thread| self.on(thread).arrive(barrier));
         threads.iter().for_each(|&thread| self.on(thread).depart());
     }
@@ -65,13 +65,13 @@ fn two_threads_race_unless_both_read_or_both_are_atomic() {
 fn a_barrier_orders_its_own_team_only() {
     let mut run = Run::new();
     run.rival(0, WRITE);
-    run.barrier(Barrier::Block, &[0, 1]);
+    run.barrier(TeamBarrier::Block, &[0, 1]);
     assert_eq!(run.rival(1, WRITE), None);
-    run.barrier(Barrier::Region, &[1]);
+    run.barrier(TeamBarrier::Region, &[1]);
     assert_eq!(run.rival(0, READ), Some(1));
 
     run.order.begin_team(128);
-    run.barrier(Barrier::Block, &[0, 1]);
+    run.barrier(TeamBarrier::Block, &[0, 1]);
     assert_eq!(run.rival(1, READ), Some(1));
 }
 
@@ -87,11 +87,11 @@ fn a_warps_barrier_orders_only_the_lanes_at_it() {
 #[test]
 fn a_flag_hands_data_over_only_from_a_release_to_an_acquire_within_its_scope() {
     let cases = [
-        (true, true, Scope::Device, true, None),
-        (true, true, Scope::Team, false, None),
-        (true, true, Scope::Team, true, Some(0)),
-        (false, true, Scope::Device, false, Some(0)),
-        (true, false, Scope::Device, false, Some(0)),
+        (true, true, SyncScope::Device, true, None),
+        (true, true, SyncScope::Team, false, None),
+        (true, true, SyncScope::Team, true, Some(0)),
+        (false, true, SyncScope::Device, false, Some(0)),
+        (true, false, SyncScope::Device, false, Some(0)),
     ];
     for (releases, acquires, scope, is_other_team, rival) in cases {
         let mut run = Run::new();
@@ -108,9 +108,9 @@ fn a_flag_hands_data_over_only_from_a_release_to_an_acquire_within_its_scope() {
 #[test]
 fn what_follows_a_release_is_not_handed_over() {
     let mut run = Run::new();
-    run.on(0).atomic_store(FLAG, true, false, Scope::Device);
+    run.on(0).atomic_store(FLAG, true, false, SyncScope::Device);
     run.rival(0, WRITE);
-    run.on(1).atomic_load(FLAG, true, Scope::Device);
+    run.on(1).atomic_load(FLAG, true, SyncScope::Device);
     assert_eq!(run.rival(1, READ), Some(0));
 }
 
@@ -118,18 +118,18 @@ fn what_follows_a_release_is_not_handed_over() {
 fn fences_round_a_relaxed_counter_order_all_teams_before_the_last() {
     let mut run = Run::new();
     run.rival(5, WRITE);
-    run.barrier(Barrier::Block, &[0, 5]);
+    run.barrier(TeamBarrier::Block, &[0, 5]);
     for _ in 0..100 {
-        run.on(0).fence(true, true, Scope::Device);
-        run.on(0).atomic_load(FLAG, false, Scope::Device);
-        run.on(0).atomic_store(FLAG, false, true, Scope::Device);
+        run.on(0).fence(true, true, SyncScope::Device);
+        run.on(0).atomic_load(FLAG, false, SyncScope::Device);
+        run.on(0).atomic_store(FLAG, false, true, SyncScope::Device);
         run.order.begin_team(128);
     }
 
-    run.on(0).atomic_load(FLAG, false, Scope::Device);
+    run.on(0).atomic_load(FLAG, false, SyncScope::Device);
     assert_eq!(run.rival(0, READ), Some(5));
-    run.on(0).fence(true, false, Scope::Device);
-    run.barrier(Barrier::Block, &[0, 7]);
+    run.on(0).fence(true, false, SyncScope::Device);
+    run.barrier(TeamBarrier::Block, &[0, 7]);
     assert_eq!(run.rival(7, READ), None);
 }
 
@@ -137,7 +137,7 @@ fn fences_round_a_relaxed_counter_order_all_teams_before_the_last() {
 fn an_atomic_does_not_hide_the_plain_write_before_it() {
     let mut run = Run::new();
     run.rival(0, WRITE);
-    run.barrier(Barrier::Block, &[0, 1]);
+    run.barrier(TeamBarrier::Block, &[0, 1]);
     assert_eq!([run.rival(1, UPDATE), run.rival(2, READ)], [None, Some(1)]);
     run.order.begin_team(128);
     assert_eq!(run.rival(9, UPDATE), Some(0));

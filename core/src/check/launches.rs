@@ -11,7 +11,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::contents::{Contents, POISON};
 use super::ledger::{Allocation, Ledger};
-use super::{Damage, Finding, Memory, Name};
+use super::{AllocationName, Damage, Finding, Memory};
 use crate::mapping::MapItem;
 
 /// So many of a kernel's first launches are thorough, and after them each power of two.
@@ -49,16 +49,16 @@ const MAX_OBJECT: usize = 1024;
 const FEW_MEMBERS: usize = 4;
 
 #[derive(Debug, Default)]
-struct Kernel {
+struct LaunchHistory {
     launches: u64,
     /// The bytes that its last examined launch could reach.
     reach: u64,
-    warned: HashMap<Finding, HashSet<Name>>,
+    warned: HashMap<Finding, HashSet<AllocationName>>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Schedule {
-    kernels: HashMap<usize, Kernel>,
+    kernels: HashMap<usize, LaunchHistory>,
     /// How much of each allowance is used up.
     compared: u64,
     watched: u64,
@@ -130,7 +130,7 @@ impl Ledger {
         let Schedule { kernels, compared, watched } = &mut self.schedule;
         let record = kernels.entry(kernel).or_default();
         record.launches += 1;
-        let Kernel { launches, reach, .. } = *record;
+        let LaunchHistory { launches, reach, .. } = *record;
         *compared = compared.saturating_sub(COMPARED_PER_LAUNCH + reach / SHARE_OF_REACH);
         *watched = watched.saturating_sub(WATCHED_PER_LAUNCH + reach / SHARE_OF_REACH);
 

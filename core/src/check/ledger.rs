@@ -9,7 +9,7 @@ use core::ops::Range;
 use super::contents::Contents;
 use super::launches::Schedule;
 use super::zones::Pattern;
-use super::{ByteSet, Damage, Memory, Misuse, Name, Site, looks_like_an_address};
+use super::{AllocationName, ByteSet, Damage, Memory, Misuse, SourceSite, looks_like_an_address};
 use crate::mapping::{Label, Mapping};
 use crate::{HostAddr, HostRange};
 
@@ -55,11 +55,11 @@ pub struct Allocation {
     /// What made it.
     pub origin: Origin,
     /// What to call it.
-    pub name: Name,
+    pub name: AllocationName,
     /// Where the program made it.
-    pub made_at: Site,
+    pub made_at: SourceSite,
     /// Where the program freed it, if it has.
-    pub freed_at: Option<Site>,
+    pub freed_at: Option<SourceSite>,
     pub(super) serial: u64,
 }
 
@@ -105,7 +105,7 @@ impl Allocation {
 
 /// What a copy did to device memory.
 #[derive(Clone, Copy, Debug)]
-pub enum Transfer<'a> {
+pub enum CopyEffect<'a> {
     /// These bytes came from this host address.
     Sent(HostAddr, &'a [u8]),
     /// These bytes went to this host address.
@@ -190,7 +190,7 @@ impl Ledger {
     }
 
     /// The names of all allocations, live or freed.
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
+    pub fn names(&self) -> impl Iterator<Item = &AllocationName> {
         self.live.values().chain(self.freed.values()).map(|allocation| &allocation.name)
     }
 
@@ -203,7 +203,13 @@ impl Ledger {
         self.live.get_mut(&start)
     }
 
-    fn add(&mut self, placement: Placement, origin: Origin, name: Name, made_at: Site) -> u64 {
+    fn add(
+        &mut self,
+        placement: Placement,
+        origin: Origin,
+        name: AllocationName,
+        made_at: SourceSite,
+    ) -> u64 {
         let (serial, start) = (self.next_serial, placement.slot.start);
         self.next_serial += 1;
         let allocation = Allocation { placement, origin, name, made_at, freed_at: None, serial };
@@ -234,11 +240,11 @@ impl Ledger {
     pub fn allocated(
         &mut self,
         placement: Placement,
-        site: Site,
+        site: SourceSite,
         memory: &impl Memory,
     ) -> Option<Damage> {
         let earlier = self.freed.remove(&placement.slot.start);
-        self.add(placement, Origin::Private, Name::Item(Label::default()), site);
+        self.add(placement, Origin::Private, AllocationName::Item(Label::default()), site);
         earlier?.damage(usize::MAX, memory)
     }
 
@@ -262,7 +268,7 @@ impl Ledger {
         allocation.placement.section = section.clone();
         narrow(&mut allocation.placement);
         (allocation.origin, allocation.name) =
-            (Origin::Mapping(mapping.range), Name::Item(mapping.label));
+            (Origin::Mapping(mapping.range), AllocationName::Item(mapping.label));
         allocation.paint(memory);
         let (serial, mut contents) =
             (allocation.serial, Contents::new(mapping.range.start(), section));
@@ -286,8 +292,12 @@ impl Ledger {
         }
         let (slot, open) = (section.clone(), section.clone());
         let placement = Placement { slot, open, section: section.clone(), is_guarded: true };
-        let serial =
-            self.add(placement, Origin::Variable(host), Name::Symbol(symbol), Site::default());
+        let serial = self.add(
+            placement,
+            Origin::Variable(host),
+            AllocationName::Symbol(symbol),
+            SourceSite::default(),
+        );
         let is_followed: bool = host.len() <= MAX_FOLLOWED_VARIABLE && !self.is_shadowed;
         let initial = is_followed.then(|| memory.device(section.clone()));
         let mut contents = Contents::new(host.start(), section);
@@ -339,11 +349,11 @@ impl Ledger {
     }
 
     /// Records a copy at `address` that passed [`Ledger::check_copy`], and has finished.
-    pub fn copied(&mut self, address: usize, transfer: Transfer<'_>) {
+    pub fn copied(&mut self, address: usize, transfer: CopyEffect<'_>) {
         let Some(serial) = self.live_at(address).map(|allocation| allocation.serial) else {
             return;
         };
-        let is_fetch = matches!(transfer, Transfer::Fetched(..) | Transfer::Forwarded);
+        let is_fetch = matches!(transfer, CopyEffect::Fetched(..) | CopyEffect::Forwarded);
         if is_fetch {
             self.last_fetch = self.next_serial;
             self.doubts.retain(|doubt| serial >= doubt.excused_below);
@@ -352,15 +362,15 @@ impl Ledger {
         let offset = address - contents.device.start;
         contents.was_fetched |= is_fetch;
         let (len, twin) = match transfer {
-            Transfer::Sent(host, bytes) | Transfer::Fetched(host, bytes) => {
+            CopyEffect::Sent(host, bytes) | CopyEffect::Fetched(host, bytes) => {
                 (bytes.len(), Some(bytes).filter(|_| host == contents.host.plus(offset)))
             }
-            Transfer::Set(len) => (len, None),
-            Transfer::Attached(pointee) => {
+            CopyEffect::Set(len) => (len, None),
+            CopyEffect::Attached(pointee) => {
                 contents.pointees.insert(offset, pointee);
                 (size_of::<usize>(), None)
             }
-            Transfer::Forwarded => return,
+            CopyEffect::Forwarded => return,
         };
         if twin.is_some() && len == contents.device.len() {
             self.ahead.remove(&serial);
@@ -373,7 +383,7 @@ impl Ledger {
         }
         if !is_fetch {
             contents.filled.insert(offset..offset + len);
-            contents.was_sent |= matches!(transfer, Transfer::Sent(..));
+            contents.was_sent |= matches!(transfer, CopyEffect::Sent(..));
         }
     }
 
@@ -421,7 +431,7 @@ impl Ledger {
     pub fn released(
         &mut self,
         address: usize,
-        site: Site,
+        site: SourceSite,
         memory: &impl Memory,
     ) -> Result<Option<Allocation>, Box<Damage>> {
         let start = self.live_at(address).map(|allocation| allocation.placement.slot.start);

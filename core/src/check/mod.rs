@@ -26,7 +26,7 @@ use core::panic::Location;
 pub use bytes::{ByteSet, looks_like_an_address};
 pub use finding::Finding;
 pub use launches::{Access, Coverage, Inspection, Watch};
-pub use ledger::{Allocation, Ledger, Origin, Placement, Results, Transfer};
+pub use ledger::{Allocation, CopyEffect, Ledger, Origin, Placement, Results};
 pub use policy::{Level, Policy, Selector, UnknownFinding};
 
 pub use scouting::Scouting;
@@ -48,7 +48,7 @@ pub trait Memory {
 
 /// Where a construct or a call of a routine is in the program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Site {
+pub struct SourceSite {
     /// The compiler's description of a construct, or null.
     pub location: HostAddr,
     /// The address that the call returns to.
@@ -59,7 +59,7 @@ pub struct Site {
 
 /// What to call an allocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Name {
+pub enum AllocationName {
     /// The name of the item that mapped it, if there was one.
     Item(Label),
     /// The symbol of a `declare target` variable.

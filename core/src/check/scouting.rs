@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::Site;
+use super::SourceSite;
 
 /// Costs are in bytes. A scout costs this, and what the program has mapped, which a `fork` goes through.
 const SCOUT_COST: u64 = 8 << 20;
@@ -21,7 +21,7 @@ const SHARE_OF_USED: u64 = 64;
 #[derive(Debug, Default)]
 pub struct Scouting {
     /// Nothing, for a place that is not to be followed again.
-    visits: HashMap<Site, Option<u64>>,
+    visits: HashMap<SourceSite, Option<u64>>,
     spent: u64,
     has_been_eager: bool,
 }
@@ -35,7 +35,7 @@ fn is_round(visit: u64) -> bool {
 impl Scouting {
     /// Counts a call at `site`, after which kernels are `ahead` of the host in mappings of so many bytes.
     /// Says whether to look for the results in them.
-    pub fn is_due(&mut self, site: Site, ahead: u64) -> bool {
+    pub fn is_due(&mut self, site: SourceSite, ahead: u64) -> bool {
         self.spent = self.spent.saturating_sub(EARNED + ahead / SHARE_OF_USED);
         let Some(visits) = self.visits.entry(site).or_insert(Some(0)) else { return false };
         *visits += 1;
@@ -51,7 +51,7 @@ impl Scouting {
     }
 
     /// The scout that followed `site` ran for too long, and may have been waiting for another thread.
-    pub fn give_up_on(&mut self, site: Site) {
+    pub fn give_up_on(&mut self, site: SourceSite) {
         self.visits.insert(site, None);
         self.spend(MOST / 8);
     }
@@ -71,7 +71,7 @@ mod tests {
     fn followed(mapped: u64) -> Vec<u64> {
         let mut scouting = Scouting::default();
         let mut follow = |_: &u64| {
-            let is_due: bool = scouting.is_due(Site::default(), 1024);
+            let is_due: bool = scouting.is_due(SourceSite::default(), 1024);
             is_due.then(|| scouting.has_run(mapped)).is_some()
         };
         (1..=6000).filter(&mut follow).collect()

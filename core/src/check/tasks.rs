@@ -11,7 +11,7 @@ const MAX_PENDING: usize = 256;
 
 /// One item of a `depend` clause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dependence {
+pub enum DependItem {
     /// `in`.
     Reads(usize),
     /// `out` and its kin.
@@ -20,7 +20,7 @@ pub enum Dependence {
     Everything,
 }
 
-impl Dependence {
+impl DependItem {
     fn orders(self, other: Self) -> bool {
         match (self, other) {
             (Self::Everything, _) | (_, Self::Everything) => true,
@@ -33,9 +33,9 @@ impl Dependence {
 }
 
 #[derive(Debug)]
-struct Task<T> {
+struct OrderedTask<T> {
     number: u64,
-    dependences: Vec<Dependence>,
+    dependences: Vec<DependItem>,
     /// All that it comes after, however indirectly.
     after: BTreeSet<u64>,
     record: T,
@@ -44,17 +44,17 @@ struct Task<T> {
 /// The pending constructs, each with the caller's record of what it did.
 #[derive(Debug, Default)]
 pub struct Pending<T> {
-    tasks: VecDeque<Task<T>>,
+    tasks: VecDeque<OrderedTask<T>>,
     count: u64,
     /// Whether the last of them is being run.
     is_running: bool,
 }
 
 impl<T: Default> Pending<T> {
-    fn predecessors(&self, dependences: &[Dependence]) -> BTreeSet<u64> {
+    fn predecessors(&self, dependences: &[DependItem]) -> BTreeSet<u64> {
         let mut found: BTreeSet<u64> = BTreeSet::new();
         for task in self.tasks.iter().rev() {
-            let is_named = |own: &Dependence| dependences.iter().any(|it| it.orders(*own));
+            let is_named = |own: &DependItem| dependences.iter().any(|it| it.orders(*own));
             if !found.contains(&task.number) && task.dependences.iter().any(is_named) {
                 found.insert(task.number);
                 found.extend(task.after.range(self.tasks[0].number..));
@@ -64,12 +64,17 @@ impl<T: Default> Pending<T> {
     }
 
     /// A construct with these dependences starts.
-    pub fn begin(&mut self, dependences: Vec<Dependence>) {
+    pub fn begin(&mut self, dependences: Vec<DependItem>) {
         if self.tasks.len() == MAX_PENDING {
             self.tasks.pop_front();
         }
         let after: BTreeSet<u64> = self.predecessors(&dependences);
-        self.tasks.push_back(Task { number: self.count, dependences, after, record: T::default() });
+        self.tasks.push_back(OrderedTask {
+            number: self.count,
+            dependences,
+            after,
+            record: T::default(),
+        });
         self.count += 1;
         self.is_running = true;
     }
@@ -85,7 +90,7 @@ impl<T: Default> Pending<T> {
     }
 
     /// The program waits for all that these dependences come after.
-    pub fn wait_for(&mut self, dependences: &[Dependence]) {
+    pub fn wait_for(&mut self, dependences: &[DependItem]) {
         let finished: BTreeSet<u64> = self.predecessors(dependences);
         let running: Option<u64> = self.is_running.then(|| self.count - 1);
         self.tasks.retain(|task| !finished.contains(&task.number) || Some(task.number) == running);
@@ -108,8 +113,8 @@ impl<T: Default> Pending<T> {
 
     /// Those that may run beside what the thread is doing now.
     pub fn beside(&self) -> impl Iterator<Item = &T> {
-        let running: Option<&Task<T>> = self.tasks.back().filter(|_| self.is_running);
-        let is_beside = move |task: &&Task<T>| {
+        let running: Option<&OrderedTask<T>> = self.tasks.back().filter(|_| self.is_running);
+        let is_beside = move |task: &&OrderedTask<T>| {
             running.is_none_or(|it| it.number != task.number && !it.after.contains(&task.number))
         };
         self.tasks.iter().filter(is_beside).map(|task| &task.record)
@@ -118,11 +123,11 @@ impl<T: Default> Pending<T> {
 
 #[cfg(test)]
 mod tests {
-    use super::Dependence::{Everything, Reads, Writes};
+    use super::DependItem::{Everything, Reads, Writes};
     use super::*;
 
     /// Runs a construct called `name`, and gives the names of those beside it.
-    fn run(pending: &mut Pending<char>, name: char, dependences: &[Dependence]) -> Vec<char> {
+    fn run(pending: &mut Pending<char>, name: char, dependences: &[DependItem]) -> Vec<char> {
         pending.begin(dependences.into());
         *pending.running().unwrap() = name;
         let beside = pending.beside().copied().collect();

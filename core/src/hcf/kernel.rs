@@ -95,7 +95,7 @@ impl Parameter {
 
 /// A kernel. Its name is unique only within its object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Kernel {
+pub struct HcfKernel {
     /// Its symbol.
     pub name: String,
     /// The names of the object's images that define it.
@@ -120,7 +120,7 @@ pub struct Malformed {
     pub cause: String,
 }
 
-impl Kernel {
+impl HcfKernel {
     pub(super) fn read(node: &Node, known_images: &HashSet<&str>) -> Result<Self, String> {
         let images: Vec<String> = node.items(PROVIDERS);
         if images.is_empty() {

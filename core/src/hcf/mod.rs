@@ -11,8 +11,8 @@ mod search;
 use alloc::string::String;
 
 pub use document::{Document, Node};
-pub use kernel::{Kernel, Malformed, Parameter, ParameterKind};
-pub use object::{Image, Object, ObjectId};
+pub use kernel::{HcfKernel, Malformed, Parameter, ParameterKind};
+pub use object::{HcfImage, Object, ObjectId};
 pub use search::{Embedded, embedded, is_hcf};
 
 /// What ends the text and starts the attachments.

@@ -8,7 +8,7 @@ use core::fmt;
 use hashbrown::HashSet;
 
 use super::document::{Document, Node};
-use super::kernel::{Kernel, Malformed};
+use super::kernel::{HcfKernel, Malformed};
 use super::{HcfError, excerpt};
 
 pub(super) const ID: &str = "object-id";
@@ -27,10 +27,10 @@ impl fmt::Display for ObjectId {
 
 /// Device code in an object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Image {
+pub struct HcfImage {
     /// What kernels name it by.
     pub name: String,
-    /// Such as [`Image::BITCODE`]. Code that was compiled ahead of time states none.
+    /// Such as [`HcfImage::BITCODE`]. Code that was compiled ahead of time states none.
     pub format: String,
     /// Such as `global-module`.
     pub variant: String,
@@ -42,7 +42,7 @@ pub struct Image {
     pub bytes: Vec<u8>,
 }
 
-impl Image {
+impl HcfImage {
     /// The format of LLVM bitcode that is not yet for any device.
     pub const BITCODE: &str = "llvm-ir";
 }
@@ -55,9 +55,9 @@ pub struct Object {
     /// The compiler that made it.
     pub generator: String,
     /// Its images.
-    pub images: Vec<Image>,
+    pub images: Vec<HcfImage>,
     /// The kernels that can be used.
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<HcfKernel>,
     /// The others, which are not written.
     pub malformed: Vec<Malformed>,
 }
@@ -68,13 +68,13 @@ impl Object {
         let document = Document::parse(bytes)?;
         let root: &Node = &document.root;
         let id = ObjectId(root.number(ID).map_err(|why| HcfError::at("", why))?);
-        let images: Vec<Image> = read_images(&document)?;
+        let images: Vec<HcfImage> = read_images(&document)?;
         let names: HashSet<&str> = images.iter().map(|image| image.name.as_str()).collect();
         let (mut kernels, mut malformed) = (Vec::new(), Vec::new());
         let mut seen: HashSet<&str> = HashSet::new();
         for entry in root.child("kernels").into_iter().flat_map(|all| &all.children) {
             let kernel = match seen.insert(&entry.name) {
-                true => Kernel::read(entry, &names),
+                true => HcfKernel::read(entry, &names),
                 false => Err("it repeats an earlier entry's name".into()),
             };
             match kernel {
@@ -90,14 +90,14 @@ impl Object {
     /// The object in the layout that AdaptiveCpp's compiler writes.
     pub fn write(&self) -> Result<Vec<u8>, HcfError> {
         let (mut document, mut images) = (Document::default(), Node::new("images"));
-        for Image { name, format, variant, exports, imports, bytes } in &self.images {
+        for HcfImage { name, format, variant, exports, imports, bytes } in &self.images {
             let mut node = Node::new(name).with("variant", variant).with("format", format);
             document.attach(&mut node, bytes);
             node.children
                 .extend([Node::of_items(EXPORTS, exports), Node::of_items(IMPORTS, imports)]);
             images.children.push(node);
         }
-        let kernels: Vec<Node> = self.kernels.iter().map(Kernel::node).collect();
+        let kernels: Vec<Node> = self.kernels.iter().map(HcfKernel::node).collect();
         document.root = Node::default().with(ID, self.id).with("generator", &self.generator);
         document.root.children =
             [images, Node { children: kernels, ..Node::new("kernels") }].into();
@@ -105,24 +105,25 @@ impl Object {
     }
 
     /// The kernel `name`, or why its entry is of no use, unless the object has no such entry.
-    pub fn kernel(&self, name: &str) -> Option<Result<&Kernel, &Malformed>> {
+    pub fn kernel(&self, name: &str) -> Option<Result<&HcfKernel, &Malformed>> {
         let usable = self.kernels.iter().find(|kernel| kernel.name == name).map(Ok);
         usable.or_else(|| self.malformed.iter().find(|entry| entry.name == name).map(Err))
     }
 
     /// The kernels that `image` defines.
-    pub fn kernels_of<'a>(&'a self, image: &'a Image) -> impl Iterator<Item = &'a Kernel> {
+    pub fn kernels_of<'a>(&'a self, image: &'a HcfImage) -> impl Iterator<Item = &'a HcfKernel> {
         self.kernels.iter().filter(|kernel| kernel.images.contains(&image.name))
     }
 
     /// The index of the image that `kernel` can be compiled from.
-    pub fn bitcode_of(&self, kernel: &Kernel) -> Option<usize> {
-        let serves = |it: &Image| it.format == Image::BITCODE && kernel.images.contains(&it.name);
+    pub fn bitcode_of(&self, kernel: &HcfKernel) -> Option<usize> {
+        let serves =
+            |it: &HcfImage| it.format == HcfImage::BITCODE && kernel.images.contains(&it.name);
         self.images.iter().position(serves)
     }
 }
 
-fn read_images(document: &Document) -> Result<Vec<Image>, HcfError> {
+fn read_images(document: &Document) -> Result<Vec<HcfImage>, HcfError> {
     /// Far more than there are targets. It keeps questions about each image and kernel cheap.
     const MAX_IMAGES: usize = 256;
     let described: Option<&Node> = document.root.child("images");
@@ -155,7 +156,7 @@ fn read_images(document: &Document) -> Result<Vec<Image>, HcfError> {
         room = (room.checked_sub(bytes.len()))
             .ok_or_else(|| fail("its attachment overlaps another".into()))?;
         let (exports, imports) = (node.items(EXPORTS), node.items(IMPORTS));
-        Ok(Image { name, format, variant, exports, imports, bytes: bytes.into() })
+        Ok(HcfImage { name, format, variant, exports, imports, bytes: bytes.into() })
     };
     nodes.into_iter().map(image).collect()
 }

@@ -4,7 +4,7 @@ use alloc::ffi::CString;
 use alloc::vec::Vec;
 
 use crate::mapping::Label;
-use crate::registry::{Entry, EntryKind, Requirements};
+use crate::registry::{EntryKind, OffloadEntry, Requirements};
 use crate::{HostAddr, HostRange};
 
 /// Up to clang 19, a record has the host address, the name, the size, and then 32 bits each of flags
@@ -26,7 +26,7 @@ const VIRTUAL_TABLE: u32 = 0x20;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EntryTable {
     /// Its kernels and variables, each labelled with the address of its name.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<OffloadEntry>,
     /// What the library requires, or `None` if it has no construct that could care.
     pub requirements: Option<Requirements>,
 }
@@ -97,7 +97,7 @@ impl EntryTable {
 }
 
 impl RawEntry {
-    fn entry(&self, name: CString) -> Option<Entry> {
+    fn entry(&self, name: CString) -> Option<OffloadEntry> {
         let has = |flag: u32| self.flags & flag != 0;
         let (kind, len) = match self.size {
             // A function may be shorter than the pointer whose size its entry states.
@@ -110,6 +110,6 @@ impl RawEntry {
             size => (EntryKind::Variable, size),
         };
         let host = HostRange::new(HostAddr(self.address), len).ok()?;
-        Some(Entry { host, name, kind, label: Label(self.name) })
+        Some(OffloadEntry { host, name, kind, label: Label(self.name) })
     }
 }

@@ -2,7 +2,7 @@
 
 use slotmap::Key;
 
-use super::entry::{Claim, Counts, Entry, EntryId, Owner};
+use super::entry::{Claim, Counts, EntryId, MapEntry, Owner};
 use super::item::{MapItem, MapType};
 use super::plan::{Change, Need, Plan, PrivateCopy, Purpose, Step};
 use super::pool::Block;
@@ -203,11 +203,11 @@ impl Table {
             return Err(Halt::absent(item));
         }
         let base = item.data_base(read_pointer);
-        Ok(Some(self.create(Entry::new(item.range, base, Owner::Construct, item.label), plan)))
+        Ok(Some(self.create(MapEntry::new(item.range, base, Owner::Construct, item.label), plan)))
     }
 
     #[inline]
-    fn create(&mut self, mut entry: Entry, plan: &mut Plan) -> EntryId {
+    fn create(&mut self, mut entry: MapEntry, plan: &mut Plan) -> EntryId {
         entry.claim = Some(Claim::Filling);
         entry.touch(self.construct);
         let id = self.insert(entry);
@@ -267,14 +267,14 @@ impl Table {
 
     /// Replaces this construct's new entries in `hull`, of which `first` is one, with one entry.
     fn merge(&mut self, first: EntryId, hull: HostRange, plan: &mut Plan) -> EntryId {
-        let Entry { base, label, .. } = self.entries[first];
+        let MapEntry { base, label, .. } = self.entries[first];
         let mut kinds: [bool; 2] = [false; 2];
         while let Lookup::Inside(id) | Lookup::Overlapping(id) = self.lookup(hull) {
             let counts = self.entries[id].counts;
             kinds = [kinds[0] || counts.dynamic > 0, kinds[1] || counts.hold > 0];
             self.remove(id, &mut plan.surplus);
         }
-        let mut entry = Entry::new(hull, base, Owner::Construct, label);
+        let mut entry = MapEntry::new(hull, base, Owner::Construct, label);
         entry.touch(self.construct);
         for (kind, _) in [MapType::NONE, MapType::HOLD].into_iter().zip(kinds).filter(|k| k.1) {
             if let Some(count) = entry.unmoved_count(kind) {

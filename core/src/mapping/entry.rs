@@ -69,7 +69,7 @@ pub(super) struct Attachments {
 }
 
 #[derive(Debug)]
-pub(super) struct Entry {
+pub(super) struct MapEntry {
     pub(super) range: HostRange,
     pub(super) device: DeviceAddr,
     pub(super) counts: Counts,
@@ -89,7 +89,7 @@ pub(super) struct Entry {
     pub(super) attachments: Option<Box<Attachments>>,
 }
 
-impl Entry {
+impl MapEntry {
     pub(super) fn new(range: HostRange, base: HostAddr, owner: Owner, label: Label) -> Self {
         Self {
             range,

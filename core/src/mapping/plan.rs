@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::entry::{Counts, Entry, EntryId, Mapping};
+use super::entry::{Counts, EntryId, MapEntry, Mapping};
 use super::item::{Label, MapItem, MapType};
 use super::pool::Block;
 use crate::{DeviceAddr, HostAddr, HostRange};
@@ -181,7 +181,7 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn pin(&mut self, id: EntryId, entry: &mut Entry) {
+    pub(super) fn pin(&mut self, id: EntryId, entry: &mut MapEntry) {
         if self.pins.last() != Some(&id) {
             entry.pins += 1;
             self.pins.push(id);
@@ -189,7 +189,7 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn upload(&mut self, entry: &Entry, item: &MapItem) {
+    pub(super) fn upload(&mut self, entry: &MapEntry, item: &MapItem) {
         let label = item.label;
         entry.for_each_plain_piece(item.range, |host, len| {
             self.steps.push(Step::Upload { host, device: entry.translate(host), len, label });
@@ -197,7 +197,7 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn download(&mut self, entry: &Entry, item: &MapItem) {
+    pub(super) fn download(&mut self, entry: &MapEntry, item: &MapItem) {
         let label = item.label;
         entry.for_each_plain_piece(item.range, |host, len| {
             self.steps.push(Step::Download { host, device: entry.translate(host), len, label });

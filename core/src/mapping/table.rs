@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use slotmap::{Key, SlotMap};
 
-use super::entry::{Claim, Entry, EntryId, Mapping, Owner};
+use super::entry::{Claim, EntryId, MapEntry, Mapping, Owner};
 use super::index::Index;
 use super::item::Label;
 use super::plan::Plan;
@@ -27,7 +27,7 @@ pub(super) enum Lookup {
 /// The mapped ranges of one device. They never overlap.
 #[derive(Debug)]
 pub struct Table {
-    pub(super) entries: SlotMap<EntryId, Entry>,
+    pub(super) entries: SlotMap<EntryId, MapEntry>,
     index: Index,
     /// Where each address was last found. A stale hint fails the range check.
     recent: Box<[(HostAddr, EntryId); 1 << RECENT_BITS]>,
@@ -94,7 +94,7 @@ impl Table {
                 Err(MapError::Overlaps { requested: range, label, existing })
             };
         }
-        let mut entry = Entry::new(range, range.start(), owner, label);
+        let mut entry = MapEntry::new(range, range.start(), owner, label);
         entry.device = device;
         self.insert(entry);
         Ok(())
@@ -224,7 +224,7 @@ impl Table {
     }
 
     #[inline]
-    pub(super) fn insert(&mut self, entry: Entry) -> EntryId {
+    pub(super) fn insert(&mut self, entry: MapEntry) -> EntryId {
         let range = entry.range;
         let id = self.entries.insert(entry);
         self.index.insert(range, id);

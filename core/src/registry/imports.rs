@@ -21,7 +21,7 @@ pub enum ImportSource {
 
 /// A name that an image uses and does not define.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Import {
+pub struct NeededName {
     /// The symbol.
     pub name: CString,
     /// What it binds to.

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::devices::{DeviceNumber, DeviceNumbers};
 use super::library::{EntryKind, Identity, Library, LibraryId, Requirements};
-use super::life_cycle::{LifeCycle, LoaderCounts, Sighting, Stage, Verdict};
+use super::life_cycle::{LifeCycle, LoadHistory, Sighting, Stage, Verdict};
 use crate::mapping::Sharing;
 use crate::{DeviceAddr, HostAddr};
 
@@ -53,7 +53,7 @@ pub enum Admission {
 /// What became of a loaded image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Installation {
+pub enum ImageFate {
     /// The registry has it, until [`Registry::take_unused`] gives it back.
     Kept,
     /// The device has one for the library already, or the library or one of its providers is gone.
@@ -72,7 +72,7 @@ pub struct UnusedImage {
 }
 
 #[derive(Clone, Debug)]
-struct LoadedImage {
+struct PlacedImage {
     device: DeviceNumber,
     translation: Arc<Translation>,
     /// Whether its variables are mapped and its constructors have run.
@@ -82,7 +82,7 @@ struct LoadedImage {
 #[derive(Clone, Debug)]
 struct LibraryState {
     library: Arc<Library>,
-    images: SmallVec<[LoadedImage; 1]>,
+    images: SmallVec<[PlacedImage; 1]>,
 }
 
 impl LibraryState {
@@ -160,19 +160,19 @@ impl Registry {
         id: LibraryId,
         device: DeviceNumber,
         translation: &Arc<Translation>,
-    ) -> Installation {
+    ) -> ImageFate {
         let is_wanted: bool = self.translation(id, device).is_none()
             && translation.providers.iter().all(|provider| self.visible.contains_key(provider));
         let Some(state) = self.visible.get_mut(&id).filter(|_| is_wanted) else {
-            return Installation::Refused;
+            return ImageFate::Refused;
         };
 
         let translation = Arc::clone(translation);
         for &provider in &translation.providers {
             *self.importers.entry(provider).or_default() += 1;
         }
-        state.images.push(LoadedImage { device, translation, is_ready: false });
-        Installation::Kept
+        state.images.push(PlacedImage { device, translation, is_ready: false });
+        ImageFate::Kept
     }
 
     /// Records that an installed image's variables are mapped, and that its constructors have run.
@@ -185,7 +185,7 @@ impl Registry {
     pub fn retire(
         &mut self,
         identity: Identity,
-        now: LoaderCounts,
+        now: LoadHistory,
     ) -> Option<(LibraryId, Arc<Library>)> {
         let id = self.find(identity).filter(|&id| self.stage(id) == Stage::Registered)?;
         self.life_cycle.retire(id, now);
@@ -199,7 +199,7 @@ impl Registry {
 
     /// The retired libraries whose objects may be gone by `now`, each with its object's address. The
     /// caller [reviews](Registry::review) each, and then calls [`Registry::finish_review`].
-    pub fn suspects(&self, now: LoaderCounts) -> Vec<(LibraryId, HostAddr)> {
+    pub fn suspects(&self, now: LoadHistory) -> Vec<(LibraryId, HostAddr)> {
         let with_address = |id: LibraryId| Some((id, self.library(id)?.object?.start()));
         self.life_cycle.suspects(now).filter_map(with_address).collect()
     }
@@ -208,7 +208,7 @@ impl Registry {
     pub fn review(
         &mut self,
         id: LibraryId,
-        now: LoaderCounts,
+        now: LoadHistory,
         sighting: Option<&Sighting>,
     ) -> Verdict {
         match self.visible.get(&id) {
@@ -218,7 +218,7 @@ impl Registry {
     }
 
     /// No library is a suspect again until the loader has unloaded more than it had by `now`.
-    pub fn finish_review(&mut self, now: LoaderCounts) {
+    pub fn finish_review(&mut self, now: LoadHistory) {
         self.life_cycle.finish_review(now);
     }
 
@@ -319,7 +319,7 @@ impl Registry {
         self.life_cycle.has_retired()
     }
 
-    fn image(&self, id: LibraryId, device: DeviceNumber) -> Option<&LoadedImage> {
+    fn image(&self, id: LibraryId, device: DeviceNumber) -> Option<&PlacedImage> {
         self.visible.get(&id)?.images.iter().find(|image| image.device == device)
     }
 

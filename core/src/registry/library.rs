@@ -40,7 +40,7 @@ pub enum EntryKind {
 
 /// A host address, and the name of its counterpart in the images.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct OffloadEntry {
     /// The host's bytes; none for a kernel.
     pub host: HostRange,
     /// The symbol's name.
@@ -93,7 +93,7 @@ pub struct Library {
     /// Its images, for any number of targets.
     pub images: Vec<Image>,
     /// Its kernels and variables.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<OffloadEntry>,
     /// What it requires, or `None` if it has no construct that could care.
     pub requirements: Option<Requirements>,
 }

@@ -27,7 +27,7 @@ pub enum Stage {
 
 /// How many objects the host's loader has ever loaded, and unloaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LoaderCounts {
+pub struct LoadHistory {
     /// It grows with each object that is opened.
     pub loads: u64,
     /// It grows with each object that is closed for the last time.
@@ -58,7 +58,7 @@ pub enum Verdict {
 #[derive(Debug)]
 struct Retirement {
     /// When its object was last known to be loaded.
-    seen_at: LoaderCounts,
+    seen_at: LoadHistory,
     is_leaving: bool,
 }
 
@@ -94,11 +94,11 @@ impl LifeCycle {
         told.map(|(_, plugin)| plugin).collect()
     }
 
-    pub(super) fn retire(&mut self, id: LibraryId, now: LoaderCounts) {
+    pub(super) fn retire(&mut self, id: LibraryId, now: LoadHistory) {
         self.retired.insert(id, Retirement { seen_at: now, is_leaving: false });
     }
 
-    pub(super) fn suspects(&self, now: LoaderCounts) -> impl Iterator<Item = LibraryId> {
+    pub(super) fn suspects(&self, now: LoadHistory) -> impl Iterator<Item = LibraryId> {
         let is_due: bool = self.reviewed_unloads != now.unloads;
         let all = is_due.then_some(&self.retired).into_iter().flatten();
         // One that retired after `now` was read may still be running its destructors.
@@ -109,7 +109,7 @@ impl LifeCycle {
         &mut self,
         id: LibraryId,
         library: &Library,
-        now: LoaderCounts,
+        now: LoadHistory,
         sighting: Option<&Sighting>,
     ) -> Verdict {
         let Some(Retirement { seen_at, .. }) = self.retired.get_mut(&id) else {
@@ -128,7 +128,7 @@ impl LifeCycle {
         Verdict::Stays
     }
 
-    pub(super) fn finish_review(&mut self, now: LoaderCounts) {
+    pub(super) fn finish_review(&mut self, now: LoadHistory) {
         self.reviewed_unloads = now.unloads;
     }
 

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use hashbrown::HashSet;
 
 use super::devices::DeviceNumber;
-use super::imports::{Import, ImportSource};
+use super::imports::{ImportSource, NeededName};
 use super::libraries::Registry;
 use super::library::{Library, LibraryId};
 
@@ -21,7 +21,7 @@ pub struct PendingLoad {
     /// The index of its image for the device.
     pub image: usize,
     /// What that image imports.
-    pub imports: Vec<Import>,
+    pub imports: Vec<NeededName>,
 }
 
 impl PendingLoad {

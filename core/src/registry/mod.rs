@@ -26,11 +26,11 @@ pub use devices::{
     Destination, DeviceKey, DeviceNumber, DeviceNumbers, INITIAL_DEVICE, MAX_DEVICES,
     OffloadPolicy, OpenDevice, destination,
 };
-pub use imports::{HostDefinition, Import, ImportSource, Linkage, choose_provider};
+pub use imports::{HostDefinition, ImportSource, Linkage, NeededName, choose_provider};
 pub use libraries::{
-    Admission, Installation, Registry, RequirementsConflict, Translation, UnusedImage,
+    Admission, ImageFate, Registry, RequirementsConflict, Translation, UnusedImage,
 };
-pub use library::{Entry, EntryKind, Identity, Library, LibraryId, Requirements};
-pub use life_cycle::{LoaderCounts, Sighting, Stage, Verdict};
+pub use library::{EntryKind, Identity, Library, LibraryId, OffloadEntry, Requirements};
+pub use life_cycle::{LoadHistory, Sighting, Stage, Verdict};
 pub use load_order::{LoadGroup, PendingLoad, ProviderImage};
 pub use objects::{IdConflict, ObjectRegistry, Provider, Unit};

@@ -43,7 +43,7 @@ pub struct Provider {
 
 impl Provider {
     /// The image.
-    pub fn image(&self) -> &hcf::Image {
+    pub fn image(&self) -> &hcf::HcfImage {
         &self.unit.object.images[self.index]
     }
 }
@@ -83,7 +83,7 @@ impl ObjectRegistry {
         let library = LibraryId(self.next_id);
         self.next_id += 1;
         let images = unit.object.images.iter().enumerate();
-        for (index, image) in images.filter(|(_, image)| image.format == hcf::Image::BITCODE) {
+        for (index, image) in images.filter(|(_, image)| image.format == hcf::HcfImage::BITCODE) {
             for symbol in &image.exports {
                 let provider = Provider { library, unit: Arc::clone(unit), index };
                 self.providers.entry_ref(symbol).or_default().push(provider);
@@ -131,7 +131,7 @@ impl ObjectRegistry {
     /// The images that `image` imports from, directly or not, in the order of registration.
     ///
     /// An import with no provider is left out: the kernel that is wanted may not call it.
-    pub fn providers_for(&self, image: &hcf::Image) -> Vec<Provider> {
+    pub fn providers_for(&self, image: &hcf::HcfImage) -> Vec<Provider> {
         let mut found: BTreeMap<(LibraryId, usize), &Provider> = BTreeMap::new();
         let mut wanted: Vec<&String> = image.imports.iter().collect();
         while let Some(symbol) = wanted.pop() {

@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
-use offramp_core::hcf::{Image, Object, ObjectId};
+use offramp_core::hcf::{HcfImage, Object, ObjectId};
 use offramp_core::registry::{IdConflict, ObjectRegistry, Provider, Unit};
 
 fn unit(id: u64, exports: &[&str], imports: &[&str]) -> Arc<Unit> {
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
     let (exports, imports) = (names(exports), names(imports));
-    let image = Image { format: Image::BITCODE.into(), exports, imports, ..Image::default() };
+    let image =
+        HcfImage { format: HcfImage::BITCODE.into(), exports, imports, ..HcfImage::default() };
     let object = Object { id: ObjectId(id), images: vec![image], ..Object::default() };
     Unit::parse(&object.write().unwrap()).unwrap()
 }

@@ -1,5 +1,5 @@
 use offramp_core::hcf::{
-    self, Document, Image, Kernel, Node, Object, ObjectId, Parameter, ParameterKind,
+    self, Document, HcfImage, HcfKernel, Node, Object, ObjectId, Parameter, ParameterKind,
 };
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
@@ -40,8 +40,8 @@ fn object() -> impl Strategy<Value = Object> {
     let kernel = (any::<Index>(), vec(parameter(), 0..13), sizes, vec(NAME, 0..3), options);
     (any::<u64>(), NAME, btree_map(NAME, image, 1..3), btree_map(NAME, kernel, 0..4)).prop_map(
         |(id, generator, images, kernels)| {
-            let images: Vec<Image> = (images.into_iter())
-                .map(|(name, (format, variant, exports, imports, bytes))| Image {
+            let images: Vec<HcfImage> = (images.into_iter())
+                .map(|(name, (format, variant, exports, imports, bytes))| HcfImage {
                     name,
                     format,
                     variant,
@@ -53,7 +53,7 @@ fn object() -> impl Strategy<Value = Object> {
             let kernels = (kernels.into_iter())
                 .map(|(name, (image, parameters, host_sizes, flags, options))| {
                     let images = vec![image.get(&images).name.clone()];
-                    Kernel { name, images, parameters, host_sizes, flags, options }
+                    HcfKernel { name, images, parameters, host_sizes, flags, options }
                 })
                 .collect();
             Object { id: ObjectId(id), generator, images, kernels, malformed: vec![] }

@@ -1,7 +1,7 @@
 //! A library's life, as plain sequences of events.
 
 use offramp_core::HostAddr;
-use offramp_core::registry::Installation::{Kept, Refused};
+use offramp_core::registry::ImageFate::{Kept, Refused};
 use offramp_core::registry::{Admission, EntryKind, Registry, Stage, Verdict};
 
 use crate::process::{DEVICE, Process, identity, library, object};

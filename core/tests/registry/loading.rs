@@ -7,8 +7,8 @@ use offramp_core::HostAddr;
 use offramp_core::image::Image;
 use offramp_core::registry::Suitability::{Declined, OtherKind, Ranked};
 use offramp_core::registry::{
-    EntryKind, HostDefinition, Import, ImportSource, Installation, Library, LibraryId, Linkage,
-    LoadGroup, PendingLoad, Suitability, choose_image, choose_provider,
+    EntryKind, HostDefinition, ImageFate, ImportSource, Library, LibraryId, Linkage, LoadGroup,
+    NeededName, PendingLoad, Suitability, choose_image, choose_provider,
 };
 
 use crate::process::{DEVICE, Process, library};
@@ -80,8 +80,10 @@ fn group(imports: &[&[u64]]) -> LoadGroup {
     let examine = |id: LibraryId| {
         assert!(!asked.contains(&id));
         asked.push(id);
-        let import =
-            |&id: &u64| Import { name: c"f".into(), source: ImportSource::Library(LibraryId(id)) };
+        let import = |&id: &u64| NeededName {
+            name: c"f".into(),
+            source: ImportSource::Library(LibraryId(id)),
+        };
         Ok::<_, Infallible>(imports.get(id.0 as usize).map(|providers| PendingLoad {
             id,
             library: library(id.0 as usize, &[], None),
@@ -120,8 +122,8 @@ fn a_failure_to_examine_a_provider_fails_the_group() {
 fn all_providers_come_nearest_first_whether_pending_or_ready() {
     let mut process = Process::default();
     let ids = [1, 2, 3, 4].map(|slot| process.open(slot, &[]));
-    assert_eq!(process.load(ids[3], &[]), Installation::Kept);
-    assert_eq!(process.load(ids[2], &[ids[3]]), Installation::Kept);
+    assert_eq!(process.load(ids[3], &[]), ImageFate::Kept);
+    assert_eq!(process.load(ids[2], &[ids[3]]), ImageFate::Kept);
     let group = group(&[&[2, 1], &[0]]);
     let providers = |process: &Process| {
         let all = group.all_providers(group.members.last()?, &process.registry, DEVICE)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use offramp_core::HostAddr;
 use offramp_core::registry::{
-    DeviceNumber, Entry, EntryKind, Installation, Library, LibraryId, Requirements, Stage,
+    DeviceNumber, EntryKind, ImageFate, Library, LibraryId, OffloadEntry, Requirements, Stage,
     Translation,
 };
 use proptest::collection::vec;
@@ -192,7 +192,7 @@ fn apply(process: &mut Process, model: &mut Model, event: Event, handle: usize) 
             let is_allowed = model.image(id, device).is_none()
                 && table.providers.iter().chain([&id]).all(|&id| model.get(id).is_some());
             let installation = process.registry.install(id, device, &table);
-            assert_eq!(installation == Installation::Kept, is_allowed);
+            assert_eq!(installation == ImageFate::Kept, is_allowed);
             if is_allowed {
                 model.libraries[id.0 as usize].loaded.push((device, table, false));
             }
@@ -226,7 +226,8 @@ fn compare(Process { registry, .. }: &Process, model: &Model) {
     }
 
     for key in (0..KEYS).map(HostAddr) {
-        let serves = |entry: &Entry| entry.kind == EntryKind::Kernel && entry.host.start() == key;
+        let serves =
+            |entry: &OffloadEntry| entry.kind == EntryKind::Kernel && entry.host.start() == key;
         let first = (model.visible())
             .find_map(|(id, known)| Some((id, known.library.entries.iter().position(serves)?)));
         assert_eq!(registry.kernel(key), first);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use offramp_core::mapping::Label;
 use offramp_core::registry::{
-    Admission, DeviceNumber, Entry, EntryKind, Identity, Installation, Library, LibraryId,
-    LoaderCounts, Registry, Requirements, RequirementsConflict, Sighting, Stage, Translation,
+    Admission, DeviceNumber, EntryKind, Identity, ImageFate, Library, LibraryId, LoadHistory,
+    OffloadEntry, Registry, Requirements, RequirementsConflict, Sighting, Stage, Translation,
     Verdict,
 };
 use offramp_core::{HostAddr, HostRange};
@@ -23,7 +23,7 @@ pub fn identity(slot: usize) -> Identity {
 }
 
 pub fn library(slot: usize, entries: &[(usize, EntryKind)], requires: Option<u64>) -> Arc<Library> {
-    let entry = |&(key, kind): &(usize, EntryKind)| Entry {
+    let entry = |&(key, kind): &(usize, EntryKind)| OffloadEntry {
         host: HostRange::at(HostAddr(key)),
         name: c"entry".into(),
         kind,
@@ -46,7 +46,7 @@ pub fn translation(handle: usize, providers: Vec<LibraryId>) -> Arc<Translation>
 #[derive(Default)]
 pub struct Process {
     pub registry: Registry,
-    pub counts: LoaderCounts,
+    pub counts: LoadHistory,
     objects: BTreeMap<HostAddr, Sighting>,
 }
 
@@ -108,7 +108,7 @@ impl Process {
     }
 
     /// Loads the library's image on [`DEVICE`], with its id for a handle.
-    pub fn load(&mut self, id: LibraryId, providers: &[LibraryId]) -> Installation {
+    pub fn load(&mut self, id: LibraryId, providers: &[LibraryId]) -> ImageFate {
         self.registry.install(id, DEVICE, &translation(id.0 as usize, providers.into()))
     }
 

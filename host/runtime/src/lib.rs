@@ -41,5 +41,5 @@ pub mod internal {
     pub use crate::registration::{ListObjects, Objects, Preloading, VisitObject, dump_object};
     pub use crate::runtime::Runtime;
     pub use crate::tools::{Detail, Shutdown, Tool};
-    pub use crate::transfer::{Action, Cause, Transfer};
+    pub use crate::transfer::{Cause, Movement, Transfer};
 }

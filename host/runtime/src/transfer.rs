@@ -9,7 +9,7 @@ use crate::event::{Event, MemorySpace, Outcome, Phase, Pointer, Request, Site};
 /// Which way data moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "`name` describes each")]
-pub enum Action {
+pub enum Movement {
     ToDevice,
     ToHost,
     BetweenDevices,
@@ -17,7 +17,7 @@ pub enum Action {
     Fill,
 }
 
-impl Action {
+impl Movement {
     /// What profiles and traces call it.
     pub fn name(self) -> &'static str {
         match self {
@@ -43,7 +43,7 @@ pub enum Cause {
 #[derive(Clone, Copy)]
 pub struct Transfer<'a> {
     /// Which way it goes.
-    pub action: Action,
+    pub action: Movement,
     /// The device that receives the data, or else the one that gives it.
     pub device: &'a Device,
     /// The destination.
@@ -74,14 +74,18 @@ impl<'a> Transfer<'a> {
         let (host, there) = (Pointer::on_host, |address| Pointer::on(device, address));
         let (action, to, from, len, label) = match *step {
             Step::Upload { host: from, device: to, len, label } => {
-                (Action::ToDevice, there(to), host(from), len, label)
+                (Movement::ToDevice, there(to), host(from), len, label)
             }
             Step::Download { host: to, device: from, len, label } => {
-                (Action::ToHost, host(to), there(from), len, label)
+                (Movement::ToHost, host(to), there(from), len, label)
             }
-            Step::Point { device: to, ref value, label } => {
-                (Action::Attach, there(to), host(HostAddr::of(&value.0)), size_of::<usize>(), label)
-            }
+            Step::Point { device: to, ref value, label } => (
+                Movement::Attach,
+                there(to),
+                host(HostAddr::of(&value.0)),
+                size_of::<usize>(),
+                label,
+            ),
         };
         Self { action, device, to, from, len, cause: Cause::Item(label) }
     }
@@ -96,10 +100,10 @@ impl<'a> Transfer<'a> {
             _ => return None,
         };
         let (action, device) = match (to.space, from.map(|from| from.space)) {
-            (Device(device), None) => (Action::Fill, device),
-            (Device(device), Some(Host)) => (Action::ToDevice, device),
-            (Device(device), Some(Device(_))) => (Action::BetweenDevices, device),
-            (Host, Some(Device(device))) => (Action::ToHost, device),
+            (Device(device), None) => (Movement::Fill, device),
+            (Device(device), Some(Host)) => (Movement::ToDevice, device),
+            (Device(device), Some(Device(_))) => (Movement::BetweenDevices, device),
+            (Host, Some(Device(device))) => (Movement::ToHost, device),
             (Host, _) => return None,
         };
         let from: Pointer<'a> = from.unwrap_or(Pointer::on_host(HostAddr(0)));

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use loom::thread::JoinHandle;
 use offramp_core::HostRange;
 use offramp_core::mapping::{Label, MapItem, MapType, Mapping};
-use offramp_core::registry::{Entry, EntryKind, Library, LibraryId};
+use offramp_core::registry::{EntryKind, Library, LibraryId, OffloadEntry};
 use offramp_plugin::table;
 use offramp_runtime::internal::Runtime;
 
@@ -90,7 +90,7 @@ fn increment(client: &mut Client<'_>, array: HostRange, index: usize) {
 fn library_with_variable(number: usize, host: HostRange) -> Library {
     let mut library = library(number);
     let (name, kind) = (c"variable".into(), EntryKind::Variable);
-    library.entries.push(Entry { host, name, kind, label: Label(0) });
+    library.entries.push(OffloadEntry { host, name, kind, label: Label(0) });
     library
 }
 

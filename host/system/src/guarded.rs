@@ -30,12 +30,12 @@ impl FileIdentity {
 
 /// A file or socket that is used, and closed, only while its number still leads to it.
 #[derive(Debug)]
-pub struct Guarded<T: AsFd> {
+pub struct GuardedFile<T: AsFd> {
     inner: ManuallyDrop<T>,
     identity: FileIdentity,
 }
 
-impl<T: AsFd + From<OwnedFd>> Guarded<T> {
+impl<T: AsFd + From<OwnedFd>> GuardedFile<T> {
     /// Moves it to a high number, so that no other thread is given that between a check and a write.
     pub fn new(opened: T) -> io::Result<Self> {
         let limit: u64 = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
@@ -55,7 +55,7 @@ impl<T: AsFd + From<OwnedFd>> Guarded<T> {
     }
 }
 
-impl<T: AsFd> Guarded<T> {
+impl<T: AsFd> GuardedFile<T> {
     /// It, unless the program has closed it. This is a system call.
     pub fn get(&self) -> io::Result<&T> {
         match FileIdentity::of(&*self.inner) {
@@ -75,13 +75,13 @@ impl<T: AsFd> Guarded<T> {
     }
 }
 
-impl Read for &Guarded<UnixStream> {
+impl Read for &GuardedFile<UnixStream> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         self.get()?.read(into)
     }
 }
 
-impl Write for &Guarded<UnixStream> {
+impl Write for &GuardedFile<UnixStream> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.get()?.write(bytes)
     }
@@ -91,14 +91,14 @@ impl Write for &Guarded<UnixStream> {
     }
 }
 
-/// As [`Guarded::unchecked`].
-impl<T: AsFd> AsFd for Guarded<T> {
+/// As [`GuardedFile::unchecked`].
+impl<T: AsFd> AsFd for GuardedFile<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.inner.as_fd()
     }
 }
 
-impl<T: AsFd> Drop for Guarded<T> {
+impl<T: AsFd> Drop for GuardedFile<T> {
     fn drop(&mut self) {
         if self.get().is_ok() {
             // SAFETY: it is not used again.
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn a_number_that_the_program_has_taken_is_neither_used_nor_closed() {
-        let guarded = Guarded::new(File::open("/dev/null").unwrap()).unwrap();
+        let guarded = GuardedFile::new(File::open("/dev/null").unwrap()).unwrap();
         let number: RawFd = guarded.get().unwrap().as_raw_fd();
         let theirs = File::open("/dev/zero").unwrap();
         // SAFETY: the number is this test's own.

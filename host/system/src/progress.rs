@@ -24,25 +24,25 @@ const IDLE_TICKS: u32 = 10;
 
 type Describe<'a> = dyn Fn() -> String + Sync + 'a;
 
-/// Valid while it is in [`State::running`].
-struct Work(*const Describe<'static>);
+/// Valid while it is in [`ProgressState::running`].
+struct RunningWork(*const Describe<'static>);
 
 // SAFETY: the function is `Sync`.
-unsafe impl Send for Work {}
+unsafe impl Send for RunningWork {}
 
 #[derive(Default)]
-struct State {
-    running: Vec<Work>,
+struct ProgressState {
+    running: Vec<RunningWork>,
     has_ticker: bool,
     /// The ticks that found work running.
     busy: Duration,
     last_line: Duration,
 }
 
-impl State {
+impl ProgressState {
     /// Counts a tick, and gives the line if one is due.
     fn tick(&mut self) -> Option<String> {
-        let oldest: &Work = self.running.first()?;
+        let oldest: &RunningWork = self.running.first()?;
         self.busy += TICK;
         if self.busy < self.last_line + self.last_line.clamp(FIRST_LINE, LONGEST_SILENCE) {
             return None;
@@ -56,7 +56,7 @@ impl State {
 }
 
 /// Takes its work off the list, even in a panic.
-struct Listed<'a>(&'static Mutex<State>, &'a Describe<'a>);
+struct Listed<'a>(&'static Mutex<ProgressState>, &'a Describe<'a>);
 
 impl Drop for Listed<'_> {
     fn drop(&mut self) {
@@ -65,8 +65,8 @@ impl Drop for Listed<'_> {
 }
 
 /// Nothing, unless the lines are wanted.
-fn state() -> Option<&'static Mutex<State>> {
-    static STATE: PerProcess<Option<Mutex<State>>> = PerProcess::new();
+fn state() -> Option<&'static Mutex<ProgressState>> {
+    static STATE: PerProcess<Option<Mutex<ProgressState>>> = PerProcess::new();
     let is_wanted = || {
         environment::setting(VARIABLE, "on or off", environment::boolean, &stderr::warn)
             .unwrap_or_else(|| io::stderr().is_terminal())
@@ -82,7 +82,7 @@ pub fn during<T>(describe: &Describe<'_>, work: impl FnOnce() -> T) -> T {
     let mut locked = state.lock();
     // SAFETY: only the lifetime changes, and `Listed` removes the pointer before that ends.
     let erased = unsafe { std::mem::transmute::<&Describe<'_>, &Describe<'static>>(describe) };
-    locked.running.push(Work(erased));
+    locked.running.push(RunningWork(erased));
     let lacks_ticker: bool = !std::mem::replace(&mut locked.has_ticker, true);
     drop(locked);
 
@@ -93,7 +93,7 @@ pub fn during<T>(describe: &Describe<'_>, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-fn keep_time(state: &Mutex<State>) {
+fn keep_time(state: &Mutex<ProgressState>) {
     let mut idle_ticks: u32 = 0;
     loop {
         std::thread::sleep(TICK);
@@ -117,10 +117,10 @@ mod tests {
 
     #[test]
     fn lines_come_ever_more_rarely_and_only_work_counts() {
-        let mut state = State::default();
+        let mut state = ProgressState::default();
         assert!((0..1000).all(|_| state.tick().is_none()));
 
-        state.running.push(Work(&|| "working".into()));
+        state.running.push(RunningWork(&|| "working".into()));
         let lines: Vec<String> = (0..2200).filter_map(|_| state.tick()).collect();
         let expected = [3, 6, 12, 24, 48, 96, 156, 216];
         assert_eq!(lines, expected.map(|it| format!("offramp: busy for {it} s: working\n")));

@@ -14,7 +14,7 @@ use offramp_core::image::gpu::{CodeContents, CodeKind, code_object, fatbinary};
 use offramp_core::image::{Image, container};
 use offramp_jit::cache::{self, CacheKey};
 use offramp_jit::{BitcodeSymbols, Compiled};
-use offramp_worker::protocol::{self, CrashReport, Reply, Request};
+use offramp_worker::protocol::{self, CrashReport, Reply, WorkerRequest};
 
 pub use counting::{counted, read};
 
@@ -114,7 +114,7 @@ fn message(bytes: &[u8]) -> Result<(), String> {
         protocol::decode::<Reply>(bytes).map(drop),
         protocol::decode::<CrashReport>(bytes).map(drop),
     );
-    protocol::decode::<Request<'_>>(bytes)
+    protocol::decode::<WorkerRequest<'_>>(bytes)
         .map(drop)
         .or(reply)
         .or(last)

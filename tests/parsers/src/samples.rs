@@ -9,7 +9,7 @@ use offramp_core::image::container::MAGIC;
 use offramp_core::image::gpu::Vendor;
 use offramp_jit::{BitcodeSymbols, Compiled, CompiledKernel};
 use offramp_plugin::table::{Convention, Shape};
-use offramp_worker::protocol::{Answer, Batch, KernelCall, Output, Reply, Request};
+use offramp_worker::protocol::{Answer, Batch, KernelCall, Output, Reply, WorkerRequest};
 
 fn bytes_of(words: impl IntoIterator<Item = usize>) -> Vec<u8> {
     words.into_iter().flat_map(usize::to_le_bytes).collect()
@@ -118,7 +118,7 @@ pub fn messages(count: usize) -> Vec<Vec<u8>> {
     let batch = Cow::Owned(Batch { calls: vec![call; count], order: vec![0; count] });
     let output = vec![Output { is_error: false, text: b"line\n".to_vec().into() }; count];
     vec![
-        postcard::to_stdvec(&Request::Run { batch, watches: vec![1..2, 4..8] }).unwrap(),
+        postcard::to_stdvec(&WorkerRequest::Run { batch, watches: vec![1..2, 4..8] }).unwrap(),
         postcard::to_stdvec(&Reply { output, answer: Ok(Answer::Done) }).unwrap(),
     ]
 }

@@ -15,10 +15,10 @@ use offramp_plugin::table::{
 use offramp_runtime::internal::Backend;
 use offramp_system::shared_memory::{self, MapAt, PageAccess};
 use offramp_worker::protocol::{
-    self, EntryMessage, Extent, ImageMessage, KernelCall, LoadMessage, Request, StartMessage,
-    Undelivered, VERSION, Work,
+    self, DeviceBytes, EntryMessage, ImageMessage, KernelCall, LoadMessage, StartMessage,
+    Undelivered, VERSION, Work, WorkerRequest,
 };
-use offramp_worker::server::remote::{Executor, Next, Responder, Surroundings, Turn};
+use offramp_worker::server::remote::{Executor, Next, Responder, ServerProcess, Turn};
 use offramp_worker::transport::frame::{FrameKind, FrameReceiver, FrameSender, Route};
 use offramp_worker::transport::stream::{StreamReceiver, StreamSender};
 
@@ -238,7 +238,7 @@ pub fn converse(bytes: &[u8]) -> Result<(), String> {
         Ok(Arc::new(StrictPlugin { flags, ledger: Mutex::default() }) as Arc<dyn Backend>)
     };
     let (open_plugin, take_output) = (Box::new(open_plugin), Box::new(Vec::new));
-    let surroundings = Surroundings { open_plugin, prepare: |_| (), take_output, job: None };
+    let surroundings = ServerProcess { open_plugin, prepare: |_| (), take_output, job: None };
     let responder = Responder::new(surroundings, Box::new(StreamSender::new(Listener(0), None)));
 
     let mut executor = Executor::new(0);
@@ -254,12 +254,12 @@ pub fn converse(bytes: &[u8]) -> Result<(), String> {
     };
     let ending: Result<(), Undelivered> = serve(bytes);
     // This unloads what the input has left.
-    let _ = serve(&frames([(Request::Leave, None)]));
+    let _ = serve(&frames([(WorkerRequest::Leave, None)]));
     ending.map_err(|why| format!("{why:?}"))
 }
 
 /// Each request, with perhaps the data that follows it.
-fn frames<'a>(requests: impl IntoIterator<Item = (Request<'a>, Option<Vec<u8>>)>) -> Vec<u8> {
+fn frames<'a>(requests: impl IntoIterator<Item = (WorkerRequest<'a>, Option<Vec<u8>>)>) -> Vec<u8> {
     let mut bytes: Vec<u8> = Vec::new();
     let mut sender = StreamSender::new(&mut bytes, None);
     for (request, data) in requests {
@@ -276,7 +276,7 @@ pub fn conversations(count: usize) -> Vec<Vec<u8>> {
     let image =
         || ImageMessage { bytes: vec![1; 8].into(), format: table::FORMAT_BITCODE, machine: 0 };
     let (small, large) =
-        (Extent { address: MEMORY, len: 8 }, Extent { address: MEMORY, len: 17 << 10 });
+        (DeviceBytes { address: MEMORY, len: 8 }, DeviceBytes { address: MEMORY, len: 17 << 10 });
     let (shape, values) = (Shape::single(Convention::Values), vec![vec![1; 4].into()]);
     let call = Some(KernelCall { kernel: 1 + KERNEL, shape, parameters: vec![0, 4], values });
     let region = Work { writes: vec![small], inline: vec![1; 8].into(), call, reads: vec![small] };
@@ -297,24 +297,27 @@ pub fn conversations(count: usize) -> Vec<Vec<u8>> {
             numbering: (0, 1),
         };
         let opening = [
-            Request::Hello { version: VERSION },
-            Request::Start(
+            WorkerRequest::Hello { version: VERSION },
+            WorkerRequest::Start(
                 StartMessage { plugins: vec![plugin.into()], ..Default::default() }.into(),
             ),
-            Request::Rank(image()),
-            Request::Allocate { size: 20 << 10 },
-            Request::Load(load.into()),
-            Request::Link { image: 1, providers: vec![1] },
-            Request::Find { image: 1, name: c"v".into(), kind: SymbolKind::Variable },
-            Request::Copy { to: MEMORY + 8, from: small, source: 0 },
+            WorkerRequest::Rank(image()),
+            WorkerRequest::Allocate { size: 20 << 10 },
+            WorkerRequest::Load(load.into()),
+            WorkerRequest::Link { image: 1, providers: vec![1] },
+            WorkerRequest::Find { image: 1, name: c"v".into(), kind: SymbolKind::Variable },
+            WorkerRequest::Copy { to: MEMORY + 8, from: small, source: 0 },
         ];
-        let regions = (0..count).map(|_| Request::Work(Cow::Borrowed(&region)));
+        let regions = (0..count).map(|_| WorkerRequest::Work(Cow::Borrowed(&region)));
         let bulk = Work { writes: vec![large], reads: vec![large], ..Work::default() };
-        let closing =
-            [Request::Release { address: MEMORY }, Request::Unload { image: 1 }, Request::Leave];
+        let closing = [
+            WorkerRequest::Release { address: MEMORY },
+            WorkerRequest::Unload { image: 1 },
+            WorkerRequest::Leave,
+        ];
 
         let plain = |request| (request, None);
-        let streamed = (Request::Work(Cow::Owned(bulk)), Some(vec![1; large.len]));
+        let streamed = (WorkerRequest::Work(Cow::Owned(bulk)), Some(vec![1; large.len]));
         frames(
             opening
                 .into_iter()

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Error, Result};
 use offramp_core::hcf::{Object, ParameterKind};
-use offramp_jit::sycl::{Destination, KnownParameter, Lowering};
+use offramp_jit::sycl::{KnownParameter, Lowering, LoweringTarget};
 use offramp_jit::{Compilation, Jit, Target};
 use xtask::dist::Profile;
 use xtask::{setup, shell};
@@ -36,7 +36,7 @@ fn compile(
         kernel: name,
         parameters,
         sizes_fit_in_int: false,
-        destination: Destination::of_device("gpu", arch).unwrap(),
+        destination: LoweringTarget::of_device("gpu", arch).unwrap(),
     };
     let image = jit.lower(lowering).map_err(Error::msg)?.image;
     let compilation = Compilation::new(&image, [], Target::Gpu(arch.into()));

@@ -6,7 +6,7 @@ use std::{env, fs, thread};
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
-use offramp_core::hcf::{Image, Kernel, Object, ObjectId, Parameter, ParameterKind};
+use offramp_core::hcf::{HcfImage, HcfKernel, Object, ObjectId, Parameter, ParameterKind};
 use offramp_tests::{Double, Outcome, Run, offramp, programs_folder};
 use tempfile::TempDir;
 use xtask::compilers::Clang;
@@ -57,12 +57,12 @@ pub fn compiled(name: &str, flags: &[&str]) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn image(name: &str, flag: &str, exports: &[&str], imports: &[&str]) -> Result<Image> {
+fn image(name: &str, flag: &str, exports: &[&str], imports: &[&str]) -> Result<HcfImage> {
     let flags = ["-c", "-emit-llvm", "-g", "-fPIE", "-fno-math-errno", flag];
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
-    Ok(Image {
+    Ok(HcfImage {
         name: "llvm-ir.global".into(),
-        format: Image::BITCODE.into(),
+        format: HcfImage::BITCODE.into(),
         variant: "global-module".into(),
         exports: names(exports),
         imports: names(imports),
@@ -70,7 +70,7 @@ fn image(name: &str, flag: &str, exports: &[&str], imports: &[&str]) -> Result<I
     })
 }
 
-pub fn kernel(name: &str, table: &str) -> Kernel {
+pub fn kernel(name: &str, table: &str) -> HcfKernel {
     let mut offset = 0;
     let parameter = |word: &str| {
         let mut parts = word.split('+');
@@ -87,10 +87,15 @@ pub fn kernel(name: &str, table: &str) -> Kernel {
         Parameter { original_index: 0, offset: offset - size, size, kind, annotations }
     };
     let (images, parameters) = (vec!["llvm-ir.global".into()], table.split(' ').map(parameter));
-    Kernel { name: name.into(), images, parameters: parameters.collect(), ..Kernel::default() }
+    HcfKernel {
+        name: name.into(),
+        images,
+        parameters: parameters.collect(),
+        ..HcfKernel::default()
+    }
 }
 
-fn object(id: u64, image: Image, kernels: Vec<Kernel>) -> Object {
+fn object(id: u64, image: HcfImage, kernels: Vec<HcfKernel>) -> Object {
     let generator = "hipSYCL SSCP".into();
     Object { id: ObjectId(id), generator, images: vec![image], kernels, malformed: vec![] }
 }

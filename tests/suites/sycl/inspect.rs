@@ -171,9 +171,10 @@ fn no_name_in_a_file_leaves_the_folder_or_reaches_the_terminal() -> Result<()> {
     object.generator = hostile.into();
     object.images[0].exports.push(hostile.into());
     object.images[0].name = format!("../../../escaped{hostile}");
-    object
-        .images
-        .push(offramp_core::hcf::Image { name: "/tmp/escaped".into(), ..object.images[0].clone() });
+    object.images.push(offramp_core::hcf::HcfImage {
+        name: "/tmp/escaped".into(),
+        ..object.images[0].clone()
+    });
     object.kernels = vec![kernel(hostile, &format!("p+{hostile}"))];
     object.kernels[0].images = vec![object.images[0].name.clone()];
     scratch.put("hostile.hcf", object.write()?)?;

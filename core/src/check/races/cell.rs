@@ -1,6 +1,6 @@
 //! The accesses that are remembered of some bytes, and which of them a new one races with.
 
-use super::{Order, Scope};
+use super::{Order, SyncScope};
 
 /// What an access does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,7 +8,7 @@ pub struct Touch {
     /// Whether it stores.
     pub writes: bool,
     /// Among which threads it is atomic, if it is.
-    pub atomic: Option<Scope>,
+    pub atomic: Option<SyncScope>,
 }
 
 impl Touch {
@@ -41,8 +41,8 @@ impl Stamp {
     pub(super) fn with(self, touch: Touch, site: u32) -> Self {
         let atomic: u64 = match touch.atomic {
             None => 0,
-            Some(Scope::Team) => Self::ATOMIC | Self::IN_TEAM,
-            Some(Scope::Device) => Self::ATOMIC,
+            Some(SyncScope::Team) => Self::ATOMIC | Self::IN_TEAM,
+            Some(SyncScope::Device) => Self::ATOMIC,
         };
         let writes: u64 = if touch.writes { Self::WRITES } else { 0 };
         Self(self.0 | atomic | writes | u64::from(site % Self::SITES))
@@ -68,7 +68,7 @@ impl Stamp {
     /// What it did.
     #[inline]
     pub fn touch(self) -> Touch {
-        let scope = if self.0 & Self::IN_TEAM != 0 { Scope::Team } else { Scope::Device };
+        let scope = if self.0 & Self::IN_TEAM != 0 { SyncScope::Team } else { SyncScope::Device };
         Touch {
             writes: self.0 & Self::WRITES != 0,
             atomic: (self.0 & Self::ATOMIC != 0).then_some(scope),
@@ -122,7 +122,7 @@ impl Cell {
     ) -> Option<Stamp> {
         let mut races = |earlier: &Stamp| {
             let are_atomic: bool = match (earlier.touch().atomic, touch.atomic) {
-                (Some(Scope::Device), Some(Scope::Device)) => true,
+                (Some(SyncScope::Device), Some(SyncScope::Device)) => true,
                 (Some(_), Some(_)) => order.is_of_this_team(*earlier),
                 _ => false,
             };

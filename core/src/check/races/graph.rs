@@ -40,7 +40,7 @@ impl Release {
 }
 
 #[derive(Debug)]
-struct Node {
+struct KnowledgeNode {
     release: Release,
     parents: [Knowledge; 2],
     /// The newest epoch that it or an ancestor covers.
@@ -51,7 +51,7 @@ struct Node {
 
 #[derive(Debug, Default)]
 pub(super) struct Graph {
-    nodes: Vec<Node>,
+    nodes: Vec<KnowledgeNode>,
     searches: u32,
     pending: Vec<Knowledge>,
 }
@@ -62,14 +62,14 @@ impl Graph {
         self.searches = 0;
     }
 
-    fn node(&self, knowledge: Knowledge) -> Option<&Node> {
+    fn node(&self, knowledge: Knowledge) -> Option<&KnowledgeNode> {
         self.nodes.get((knowledge.0 as usize).checked_sub(1)?)
     }
 
     pub(super) fn add(&mut self, release: Release, parents: [Knowledge; 2]) -> Knowledge {
         let ancestors = parents.iter().filter_map(|&parent| Some(self.node(parent)?.newest));
         let newest: u32 = ancestors.fold(release.epoch, u32::max);
-        self.nodes.push(Node { release, parents, newest, visit: 0 });
+        self.nodes.push(KnowledgeNode { release, parents, newest, visit: 0 });
         Knowledge(self.nodes.len() as u32)
     }
 

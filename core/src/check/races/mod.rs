@@ -10,4 +10,4 @@ mod graph;
 mod order;
 
 pub use self::cell::{Cell, Stamp, Touch};
-pub use self::order::{Barrier, Order, Scope};
+pub use self::order::{Order, SyncScope, TeamBarrier};

@@ -10,7 +10,7 @@ use super::{Stamp, Touch};
 
 /// The threads that an atomic access, a fence or a lock has to do with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
+pub enum SyncScope {
     /// Those of one team.
     Team,
     /// All.
@@ -19,18 +19,18 @@ pub enum Scope {
 
 /// A barrier of a team.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Barrier {
+pub enum TeamBarrier {
     /// The hardware's, for all its threads.
     Block,
     /// OpenMP's, for those of a parallel region. Any others are idle.
     Region,
 }
 
-/// One value for each [`Scope`].
+/// One value for each [`SyncScope`].
 type Scoped<T> = [T; 2];
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Thread {
+struct ThreadClock {
     knows: Knowledge,
     /// What its relaxed loads have seen, and a fence would acquire.
     has_seen: Scoped<Knowledge>,
@@ -38,14 +38,14 @@ struct Thread {
     fenced: Scoped<Knowledge>,
     last_release: u32,
     /// The barrier that it is at, if no thread has left that yet.
-    waits_at: Option<Barrier>,
+    waits_at: Option<TeamBarrier>,
     /// The same for its warp, with the lanes that it names.
     waits_for_lanes: u64,
 }
 
 /// What an atomic variable passes on to those who read it.
 #[derive(Clone, Copy, Debug, Default)]
-struct Variable {
+struct AtomicVariable {
     published: Scoped<Knowledge>,
     /// The team that the narrower of those is for.
     team: u32,
@@ -63,8 +63,8 @@ pub struct Order {
     kernel: u32,
     /// The epochs of the earlier work that may run beside this kernel.
     beside: Vec<Range<u32>>,
-    threads: Vec<Thread>,
-    variables: HashMap<usize, Variable>,
+    threads: Vec<ThreadClock>,
+    variables: HashMap<usize, AtomicVariable>,
     graph: Graph,
     last_covered: Option<(Knowledge, Stamp)>,
 }
@@ -123,7 +123,7 @@ impl Order {
         self.team = self.tick();
         (self.phase, self.now) = (self.team, self.team);
         self.threads.clear();
-        self.threads.resize(threads.clamp(1, Stamp::THREADS) as usize, Thread::default());
+        self.threads.resize(threads.clamp(1, Stamp::THREADS) as usize, ThreadClock::default());
     }
 
     /// Gives a thread of the team its turn.
@@ -132,7 +132,7 @@ impl Order {
         self.now = Stamp::at(self.epoch(), thread.min(self.threads.len() as u32 - 1));
     }
 
-    fn me(&mut self) -> &mut Thread {
+    fn me(&mut self) -> &mut ThreadClock {
         let number = self.thread() as usize;
         &mut self.threads[number]
     }
@@ -195,7 +195,7 @@ impl Order {
     }
 
     /// The running thread has come to a barrier of its team.
-    pub fn arrive(&mut self, barrier: Barrier) {
+    pub fn arrive(&mut self, barrier: TeamBarrier) {
         self.me().waits_at = Some(barrier);
     }
 
@@ -209,7 +209,7 @@ impl Order {
         });
 
         // A nested region of one thread has barriers too.
-        if count > 1 || barrier == Barrier::Block {
+        if count > 1 || barrier == TeamBarrier::Block {
             let graph: &mut Graph = &mut self.graph;
             let all =
                 self.threads.iter().fold(Knowledge::NONE, |all, it| graph.join(all, it.knows));
@@ -245,12 +245,12 @@ impl Order {
         let last_release: u32 = self.epoch();
         let knows: Knowledge = self.release(first as u32, lanes, all);
         for thread in self.threads[warp].iter_mut().filter(|it| it.waits_for_lanes == named) {
-            *thread = Thread { knows, last_release, waits_for_lanes: 0, ..*thread };
+            *thread = ThreadClock { knows, last_release, waits_for_lanes: 0, ..*thread };
         }
     }
 
     /// The running thread passes a fence.
-    pub fn fence(&mut self, acquires: bool, releases: bool, scope: Scope) {
+    pub fn fence(&mut self, acquires: bool, releases: bool, scope: SyncScope) {
         if acquires {
             for seen in self.me().has_seen.into_iter().take(scope as usize + 1) {
                 self.learn(seen);
@@ -263,8 +263,10 @@ impl Order {
     }
 
     /// The running thread has read the atomic variable at `address`.
-    pub fn atomic_load(&mut self, address: usize, acquires: bool, scope: Scope) {
-        let Some(&Variable { published, team }) = self.variables.get(&address) else { return };
+    pub fn atomic_load(&mut self, address: usize, acquires: bool, scope: SyncScope) {
+        let Some(&AtomicVariable { published, team }) = self.variables.get(&address) else {
+            return;
+        };
         let first = usize::from(team != self.team.epoch());
         for (index, news) in published.into_iter().enumerate().take(scope as usize + 1).skip(first)
         {
@@ -279,7 +281,13 @@ impl Order {
 
     /// The running thread has written the atomic variable at `address`. One that `updates` it passes on
     /// what it held, too.
-    pub fn atomic_store(&mut self, address: usize, releases: bool, updates: bool, scope: Scope) {
+    pub fn atomic_store(
+        &mut self,
+        address: usize,
+        releases: bool,
+        updates: bool,
+        scope: SyncScope,
+    ) {
         let mut own: Scoped<Knowledge> = self.me().fenced;
         if releases {
             own = [self.release_own(); 2];
@@ -290,10 +298,10 @@ impl Order {
         }
 
         let team: u32 = self.team.epoch();
-        let variable: &mut Variable = self.variables.entry(address).or_default();
+        let variable: &mut AtomicVariable = self.variables.entry(address).or_default();
         let [for_team, for_device] = if updates { variable.published } else { Default::default() };
         let for_team = if variable.team == team { for_team } else { Knowledge::NONE };
         let published = [self.graph.join(for_team, own[0]), self.graph.join(for_device, own[1])];
-        *variable = Variable { published, team };
+        *variable = AtomicVariable { published, team };
     }
 }

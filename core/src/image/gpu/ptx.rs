@@ -56,7 +56,7 @@ fn text(token: &[u8]) -> String {
 
 /// The functions, by the order in which they are first named.
 #[derive(Default)]
-struct CallGraph<'a> {
+struct PtxCallGraph<'a> {
     places: BTreeMap<&'a [u8], usize>,
     frames: Vec<usize>,
     kernels: Vec<usize>,
@@ -65,7 +65,7 @@ struct CallGraph<'a> {
     is_open: bool,
 }
 
-impl<'a> CallGraph<'a> {
+impl<'a> PtxCallGraph<'a> {
     fn place_of(&mut self, name: &'a [u8]) -> usize {
         *self.places.entry(name).or_insert_with(|| {
             self.frames.push(stack::SAVED_REGISTERS);
@@ -115,7 +115,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<CodeContents, ImageError> {
     let mut tokens = Tokens(bytes);
     let mut depth: usize = 0;
     let mut previous: &[u8] = b"";
-    let (mut graph, mut function) = (CallGraph::default(), None::<usize>);
+    let (mut graph, mut function) = (PtxCallGraph::default(), None::<usize>);
 
     while let Some(token) = tokens.next() {
         match token {

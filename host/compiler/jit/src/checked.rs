@@ -28,10 +28,10 @@ pub const DYNAMIC_SIZE: u64 = u64::MAX;
 /// What a hook gives.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Answer(pub usize, pub u64);
+pub struct HookAnswer(pub usize, pub u64);
 
 /// Every hook takes a site, and then three words.
-pub type HookFunction = unsafe extern "C" fn(u32, usize, usize, usize) -> Answer;
+pub type HookFunction = unsafe extern "C" fn(u32, usize, usize, usize) -> HookAnswer;
 
 /// What instrumented code tells the checker. A hook that takes an address to use gives the one to use in
 /// its place.

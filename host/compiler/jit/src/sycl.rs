@@ -10,14 +10,14 @@ use crate::protocol::JitJob;
 
 /// What a kernel is lowered for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Destination {
+pub enum LoweringTarget {
     /// A shared object for the `cpu` plugin, for a level such as `x86-64-v3`.
     Cpu(String),
     /// Bitcode with a real kernel, for an architecture such as `sm_80` or `gfx90a`.
     Gpu(#[serde(with = "VendorTag")] Vendor, String),
 }
 
-impl Destination {
+impl LoweringTarget {
     /// This machine's processor. The level is in the cache's key, so machines can share a home.
     pub fn host() -> Self {
         Self::Cpu(offramp_system::arch::cpu_level().into())
@@ -75,7 +75,7 @@ pub struct Lowering<'a> {
     /// Whether it was compiled with `global-sizes-fit-in-int`.
     pub sizes_fit_in_int: bool,
     /// What to lower it for.
-    pub destination: Destination,
+    pub destination: LoweringTarget,
 }
 
 impl<'a> Lowering<'a> {

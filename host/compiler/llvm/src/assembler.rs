@@ -28,7 +28,7 @@ const RUNTIME_REGISTERS: u32 = 48;
 
 /// What the bitcode of a link is.
 #[derive(Clone, Copy)]
-pub enum Bitcode {
+pub enum LinkInput {
     /// All the code that there is.
     WholeProgram,
     /// Only the runtime, for kernels that are cubins already.
@@ -41,7 +41,7 @@ fn value_of<'a>(arguments: &'a [OsString], option: &str) -> Option<&'a Path> {
 
 /// Makes `toolkit` a CUDA folder with the stand-in, and has the linker use it. Does nothing if the user has
 /// named a `ptxas`, or none is to be found.
-pub fn install(toolkit: &Path, bitcode: Bitcode, arguments: &mut Vec<OsString>) -> Result<()> {
+pub fn install(toolkit: &Path, bitcode: LinkInput, arguments: &mut Vec<OsString>) -> Result<()> {
     let find = |name: &str| {
         let named = value_of(arguments, "--cuda-path=").map(|root| root.join("bin"));
         let folders = named.into_iter().chain(environment::paths("PATH"));
@@ -58,7 +58,7 @@ pub fn install(toolkit: &Path, bitcode: Bitcode, arguments: &mut Vec<OsString>) 
     symlink(real, folder.join(REAL))?;
     symlink(linker, folder.join("nvlink"))?;
     symlink(env::current_exe()?, folder.join(NAME))?;
-    let mark = if let Bitcode::WholeProgram = bitcode { IS_WHOLE } else { IS_RUNTIME };
+    let mark = if let LinkInput::WholeProgram = bitcode { IS_WHOLE } else { IS_RUNTIME };
     fs::write(folder.join(mark), "")?;
     arguments.push([OsStr::new("--cuda-path="), toolkit.as_os_str()].into_iter().collect());
     Ok(())

@@ -19,7 +19,7 @@ use super::ir::{
     ValueKind,
 };
 use super::link::{self, link_shared};
-use super::simulate::{self, Threads};
+use super::simulate::{self, Threading};
 use super::{Result, repair, resources};
 
 pub fn vendor(module: IrModule) -> Result<Vendor> {
@@ -141,7 +141,7 @@ pub fn compile(
                 resources::enforce(module, vendor, arch)?;
             }
             let threads =
-                if is_unoptimised || is_checked { Threads::Fibers } else { Threads::Loops };
+                if is_unoptimised || is_checked { Threading::Fibers } else { Threading::Loops };
             link_shared(linker, &simulate::emit(module, &machine, warp_size, threads)?, &[])?
         }
         (Target::Gpu(_), Vendor::Nvidia) => machine.emit(module, FileType::ASSEMBLY)?,

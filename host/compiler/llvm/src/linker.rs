@@ -14,7 +14,7 @@ use offramp_core::image::gpu::{Vendor, warp_size_of};
 use offramp_jit::toolkits::{LINKERS, Llvm};
 use tempfile::TempDir;
 
-use super::assembler::{self, Bitcode};
+use super::assembler::{self, LinkInput};
 use super::ir::{self, IrModule};
 use super::repair::regions::RegionSizes;
 use super::repair::{self, Repair};
@@ -123,9 +123,9 @@ fn repair_inputs(arguments: &mut Vec<OsString>, vendor: Vendor, folder: &Path) -
     let is_partial: bool = arguments.iter().any(|word| word == "-r" || word == "--relocatable");
     match (vendor, inputs.has_bitcode, inputs.has_finished_code) {
         (Vendor::Nvidia, true, false) if !is_partial => {
-            assembler::install(folder, Bitcode::WholeProgram, arguments)
+            assembler::install(folder, LinkInput::WholeProgram, arguments)
         }
-        (Vendor::Nvidia, false, true) => assembler::install(folder, Bitcode::Runtime, arguments),
+        (Vendor::Nvidia, false, true) => assembler::install(folder, LinkInput::Runtime, arguments),
         _ => Ok(()),
     }
 }

@@ -14,7 +14,9 @@ use offramp_runtime::internal::Backend;
 use offramp_system::fork::Generation;
 use offramp_system::sync::Mutex;
 use offramp_worker::describe_image;
-use offramp_worker::protocol::{Answer, Extent, KernelCall, Offer, Request, SymbolMessage};
+use offramp_worker::protocol::{
+    Answer, DeviceBytes, KernelCall, Offer, SymbolMessage, WorkerRequest,
+};
 
 use crate::between;
 use crate::device::RemoteDevice;
@@ -24,7 +26,7 @@ use crate::servers::{Servers, ask_each};
 use crate::settings::{MpiUse, RemoteSettings};
 
 /// What every device thinks of one image.
-struct Verdict {
+struct ImageVerdict {
     ranks: Vec<Result<i32, Failure>>,
     symbols: Result<Vec<(CString, Role)>, Failure>,
 }
@@ -48,7 +50,7 @@ pub struct RemoteDevices {
     servers: OnceLock<Result<(&'static Servers, Generation), Failure>>,
     offered: OnceLock<Result<Offered, Failure>>,
     /// By the digest of the image.
-    verdicts: Mutex<HashMap<blake3::Hash, Arc<Verdict>>>,
+    verdicts: Mutex<HashMap<blake3::Hash, Arc<ImageVerdict>>>,
     #[expect(clippy::vec_box, reason = "a queue is lent by its address")]
     spare_queues: Mutex<Vec<Box<RemoteQueue>>>,
     is_let_go: AtomicBool,
@@ -118,16 +120,16 @@ impl RemoteDevices {
     }
 
     /// The runtime asks each device in turn, and again for each load. All are asked the first time.
-    fn verdict(&self, image: &Image<'_>) -> Result<Arc<Verdict>, Failure> {
+    fn verdict(&self, image: &Image<'_>) -> Result<Arc<ImageVerdict>, Failure> {
         let digest: blake3::Hash = blake3::hash(image.bytes.get());
         if let Some(verdict) = self.verdicts.lock().get(&digest) {
             return Ok(Arc::clone(verdict));
         }
 
         let Offered { servers, offers, .. } = self.offered()?;
-        let request = Request::Rank(describe_image(image));
+        let request = WorkerRequest::Rank(describe_image(image));
         let answers = ask_each(&servers.links, |_, link| link.post(0, &request));
-        let mut verdict = Verdict { ranks: Vec::new(), symbols: Ok(Vec::new()) };
+        let mut verdict = ImageVerdict { ranks: Vec::new(), symbols: Ok(Vec::new()) };
         for ((link, offer), answer) in servers.links.iter().zip(offers).zip(answers) {
             verdict.add(link, offer, answer);
         }
@@ -145,7 +147,7 @@ impl RemoteDevices {
     }
 }
 
-impl Verdict {
+impl ImageVerdict {
     fn add(&mut self, link: &Link, offer: &Offer, answer: Result<Answer, Failure>) {
         let count: usize = offer.devices.len();
         let ranking = match answer {
@@ -244,7 +246,7 @@ impl Backend for RemoteDevices {
         if device.description.has(table::BINDS_IMPORTS) {
             return Ok(());
         }
-        device.ask(&Request::Link { image, providers: providers.into() }).map(drop)
+        device.ask(&WorkerRequest::Link { image, providers: providers.into() }).map(drop)
     }
 
     /// A GPU runs the library's destructors now.
@@ -262,7 +264,7 @@ impl Backend for RemoteDevices {
         told.dedup_by_key(|device| device.server);
         // A server that fails now says so at its next use.
         ask_each(told.iter().map(|it| it.link), |_, link| {
-            link.post(0, &Request::Retire { library })
+            link.post(0, &WorkerRequest::Retire { library })
         });
     }
 
@@ -297,8 +299,8 @@ impl Backend for RemoteDevices {
         unsafe {
             let work: &mut RemoteQueue = self.work_of(queue);
             match direction {
-                Direction::ToDevice => work.write(target, Extent { address: to, len }, from),
-                Direction::ToHost => work.read(target, to, Extent { address: from, len }),
+                Direction::ToDevice => work.write(target, DeviceBytes { address: to, len }, from),
+                Direction::ToHost => work.read(target, to, DeviceBytes { address: from, len }),
                 Direction::OnDevice => work
                     .finish(target)
                     .and_then(|()| self.copy_between((index, to), (index, from), len)),
@@ -312,7 +314,8 @@ impl Backend for RemoteDevices {
         from: (i32, usize),
         len: usize,
     ) -> Result<(), Failure> {
-        let end = |(index, address)| self.device(index).map(|it| (it, Extent { address, len }));
+        let end =
+            |(index, address)| self.device(index).map(|it| (it, DeviceBytes { address, len }));
         between::copy(end(to)?, end(from)?, self.settings.patience)
     }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use offramp_plugin::Failure;
-use offramp_worker::protocol::{Extent, Peer, Request};
+use offramp_worker::protocol::{DeviceBytes, Peer, WorkerRequest};
 use offramp_worker::transport::mpi::PEER_COPIES;
 
 use crate::carrier::Carrier;
@@ -16,13 +16,16 @@ use crate::queue::RemoteQueue;
 const PEERS_EXTRA_SECONDS: u32 = 5;
 
 /// A device, and some of its memory.
-pub(crate) type End<'a> = (&'a RemoteDevice, Extent);
+pub(crate) type End<'a> = (&'a RemoteDevice, DeviceBytes);
 
 pub(crate) fn copy(target: End<'_>, source: End<'_>, patience: Duration) -> Result<(), Failure> {
     match (target.0.link.carrier(), source.0.link.carrier()) {
         _ if target.0.server == source.0.server => {
-            let request =
-                Request::Copy { to: target.1.address, from: source.1, source: source.0.position };
+            let request = WorkerRequest::Copy {
+                to: target.1.address,
+                from: source.1,
+                source: source.0.position,
+            };
             target.0.ask(&request).map(drop)
         }
         (&Carrier::Rank(to), &Carrier::Rank(from)) => {
@@ -43,9 +46,9 @@ fn directly(
     let peer = |rank: u32| Peer { rank, copy, patience_seconds };
 
     let sending: Ticket =
-        source.link.post(source.position, &Request::SendToPeer(from, peer(to_rank)))?;
+        source.link.post(source.position, &WorkerRequest::SendToPeer(from, peer(to_rank)))?;
     let receiving: Ticket =
-        target.link.post(target.position, &Request::ReceiveFromPeer(to, peer(from_rank)))?;
+        target.link.post(target.position, &WorkerRequest::ReceiveFromPeer(to, peer(from_rank)))?;
 
     // If either stalls the other waits too, but shows signs of life. So both must be watched.
     let began = Instant::now();

@@ -9,7 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use offramp_system::guarded::Guarded;
+use offramp_system::guarded::GuardedFile;
 use offramp_system::sync::Mutex;
 use offramp_system::{descriptor, process};
 use offramp_worker::protocol::Undelivered;
@@ -28,7 +28,7 @@ const NOT_FOUND: i32 = 127;
 pub(crate) type Ends = (Box<dyn FrameSender>, Box<dyn FrameReceiver>);
 
 pub(crate) enum Carrier {
-    Command { text: String, child: Mutex<Child>, socket: &'static Guarded<UnixStream> },
+    Command { text: String, child: Mutex<Child>, socket: &'static GuardedFile<UnixStream> },
     Rank(u32),
 }
 
@@ -40,7 +40,7 @@ impl Carrier {
         socket.set_read_timeout(Some(LOOK_INTERVAL))?;
         socket.set_write_timeout(Some(LOOK_INTERVAL))?;
 
-        let socket: Guarded<UnixStream> = Guarded::new(socket)?;
+        let socket: GuardedFile<UnixStream> = GuardedFile::new(socket)?;
 
         let script: OsString = [via, "offramp serve".as_ref()].join(" ".as_ref());
         let is_inherited = |(name, _): &(OsString, _)| !PROGRAMS_OWN.iter().any(|own| name == own);
@@ -50,7 +50,7 @@ impl Carrier {
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
         let child: Mutex<Child> = Mutex::new(command.spawn()?);
 
-        let socket: &Guarded<UnixStream> = Box::leak(Box::new(socket));
+        let socket: &GuardedFile<UnixStream> = Box::leak(Box::new(socket));
         let sender = StreamSender::new(socket, Some(patience));
         let receiver = StreamReceiver::from_server(socket, patience);
         let text: String = via.display().to_string();

@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Binding, Description, Load, SymbolKind};
 use offramp_system::sync::Mutex;
-use offramp_worker::protocol::{Answer, DeviceMessage, Offer, Request};
+use offramp_worker::protocol::{Answer, DeviceMessage, Offer, WorkerRequest};
 use offramp_worker::{describe_import, describe_load};
 
 use crate::link::{Link, printable};
@@ -70,11 +70,11 @@ impl RemoteDevice {
         (self.link, self.position)
     }
 
-    pub(crate) fn ask(&self, request: &Request<'_>) -> Result<Answer, Failure> {
+    pub(crate) fn ask(&self, request: &WorkerRequest<'_>) -> Result<Answer, Failure> {
         self.link.ask(self.position, request)
     }
 
-    fn ask_address(&self, request: &Request<'_>) -> Result<usize, Failure> {
+    fn ask_address(&self, request: &WorkerRequest<'_>) -> Result<usize, Failure> {
         match self.ask(request)? {
             Answer::Address(address) => Ok(address),
             _ => Err(self.link.unexpected()),
@@ -93,7 +93,8 @@ impl RemoteDevice {
     pub(crate) fn load(&self, load: &Load<'_>, count: i32) -> Result<usize, Failure> {
         let numbering: (i32, i32) = (self.number.load(Ordering::Relaxed), count);
         let message = describe_load(load, numbering, &|address| self.has_variable_at(address));
-        let Answer::Loaded { image, addresses, .. } = self.ask(&Request::Load(message.into()))?
+        let Answer::Loaded { image, addresses, .. } =
+            self.ask(&WorkerRequest::Load(message.into()))?
         else {
             return Err(self.link.unexpected());
         };
@@ -114,7 +115,7 @@ impl RemoteDevice {
         self.images.lock().remove(&image);
         // A server that has ended has unloaded everything.
         if !self.link.is_lost() {
-            drop(self.ask(&Request::Unload { image }));
+            drop(self.ask(&WorkerRequest::Unload { image }));
         }
     }
 
@@ -128,25 +129,25 @@ impl RemoteDevice {
         if let Some(&address) = self.images.lock().get(&image).and_then(|it| it.symbols.get(&key)) {
             return Ok(address);
         }
-        let address: usize = self.ask_address(&Request::Find { image, name: key.0, kind })?;
+        let address: usize = self.ask_address(&WorkerRequest::Find { image, name: key.0, kind })?;
         self.images.lock().entry(image).and_modify(|known| known.note(name, kind, address));
         Ok(address)
     }
 
     pub(crate) fn bind(&self, image: usize, binding: &Binding<'_>) -> Result<(), Failure> {
         let import = describe_import(binding, &|address| self.has_variable_at(address));
-        self.ask(&Request::Bind { image, import }).map(drop)
+        self.ask(&WorkerRequest::Bind { image, import }).map(drop)
     }
 
     pub(crate) fn allocate(&self, size: usize) -> Result<usize, Failure> {
         if size > MAX_SMALL {
-            return self.ask_address(&Request::Allocate { size });
+            return self.ask_address(&WorkerRequest::Allocate { size });
         }
         let mut slabs = self.slabs.lock();
         if let Some(address) = slabs.allocate(size) {
             return Ok(address);
         }
-        slabs.add_slab(self.ask_address(&Request::Allocate { size: SLAB })?);
+        slabs.add_slab(self.ask_address(&WorkerRequest::Allocate { size: SLAB })?);
         slabs.allocate(size).ok_or_else(|| self.link.unexpected())
     }
 
@@ -157,7 +158,7 @@ impl RemoteDevice {
             Returned::AlreadyFree => {
                 Err(Failure::new(format_args!("{address:#x} is free already")))
             }
-            Returned::NotSmall => self.ask(&Request::Release { address }).map(drop),
+            Returned::NotSmall => self.ask(&WorkerRequest::Release { address }).map(drop),
         }
     }
 }

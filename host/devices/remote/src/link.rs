@@ -13,7 +13,9 @@ use offramp_plugin::{Failure, Fault};
 use offramp_system::fork::Generation;
 use offramp_system::sync::{Condvar, Mutex};
 use offramp_system::thread;
-use offramp_worker::protocol::{self, Answer, CrashReport, Extent, Reply, Request, Undelivered};
+use offramp_worker::protocol::{
+    self, Answer, CrashReport, DeviceBytes, Reply, Undelivered, WorkerRequest,
+};
 use offramp_worker::transport::frame::{FrameHeader, FrameKind, FrameReceiver, FrameSender, Route};
 use offramp_worker::{Trouble, print_output};
 
@@ -29,21 +31,21 @@ pub(crate) struct Ticket(usize);
 /// The host's memory that travels beside a request, in chunks.
 #[derive(Default)]
 pub(crate) struct Streamed {
-    pub(crate) sources: Vec<Extent>,
-    pub(crate) destinations: VecDeque<Extent>,
+    pub(crate) sources: Vec<DeviceBytes>,
+    pub(crate) destinations: VecDeque<DeviceBytes>,
 }
 
-enum Lane {
+enum ReplyLane {
     Free,
     /// With the chunks that are still to come.
-    Waiting(VecDeque<Extent>),
+    Waiting(VecDeque<DeviceBytes>),
     /// With whether all of those came.
     Answered(Vec<u8>, bool),
 }
 
 #[derive(Default)]
 struct Lanes {
-    lanes: Vec<Lane>,
+    lanes: Vec<ReplyLane>,
     free: Vec<usize>,
     /// Empty while a thread is reading.
     receiver: Option<Box<dyn FrameReceiver>>,
@@ -153,7 +155,7 @@ impl Link {
         Err(failure.clone())
     }
 
-    pub(crate) fn post(&self, device: u16, request: &Request<'_>) -> Result<Ticket, Failure> {
+    pub(crate) fn post(&self, device: u16, request: &WorkerRequest<'_>) -> Result<Ticket, Failure> {
         // SAFETY: there is no memory to vouch for.
         unsafe { self.post_streamed(device, request, &mut Streamed::default()) }
     }
@@ -165,7 +167,7 @@ impl Link {
     pub(crate) unsafe fn post_streamed(
         &self,
         device: u16,
-        request: &Request<'_>,
+        request: &WorkerRequest<'_>,
         streamed: &mut Streamed,
     ) -> Result<Ticket, Failure> {
         if !self.generation.is_current() {
@@ -178,13 +180,13 @@ impl Link {
         let mut lanes = self.lanes.lock();
         let lane: usize = lanes.free.pop().unwrap_or(lanes.lanes.len());
         let count: usize = lanes.lanes.len().max(lane + 1);
-        lanes.lanes.resize_with(count, || Lane::Free);
-        lanes.lanes[lane] = Lane::Waiting(std::mem::take(&mut streamed.destinations));
+        lanes.lanes.resize_with(count, || ReplyLane::Free);
+        lanes.lanes[lane] = ReplyLane::Waiting(std::mem::take(&mut streamed.destinations));
         drop(lanes);
 
         let (route, mut sender) = (Route { lane: lane as u32, device }, self.sender.lock());
         let sent = sender.send_whole(FrameKind::Message, route, &message).and_then(|()| {
-            streamed.sources.drain(..).try_for_each(|Extent { address, len }| {
+            streamed.sources.drain(..).try_for_each(|DeviceBytes { address, len }| {
                 // SAFETY: the caller vouches for the source.
                 let chunk = unsafe {
                     &*ptr::slice_from_raw_parts(ptr::with_exposed_provenance(address), len)
@@ -207,11 +209,12 @@ impl Link {
     }
 
     pub(crate) fn collect(&self, ticket: Ticket) -> Result<Answer, Failure> {
-        let lane: Lane = self.advance(&ticket, Waiting::Yes).map_or(Lane::Free, |mut lanes| {
-            lanes.free.push(ticket.0);
-            std::mem::replace(&mut lanes.lanes[ticket.0], Lane::Free)
-        });
-        let Lane::Answered(bytes, has_all_data) = lane else {
+        let lane: ReplyLane =
+            self.advance(&ticket, Waiting::Yes).map_or(ReplyLane::Free, |mut lanes| {
+                lanes.free.push(ticket.0);
+                std::mem::replace(&mut lanes.lanes[ticket.0], ReplyLane::Free)
+            });
+        let ReplyLane::Answered(bytes, has_all_data) = lane else {
             return self.ensure_alive().and(Err(self.lose(Undelivered::Lost)));
         };
 
@@ -221,7 +224,7 @@ impl Link {
         if has_all_data { Ok(answer) } else { Err(self.unexpected()) }
     }
 
-    pub(crate) fn ask(&self, device: u16, request: &Request<'_>) -> Result<Answer, Failure> {
+    pub(crate) fn ask(&self, device: u16, request: &WorkerRequest<'_>) -> Result<Answer, Failure> {
         self.collect(self.post(device, request)?)
     }
 
@@ -234,7 +237,7 @@ impl Link {
     fn advance(&self, ticket: &Ticket, waiting: Waiting) -> Option<MutexGuard<'_, Lanes>> {
         let mut lanes = self.lanes.lock();
         loop {
-            if !matches!(lanes.lanes[ticket.0], Lane::Waiting(_)) {
+            if !matches!(lanes.lanes[ticket.0], ReplyLane::Waiting(_)) {
                 return Some(lanes);
             }
             // Even if the server is lost, a thread that is reading may be filling this one's memory.
@@ -270,7 +273,7 @@ impl Link {
     fn on_lane<T>(
         &self,
         header: FrameHeader,
-        work: impl FnOnce(&mut Lane) -> Option<T>,
+        work: impl FnOnce(&mut ReplyLane) -> Option<T>,
     ) -> Result<T, Undelivered> {
         let mut lanes = self.lanes.lock();
         lanes.lanes.get_mut(header.route.lane as usize).and_then(work).ok_or(Undelivered::Malformed)
@@ -279,8 +282,8 @@ impl Link {
     fn read_frame(&self, receiver: &mut dyn FrameReceiver) -> Result<(), Undelivered> {
         let header: FrameHeader = receiver.header()?;
         if header.kind == FrameKind::Data {
-            let Extent { address, len } = self.on_lane(header, |lane| match lane {
-                Lane::Waiting(chunks) => chunks.pop_front().filter(|it| it.len == header.len),
+            let DeviceBytes { address, len } = self.on_lane(header, |lane| match lane {
+                ReplyLane::Waiting(chunks) => chunks.pop_front().filter(|it| it.len == header.len),
                 _ => None,
             })?;
             let start: *mut u8 = ptr::with_exposed_provenance_mut(address);
@@ -292,8 +295,8 @@ impl Link {
         match receiver.whole(header, &mut bytes)? {
             FrameKind::Heartbeat => Ok(()),
             FrameKind::Message => self.on_lane(header, |lane| {
-                let Lane::Waiting(chunks) = lane else { return None };
-                *lane = Lane::Answered(bytes, chunks.is_empty());
+                let ReplyLane::Waiting(chunks) = lane else { return None };
+                *lane = ReplyLane::Answered(bytes, chunks.is_empty());
                 Some(())
             }),
             FrameKind::Crash => {

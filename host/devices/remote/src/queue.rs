@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::ptr;
 
 use offramp_plugin::Failure;
-use offramp_worker::protocol::{Answer, Extent, KernelCall, MAX_COPY, Request, Work};
+use offramp_worker::protocol::{Answer, DeviceBytes, KernelCall, MAX_COPY, Work, WorkerRequest};
 
 use crate::link::{Link, Streamed, Ticket};
 
@@ -23,7 +23,7 @@ pub(crate) struct RemoteQueue {
     work: Work,
     streamed: Streamed,
     /// Where the inline reads go in the host's memory, and their total length.
-    inline_reads: Vec<Extent>,
+    inline_reads: Vec<DeviceBytes>,
     inline_len: usize,
     posted: Option<Result<Ticket, Failure>>,
 }
@@ -45,7 +45,7 @@ impl RemoteQueue {
     pub(crate) unsafe fn write(
         &mut self,
         target: Target<'_>,
-        to: Extent,
+        to: DeviceBytes,
         from: usize,
     ) -> Result<(), Failure> {
         self.make_room(target, !self.has_launched())?;
@@ -56,7 +56,7 @@ impl RemoteQueue {
                 unsafe { std::slice::from_raw_parts(ptr::with_exposed_provenance(from), to.len) };
             self.work.inline.extend_from_slice(bytes);
         } else {
-            self.streamed.sources.extend(Extent { address: from, ..to }.chunks());
+            self.streamed.sources.extend(DeviceBytes { address: from, ..to }.chunks());
         }
         Ok(())
     }
@@ -71,11 +71,11 @@ impl RemoteQueue {
         &mut self,
         target: Target<'_>,
         to: usize,
-        from: Extent,
+        from: DeviceBytes,
     ) -> Result<(), Failure> {
         self.make_room(target, true)?;
         self.work.reads.push(from);
-        let destination = Extent { address: to, ..from };
+        let destination = DeviceBytes { address: to, ..from };
         if from.is_inline() {
             self.inline_reads.push(destination);
             self.inline_len += from.len;
@@ -87,7 +87,7 @@ impl RemoteQueue {
 
     fn post(&mut self, (link, device): Target<'_>) {
         if self.posted.is_none() && (self.has_launched() || !self.work.writes.is_empty()) {
-            let request = Request::Work(Cow::Borrowed(&self.work));
+            let request = WorkerRequest::Work(Cow::Borrowed(&self.work));
             // SAFETY: whoever added each copy vouched for its memory.
             self.posted = Some(unsafe { link.post_streamed(device, &request, &mut self.streamed) });
         }
@@ -106,7 +106,7 @@ impl RemoteQueue {
         let finished = posted.and_then(|ticket| match link.collect(ticket)? {
             Answer::Bytes(bytes) if bytes.len() == self.inline_len => {
                 let mut source: *const u8 = bytes.as_ptr();
-                for &Extent { address, len } in &self.inline_reads {
+                for &DeviceBytes { address, len } in &self.inline_reads {
                     // SAFETY: whoever added the read vouched for its memory, and the lengths add up.
                     unsafe {
                         ptr::with_exposed_provenance_mut::<u8>(address).copy_from(source, len);

@@ -3,7 +3,7 @@
 use offramp_plugin::Failure;
 use offramp_system::stderr;
 use offramp_worker::protocol::{
-    Answer, Machine, Offer, Request, Share, StartMessage, VERSION, is_device_setting,
+    Answer, Machine, Offer, ServerShare, StartMessage, VERSION, WorkerRequest, is_device_setting,
 };
 use offramp_worker::transport::mpi::{Job, USES_MPI};
 
@@ -64,7 +64,7 @@ impl Servers {
 
     /// Gives each server's offer, or the first failure.
     pub(crate) fn start(&self, plugins: &[String]) -> Result<Vec<Offer>, Failure> {
-        let hello = Request::Hello { version: VERSION };
+        let hello = WorkerRequest::Hello { version: VERSION };
         let answers = ask_each(&self.links, |_, link| link.post(0, &hello));
         let greeted = |(link, answer): (&Link, Result<Answer, Failure>)| match answer? {
             Answer::Hello(machine) => {
@@ -85,11 +85,14 @@ impl Servers {
         let answers = ask_each(&self.links, |at, link| {
             let alike =
                 |among: &[Machine]| among.iter().filter(|&it| *it == machines[at]).count() as u16;
-            let share = Share { position: alike(&machines[..at]), others: alike(&machines) - 1 };
+            let share =
+                ServerShare { position: alike(&machines[..at]), others: alike(&machines) - 1 };
             let (plugins, settings) = (plugins.into(), settings.clone());
             link.post(
                 0,
-                &Request::Start(StartMessage { plugins, share, settings, memory: None }.into()),
+                &WorkerRequest::Start(
+                    StartMessage { plugins, share, settings, memory: None }.into(),
+                ),
             )
         });
 
@@ -104,7 +107,7 @@ impl Servers {
     pub(crate) fn leave(&self) {
         link::begin_leaving();
         let alive: Vec<&Link> = self.links.iter().filter(|link| !link.is_lost()).collect();
-        for answer in ask_each(alive, |_, link| link.post(0, &Request::Leave)) {
+        for answer in ask_each(alive, |_, link| link.post(0, &WorkerRequest::Leave)) {
             answer.map_or_else(|why| stderr::error(format_args!("at exit, {why}")), drop);
         }
 

@@ -6,8 +6,8 @@ use offramp_jit::simulated::{ThreadRecord, Wait};
 use offramp_plugin::{Failure, Fault, FaultKind};
 
 use crate::context::BlockContext;
-use crate::crash::CrashReport;
-use crate::fiber::{Fibers, Halt};
+use crate::crash::SimCrashReport;
+use crate::fiber::{Fibers, RoundHalt};
 use crate::grid::{SimLaunch, coordinates};
 use crate::warp::{self, Headway, Patience, Warp};
 
@@ -28,7 +28,7 @@ pub(crate) struct CrashedThread {
     pub(crate) name: String,
     pub(crate) team: [u32; 3],
     pub(crate) thread: [u32; 3],
-    pub(crate) crash: CrashReport,
+    pub(crate) crash: SimCrashReport,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -221,19 +221,19 @@ impl<'a> BlockScheduler<'a> {
     }
 
     #[cold]
-    fn halted(&self, halt: Halt) -> EarlyStop {
+    fn halted(&self, halt: RoundHalt) -> EarlyStop {
         let number: usize = self.context.current();
         match halt {
-            Halt::Crashed => EarlyStop::Crashed(Box::new(CrashedThread {
+            RoundHalt::Crashed => EarlyStop::Crashed(Box::new(CrashedThread {
                 name: format!("thread {number} of {}", self.name()),
                 team: self.context.block_index(),
                 thread: coordinates(number as u64, self.run.grid.threads),
                 crash: self.context.crash(),
             })),
-            Halt::Lacking(intrinsic) => EarlyStop::Failed(Failure::new(format_args!(
+            RoundHalt::Lacking(intrinsic) => EarlyStop::Failed(Failure::new(format_args!(
                 "it calls `{intrinsic}`, which the simulator lacks"
             ))),
-            Halt::NoStack(why) => EarlyStop::Failed(Failure::new(format_args!(
+            RoundHalt::NoStack(why) => EarlyStop::Failed(Failure::new(format_args!(
                 "there is no memory for a thread's stack: {why}"
             ))),
         }

@@ -12,7 +12,7 @@ use offramp_jit::simulated::{BlockRecord, Operation, ThreadRecord};
 use offramp_system::arch::FrameRegisters;
 use offramp_system::clock;
 
-use crate::crash::{CrashCause, CrashReport};
+use crate::crash::{SimCrashCause, SimCrashReport};
 use crate::grid::{SimLaunch, coordinates};
 use crate::monitor;
 
@@ -46,7 +46,7 @@ pub(crate) struct BlockContext<'a> {
     /// These two are the running fiber's.
     pub(crate) yielder: Cell<*const Yielder<(), Suspension>>,
     pub(crate) stack: Cell<(usize, usize)>,
-    crash: Cell<CrashReport>,
+    crash: Cell<SimCrashReport>,
 }
 
 thread_local! {
@@ -155,7 +155,7 @@ impl<'a> BlockContext<'a> {
     }
 
     /// What ended the current thread, if it has crashed.
-    pub(crate) fn crash(&self) -> CrashReport {
+    pub(crate) fn crash(&self) -> SimCrashReport {
         self.crash.get()
     }
 
@@ -184,7 +184,7 @@ unsafe extern "C" fn suspend(record: *mut BlockRecord) {
 /// If this thread of the host is running a fiber, records the crash that `describe` gives for its stack,
 /// and gives that stack.
 pub(crate) fn record_crash(
-    describe: impl FnOnce(&Range<usize>) -> CrashReport,
+    describe: impl FnOnce(&Range<usize>) -> SimCrashReport,
 ) -> Option<Range<usize>> {
     // SAFETY: `enter` keeps the context alive for as long as it is the running one.
     let context = unsafe { RUNNING.get().as_ref() }?;
@@ -218,7 +218,7 @@ pub(crate) extern "C" fn hook(operation: Operation, _site: u32, a: u64, _b: u64,
             // SAFETY: the range is the usable part of this fiber's stack.
             context
                 .crash
-                .set(unsafe { CrashReport::new(CrashCause::Trap, start, &context.stack()) });
+                .set(unsafe { SimCrashReport::new(SimCrashCause::Trap, start, &context.stack()) });
             Suspension::Crashed
         }
         Operation::Unsupported => Suspension::Lacking(a as usize),

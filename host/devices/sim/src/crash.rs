@@ -21,7 +21,7 @@ const GUARD_REACH: usize = 64 << 10;
 static EARLIER: OnceLock<[SignalAction; SIGNALS.len()]> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum CrashCause {
+pub(crate) enum SimCrashCause {
     #[default]
     Trap,
     Overflow,
@@ -33,7 +33,7 @@ pub(crate) enum CrashCause {
     Division,
 }
 
-impl CrashCause {
+impl SimCrashCause {
     fn of(signal: &Signal<'_>, stack: &Range<usize>) -> Self {
         let address: usize = signal.address();
         let is_near = |other: usize| address.abs_diff(other) < GUARD_REACH;
@@ -57,7 +57,7 @@ impl CrashCause {
     }
 }
 
-impl fmt::Display for CrashCause {
+impl fmt::Display for SimCrashCause {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Trap => write!(out, "reached a trap"),
@@ -73,18 +73,18 @@ impl fmt::Display for CrashCause {
 
 /// How a thread ended, and the addresses of its innermost calls.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct CrashReport {
-    pub(crate) cause: CrashCause,
+pub(crate) struct SimCrashReport {
+    pub(crate) cause: SimCrashCause,
     pub(crate) frames: [usize; 8],
 }
 
-impl CrashReport {
+impl SimCrashReport {
     /// The JIT keeps frame pointers, so the calls are found by those.
     ///
     /// # Safety
     /// All of `stack` must be readable.
     pub(crate) unsafe fn new(
-        cause: CrashCause,
+        cause: SimCrashCause,
         start: FrameRegisters,
         stack: &Range<usize>,
     ) -> Self {
@@ -93,15 +93,15 @@ impl CrashReport {
     }
 }
 
-struct CrashHandler;
+struct SimCrashHandler;
 
-impl SignalHandler for CrashHandler {
+impl SignalHandler for SimCrashHandler {
     fn handle(signal: &mut Signal<'_>) {
         let describe = |stack: &Range<usize>| {
             // SAFETY: `record_crash` gives the usable part of the running fiber's stack.
             unsafe {
-                CrashReport::new(
-                    CrashCause::of(signal, stack),
+                SimCrashReport::new(
+                    SimCrashCause::of(signal, stack),
                     signal.thread.frame_registers(),
                     stack,
                 )
@@ -127,7 +127,7 @@ impl SignalHandler for CrashHandler {
 pub(crate) fn catch_signals() {
     // SAFETY: the handler takes no lock and allocates nothing, and the plugin is never unloaded.
     let install =
-        |number| unsafe { signal::install::<CrashHandler>(number, Delivery::OnSignalStack) };
+        |number| unsafe { signal::install::<SimCrashHandler>(number, Delivery::OnSignalStack) };
     EARLIER.get_or_init(|| SIGNALS.map(install));
 }
 

@@ -15,7 +15,7 @@ use offramp_system::fork::Generation;
 use offramp_system::memory;
 
 use crate::block::{CrashedThread, EarlyStop};
-use crate::crash::CrashReport;
+use crate::crash::SimCrashReport;
 use crate::grid::{self, SimLaunch};
 use crate::module::SimKernel;
 use crate::monitor::{self, Loans};
@@ -223,7 +223,7 @@ fn filling_blocks(kernel: &SimKernel, trips: u64, threads: u32) -> u32 {
 
 /// `record` is what the kernel left in the console before it trapped, such as a failed assertion.
 fn fault_of(crashed: &CrashedThread, kernel: &SimKernel, record: Option<String>) -> Fault {
-    let CrashedThread { name, crash: CrashReport { cause, frames }, .. } = crashed;
+    let CrashedThread { name, crash: SimCrashReport { cause, frames }, .. } = crashed;
     let line: Option<SourceLine> = kernel.code.line_of(frames);
     let fault: Fault = match (record, &line) {
         (Some(record), _) => Fault::from_console(&record, format!("{record} ({name})")),

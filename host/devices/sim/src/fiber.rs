@@ -13,7 +13,7 @@ use offramp_system::stacks::{FiberStack, StackLoan, usable_range};
 use crate::context::{BlockContext, Suspension};
 
 /// Why a round ended early. The context's current thread is the cause.
-pub(crate) enum Halt {
+pub(crate) enum RoundHalt {
     Crashed,
     Lacking(String),
     NoStack(io::Error),
@@ -53,8 +53,8 @@ impl Fiber {
         number: usize,
         stacks: &mut StackLoan<'_>,
         body: unsafe fn(&BlockContext<'_>),
-    ) -> Result<Self, Halt> {
-        let stack: FiberStack = stacks.take().map_err(Halt::NoStack)?;
+    ) -> Result<Self, RoundHalt> {
+        let stack: FiberStack = stacks.take().map_err(RoundHalt::NoStack)?;
         let Range { start, end } = usable_range(&stack);
         let context: *const BlockContext<'static> = ptr::from_ref(context).cast();
         // SAFETY: the caller's promise.
@@ -71,16 +71,16 @@ impl Fiber {
 
     /// Runs it until it waits, and says whether it has ended instead.
     #[inline]
-    fn resume(&mut self, context: &BlockContext<'_>) -> Result<bool, Halt> {
+    fn resume(&mut self, context: &BlockContext<'_>) -> Result<bool, RoundHalt> {
         context.stack.set(self.usable);
         let result: CoroutineResult<Suspension, ()> = self.coroutine.resume(());
         context.stack.set((0, 0));
         match result {
             CoroutineResult::Return(()) => Ok(true),
             CoroutineResult::Yield(Suspension::Waiting) => Ok(false),
-            CoroutineResult::Yield(Suspension::Crashed) => Err(Halt::Crashed),
+            CoroutineResult::Yield(Suspension::Crashed) => Err(RoundHalt::Crashed),
             CoroutineResult::Yield(Suspension::Lacking(name)) => {
-                Err(Halt::Lacking(Suspension::lacking_name(name)))
+                Err(RoundHalt::Lacking(Suspension::lacking_name(name)))
             }
         }
     }
@@ -142,7 +142,7 @@ impl<'a> Fibers<'a> {
     ///
     /// # Safety
     /// The kernel must accept the run's parameters, and the context must have been entered.
-    pub(crate) unsafe fn take_turns(&mut self, threads: Range<usize>) -> Result<(), Halt> {
+    pub(crate) unsafe fn take_turns(&mut self, threads: Range<usize>) -> Result<(), RoundHalt> {
         let context: &BlockContext<'_> = self.context;
         if context.run.kernel.thread_loop.is_some() {
             let fiber: &mut Fiber = match &mut self.fibers[0] {
@@ -170,7 +170,7 @@ impl<'a> Fibers<'a> {
     /// # Safety
     /// As for [`Self::take_turns`].
     #[inline]
-    unsafe fn take_turn(&mut self, number: usize) -> Result<usize, Halt> {
+    unsafe fn take_turn(&mut self, number: usize) -> Result<usize, RoundHalt> {
         let context: &BlockContext<'_> = self.context;
         if let Some(fiber) = &mut self.fibers[number] {
             return fiber.resume(context).map(|_| number);
@@ -178,7 +178,7 @@ impl<'a> Fibers<'a> {
 
         // SAFETY: the caller's promise.
         let mut fiber = unsafe { Fiber::new(context, number, &mut self.stacks, run_threads) }?;
-        let resumed: Result<bool, Halt> = fiber.resume(context);
+        let resumed: Result<bool, RoundHalt> = fiber.resume(context);
         let last: usize = context.current();
         // SAFETY: no thread is running. A fiber keeps its own place, so any mark will do.
         unsafe { (*context.thread(last)).resume_at = 1 };

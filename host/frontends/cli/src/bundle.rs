@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::private::{self, Need};
+use crate::private::{self, Retention};
 
 /// Each file by its path under `lib`, then each link with its target, then a digest of them all.
 type Bundle = (
@@ -19,7 +19,7 @@ type Bundle = (
 static BUNDLE: Bundle = include!(concat!(env!("OUT_DIR"), "/bundle.rs"));
 
 /// The `lib` folder, written out unless it is whole, or `None` if this command has no libraries.
-pub fn unpack(need: Need) -> Option<Result<PathBuf>> {
+pub fn unpack(need: Retention) -> Option<Result<PathBuf>> {
     let (files, links, digest) = BUNDLE;
     let unpack_into = |folder: &Path| {
         let lib = folder.join(format!("{}-{digest}/lib", env!("CARGO_PKG_VERSION")));

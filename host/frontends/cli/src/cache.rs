@@ -7,7 +7,7 @@ use clap::Subcommand;
 use offramp_jit::cache::{Cache, Listing};
 
 #[derive(Clone, Copy, Subcommand)]
-pub enum Action {
+pub enum CacheAction {
     /// Show the entries, most recently used first
     List,
     /// Check every entry, and fail if any is damaged
@@ -16,7 +16,7 @@ pub enum Action {
     Clear,
 }
 
-pub fn run(action: Action) -> Result<ExitCode> {
+pub fn run(action: CacheAction) -> Result<ExitCode> {
     let cache = Cache::from_environment(&offramp_system::stderr::warn);
     let cache = cache.context("there is no cache; set OFFRAMP_CACHE_DIR or HOME")?;
     let folder = cache.folder.display();
@@ -26,13 +26,13 @@ pub fn run(action: Action) -> Result<ExitCode> {
     let mut text = String::new();
     let mut status = ExitCode::SUCCESS;
     match action {
-        Action::List => {
+        CacheAction::List => {
             text.extend(listings.iter().map(row));
             let bytes: u64 = listings.iter().map(|listing| listing.size).sum();
             text +=
                 &format!("{count} entries, {bytes} of at most {} bytes, in {folder}\n", cache.cap);
         }
-        Action::Verify => {
+        CacheAction::Verify => {
             let damaged: Vec<&Listing> =
                 listings.iter().filter(|listing| listing.description().is_none()).collect();
             text.extend(
@@ -44,7 +44,7 @@ pub fn run(action: Action) -> Result<ExitCode> {
                 status = ExitCode::FAILURE;
             }
         }
-        Action::Clear => {
+        CacheAction::Clear => {
             ensure!(
                 !cache.is_read_only,
                 "OFFRAMP_CACHE_READ_ONLY or ACPP_RT_NO_JIT_CACHE_POPULATION is set"

@@ -11,7 +11,7 @@ use offramp_system::arch::OPENMP_TRIPLE;
 use offramp_system::stderr;
 
 use crate::installation::Installation;
-use crate::private::{self, Need};
+use crate::private::{self, Retention};
 
 /// They make the device's linker only join the bitcode. The JIT optimises it, and until then every
 /// function must stay, since another library may import it.
@@ -62,7 +62,8 @@ impl Flags {
 /// The flags for compiling and linking, on one line. Each is one word that needs no other, since CMake
 /// drops a word that it has seen before, and moves some.
 pub fn line(installation: &Installation, choice: &Choice) -> Result<String> {
-    let installation = Installation { lib: private::plain_path(&installation.lib, Need::Lasting)? };
+    let installation =
+        Installation { lib: private::plain_path(&installation.lib, Retention::Lasting)? };
     let arch = choice.arch.trim().to_lowercase();
     let lib = installation.lib.display();
     let mut flags = Flags {

@@ -16,7 +16,7 @@ use crate::Selection;
 use crate::installation::Installation;
 
 #[derive(Args)]
-pub struct Request {
+pub struct InspectOptions {
     #[command(flatten)]
     selection: Selection,
     /// Print JSON
@@ -36,7 +36,7 @@ pub fn jit(installation: &Installation) -> Result<Jit, String> {
     Jit::new(&installation.lib.join("offramp"), cache)
 }
 
-pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
+pub fn run(installation: &Installation, request: &InspectOptions) -> Result<ExitCode> {
     let runtime = Runtime::new(&installation.config(&request.selection.plugins)?);
     let jit = jit(installation);
     let mut files: Vec<FileReport> =

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, ensure};
 use offramp::internal::Config;
 
 use crate::bundle;
-use crate::private::Need;
+use crate::private::Retention;
 
 pub struct Installation {
     pub lib: PathBuf,
 }
 
 impl Installation {
-    pub fn find(need: Need) -> Result<Self> {
+    pub fn find(need: Retention) -> Result<Self> {
         if let Some(lib) = bundle::unpack(need) {
             return Ok(Self { lib: lib? });
         }

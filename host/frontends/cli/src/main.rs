@@ -23,13 +23,13 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use offramp_system::stderr;
 
 use crate::installation::Installation;
-use crate::private::Need;
+use crate::private::Retention;
 use crate::remote::Remotes;
 
 /// Runs OpenMP offload programs on Offramp, and shows what they would run on.
 #[derive(Parser)]
 #[command(name = "offramp", version)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
 }
@@ -41,7 +41,7 @@ enum Command {
         #[command(flatten)]
         selection: Selection,
         #[command(flatten)]
-        tools: run::Tools,
+        tools: run::ToolOptions,
         #[command(flatten)]
         remotes: Remotes,
         /// The program and its arguments
@@ -64,16 +64,16 @@ enum Command {
         selection: Selection,
     },
     /// Show what device code files hold
-    Inspect(inspect::Request),
+    Inspect(inspect::InspectOptions),
     /// Run one kernel of a file, on arrays in .npy files
-    Launch(launch::Request),
+    Launch(launch::LaunchOptions),
     /// Merge profiles, such as those of a job's ranks, and print them or make a page of them
-    Report(report::Request),
+    Report(report::MergeOptions),
     /// Print the compiler flags that build a program for a device
     Flags(flags::Choice),
     /// Look after the JIT's cache
     #[command(subcommand)]
-    Cache(cache::Action),
+    Cache(cache::CacheAction),
 }
 
 #[derive(Args)]
@@ -95,10 +95,11 @@ fn obey() -> anyhow::Result<ExitCode> {
     if let [_, option, share] = &std::env::args_os().collect::<Vec<OsString>>()[..]
         && option == manuals::OPTION
     {
-        return manuals::write(Arguments::command(), share.as_ref());
+        return manuals::write(CommandLine::command(), share.as_ref());
     }
-    let command = Arguments::parse().command;
-    let need = if matches!(command, Command::Flags(_)) { Need::Lasting } else { Need::Now };
+    let command = CommandLine::parse().command;
+    let need =
+        if matches!(command, Command::Flags(_)) { Retention::Lasting } else { Retention::Now };
     Installation::find(need).and_then(|installation| match command {
         Command::Run { selection, tools, remotes, command } => {
             run::run(&installation, &selection.plugins, &tools, &remotes, &command)

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 /// How long a file is needed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub enum Retention {
     /// For one run, so the temporary folder serves if the home does not.
     Now,
     /// For as long as a program that is linked to it.
@@ -20,13 +20,13 @@ pub enum Need {
 }
 
 /// Does `work` in the first of the user's folders where it succeeds.
-pub fn in_folder<T>(need: Need, work: impl Fn(&Path) -> Result<T>) -> Result<T> {
+pub fn in_folder<T>(need: Retention, work: impl Fn(&Path) -> Result<T>) -> Result<T> {
     let named =
         |name: &str| offramp_system::environment::path(name).filter(|path| path.is_absolute());
     let data = named("XDG_DATA_HOME").or_else(|| Some(named("HOME")?.join(".local/share")));
     let user = rustix::process::geteuid().as_raw();
     let temporary = [env::temp_dir(), "/tmp".into()].map(|top| top.join(format!("offramp-{user}")));
-    let temporary = temporary.into_iter().filter(|_| need == Need::Now);
+    let temporary = temporary.into_iter().filter(|_| need == Retention::Now);
     let mut reasons: Vec<String> = Vec::new();
     for folder in data.map(|data| data.join("offramp")).into_iter().chain(temporary) {
         match claim(&folder, user).and_then(|()| work(&folder)) {
@@ -53,7 +53,7 @@ fn is_plain(path: &Path) -> bool {
 }
 
 /// The folder, or a link to it if its path has a space or the like.
-pub fn plain_path(target: &Path, need: Need) -> Result<PathBuf> {
+pub fn plain_path(target: &Path, need: Retention) -> Result<PathBuf> {
     if is_plain(target) {
         return Ok(target.into());
     }

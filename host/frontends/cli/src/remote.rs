@@ -91,7 +91,7 @@ impl RemotePlan {
 
         // A Rust program has the other plugins linked in, and looks for this one only where it is told to.
         let folders = environment::paths("OFFRAMP_PLUGIN_PATH").into_iter();
-        let own = crate::private::plain_path(&installation.lib, crate::private::Need::Now)?;
+        let own = crate::private::plain_path(&installation.lib, crate::private::Retention::Now)?;
         command.env(
             "OFFRAMP_PLUGIN_PATH",
             std::env::join_paths(folders.chain([own.join("offramp")]))?,

@@ -8,7 +8,7 @@ use clap::Args;
 use offramp_profile::Report;
 
 #[derive(Args)]
-pub struct Request {
+pub struct MergeOptions {
     /// Profiles that `offramp run --report` has written as JSON, such as one for each rank
     #[arg(required = true, value_name = "FILE")]
     profiles: Vec<PathBuf>,
@@ -17,7 +17,7 @@ pub struct Request {
     output: Vec<PathBuf>,
 }
 
-pub fn merge(request: &Request) -> Result<ExitCode> {
+pub fn merge(request: &MergeOptions) -> Result<ExitCode> {
     let mut whole = Report::default();
     for file in &request.profiles {
         whole.merge(Report::read(file).with_context(|| format!("cannot read {}", file.display()))?);

@@ -12,14 +12,14 @@ use offramp_system::stderr;
 
 use crate::check::Checking;
 use crate::installation::Installation;
-use crate::private::{self, Need};
+use crate::private::{self, Retention};
 use crate::ranks::{self, RankRole};
 use crate::remote::Remotes;
 use crate::report::is_sarif;
 
 /// Each sets a variable that the drop-in library reads. A Rust program reads them too.
 #[derive(Args)]
-pub struct Tools {
+pub struct ToolOptions {
     #[command(flatten)]
     checking: Checking,
     /// At exit, print the time, calls and bytes of each kernel and variable, and any waste
@@ -36,7 +36,7 @@ pub struct Tools {
     bind_rank: bool,
 }
 
-impl Tools {
+impl ToolOptions {
     fn apply(&self, plugins: &[String], command: &mut Command) -> Result<()> {
         let switches = [("OFFRAMP_PROFILE", self.profile), ("OFFRAMP_BIND_RANK", self.bind_rank)];
         command.envs(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| (name, "1")));
@@ -72,7 +72,7 @@ fn output_path(file: &Path, what: &str) -> Result<PathBuf> {
 pub fn run(
     installation: &Installation,
     plugins: &[String],
-    tools: &Tools,
+    tools: &ToolOptions,
     remotes: &Remotes,
     words: &[OsString],
 ) -> Result<ExitCode> {
@@ -118,8 +118,9 @@ fn sanitizer_options() -> OsString {
 
 /// Preloading beats an RPATH, which `LD_LIBRARY_PATH` does not. The empty libraries stand for the
 /// other compilers' sonames, so that the loader does not go on to look for LLVM's.
-fn preload_list(installation: &Installation, tools: &Tools) -> Result<OsString> {
-    let installation = Installation { lib: private::plain_path(&installation.lib, Need::Now)? };
+fn preload_list(installation: &Installation, tools: &ToolOptions) -> Result<OsString> {
+    let installation =
+        Installation { lib: private::plain_path(&installation.lib, Retention::Now)? };
     let folder = installation.lib.join("offramp/sonames");
     let stand_ins =
         folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;

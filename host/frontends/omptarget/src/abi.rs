@@ -29,7 +29,7 @@ pub(crate) fn site_of(caller: Caller) -> Site {
 }
 
 #[repr(C)]
-pub(crate) struct Descriptor {
+pub(crate) struct BinaryDescriptor {
     pub(crate) image_count: i32,
     pub(crate) images: *const DeviceImage,
     pub(crate) entries: Bounds,

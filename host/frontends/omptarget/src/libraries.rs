@@ -9,11 +9,11 @@ use offramp_core::registry::{Identity, Library};
 use offramp_runtime::internal::{Error, Result};
 use offramp_system::loader::LoadedObject;
 
-use crate::abi::{self, Descriptor};
+use crate::abi::{self, BinaryDescriptor};
 
 /// # Safety
 /// The descriptor must be as a compiler makes it.
-pub(crate) unsafe fn images_of(descriptor: &Descriptor) -> Vec<&[u8]> {
+pub(crate) unsafe fn images_of(descriptor: &BinaryDescriptor) -> Vec<&[u8]> {
     let count = usize::try_from(descriptor.image_count).unwrap_or(0);
     // SAFETY: the caller's promise.
     unsafe {

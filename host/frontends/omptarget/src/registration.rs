@@ -10,7 +10,7 @@ use offramp_system::libomp::is_exiting_inside_construct;
 use offramp_system::loader::LoadedObject;
 use offramp_system::{rank, stderr};
 
-use crate::abi::Descriptor;
+use crate::abi::BinaryDescriptor;
 use crate::libraries::{decode, identity, images_of};
 use crate::stop::stop;
 use crate::{global, libomp, ompt};
@@ -38,7 +38,7 @@ pub(crate) extern "C" fn require(bits: u64) {
 
 /// # Safety
 /// The descriptor, with its images and entries, must be as a compiler makes them.
-pub(crate) unsafe extern "C" fn register(descriptor: Option<&Descriptor>) {
+pub(crate) unsafe extern "C" fn register(descriptor: Option<&BinaryDescriptor>) {
     let global = global::get();
     let required = PENDING_REQUIREMENTS.swap(0, Ordering::Relaxed);
     let Some(descriptor) =
@@ -97,7 +97,7 @@ fn bind_rank(runtime: &Runtime) {
 
 /// # Safety
 /// As for [`register`].
-pub(crate) unsafe extern "C" fn unregister(descriptor: Option<&Descriptor>) {
+pub(crate) unsafe extern "C" fn unregister(descriptor: Option<&BinaryDescriptor>) {
     if let Some(descriptor) = descriptor.filter(|_| !is_exiting_inside_construct()) {
         // SAFETY: the caller's promise.
         let identity = unsafe { identity(&images_of(descriptor), descriptor.entries.bytes()) };

@@ -10,7 +10,7 @@ use offramp_core::registry::{DeviceKey, DeviceNumber, Library, Suitability};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{self, Description, Foreign, Launch, MemoryKind, Queue, Shape};
 
-use super::plugins::{Plugin, best_image, suitability};
+use super::plugins::{PluginSlot, best_image, suitability};
 use super::table::SharedTable;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
@@ -40,7 +40,7 @@ impl Device {
     pub(super) fn new(
         number: DeviceNumber,
         key: DeviceKey,
-        (plugin, backend): (&Plugin, &Arc<dyn Backend>),
+        (plugin, backend): (&PluginSlot, &Arc<dyn Backend>),
         description: &Description,
     ) -> Self {
         let pool_cap: usize = match description.memory {

@@ -17,23 +17,23 @@ use crate::gate::Gate;
 /// A plugin's backend, or why it has none.
 pub(super) type Opened = Result<Arc<dyn Backend>, String>;
 
-pub(crate) struct Plugin {
+pub(crate) struct PluginSlot {
     name: String,
     /// Empty while `deferred` has not been opened.
     opened: OnceLock<Opened>,
     deferred: Option<PluginSource>,
-    pub(super) started: Gate<Result<Vec<Candidate>, Failure>>,
+    pub(super) started: Gate<Result<Vec<OfferedDevice>, Failure>>,
 }
 
 /// A device of a started plugin. It gets a number once it is open.
-pub(super) struct Candidate {
+pub(super) struct OfferedDevice {
     pub(super) index: i32,
     pub(super) description: Result<Description, Failure>,
     /// A plugin may know more of a device once it is open, so this is its description again.
     pub(super) opened: Gate<Result<Description, Failure>>,
 }
 
-impl Plugin {
+impl PluginSlot {
     fn new(name: &str, opened: OnceLock<Opened>, deferred: Option<PluginSource>) -> Self {
         Self { name: name.into(), opened, deferred, started: Gate::default() }
     }
@@ -72,7 +72,7 @@ impl Plugin {
 }
 
 /// The plugins that a runtime was configured with, including those that cannot be used.
-pub(crate) struct Plugins(Vec<Plugin>);
+pub(crate) struct Plugins(Vec<PluginSlot>);
 
 impl Plugins {
     /// Also gives a warning for each setting that is ignored.
@@ -84,7 +84,7 @@ impl Plugins {
             None => found.clone().filter(|it| catalog::opening(it) != Opening::WhenNamed).collect(),
         };
 
-        let mut plugins: Vec<Plugin> = Vec::new();
+        let mut plugins: Vec<PluginSlot> = Vec::new();
         for name in names {
             if plugins.iter().any(|plugin| plugin.name == name) {
                 continue;
@@ -92,9 +92,9 @@ impl Plugins {
             let source = sources.iter().find(|(found, _)| found == name).map(|(_, source)| source);
             plugins.push(match (source, catalog::opening(name)) {
                 (Some(file @ PluginSource::File(_)), Opening::ForGpuCode) => {
-                    Plugin::new(name, OnceLock::new(), Some(file.clone()))
+                    PluginSlot::new(name, OnceLock::new(), Some(file.clone()))
                 }
-                (Some(source), _) => Plugin::new(name, source.open(name).into(), None),
+                (Some(source), _) => PluginSlot::new(name, source.open(name).into(), None),
                 (None, _) => {
                     let known: String = found.clone().collect::<Vec<&str>>().join(", ");
                     warnings.push(format!(
@@ -102,7 +102,7 @@ impl Plugins {
                     ));
                     let file: PathBuf = catalog::file(Path::new(""), name);
                     let why: String = format!("no plugin folder has {}", file.display());
-                    Plugin::new(name, Err(why).into(), None)
+                    PluginSlot::new(name, Err(why).into(), None)
                 }
             });
         }
@@ -110,11 +110,11 @@ impl Plugins {
     }
 
     /// Each with its position.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &Plugin)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &PluginSlot)> {
         self.0.iter().enumerate()
     }
 
-    pub(crate) fn get(&self, position: usize) -> &Plugin {
+    pub(crate) fn get(&self, position: usize) -> &PluginSlot {
         &self.0[position]
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use offramp_core::registry::{Library, LibraryId};
 
-use super::plugins::{Candidate, Plugin, Plugins, best_image, is_recognized};
+use super::plugins::{OfferedDevice, PluginSlot, Plugins, best_image, is_recognized};
 use crate::backend::Backend;
 
 /// A plugin, or one of its devices, that cannot be used.
@@ -43,7 +43,7 @@ pub(crate) fn skipped(plugins: &Plugins) -> Vec<Skipped> {
             (Some(Err(why)), _) => skip(None, why),
             (_, Some(Err(why))) => skip(None, why),
             (_, Some(Ok(candidates))) => {
-                for Candidate { index, description, opened } in candidates {
+                for OfferedDevice { index, description, opened } in candidates {
                     if let (Err(why), _) | (_, Some(Err(why))) = (description, opened.get()) {
                         skip(Some(*index), why);
                     }
@@ -87,7 +87,7 @@ pub(crate) fn image_lines(library: &Library) -> impl Iterator<Item = String> {
 }
 
 fn explain_refusals(
-    plugin: &Plugin,
+    plugin: &PluginSlot,
     backend: &dyn Backend,
     library: &Library,
     lines: &mut Vec<String>,
@@ -101,7 +101,7 @@ fn explain_refusals(
         None => lines.push(format!("plugin {name} has not finished starting")),
         Some(Err(_)) => {}
         Some(Ok(candidates)) => {
-            for Candidate { index, description, opened } in candidates {
+            for OfferedDevice { index, description, opened } in candidates {
                 let Ok(description) = description else { continue };
                 match best_image(backend, *index, description, library) {
                     Err(reasons) => lines.push(format!(

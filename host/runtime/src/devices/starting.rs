@@ -9,7 +9,7 @@ use offramp_plugin::table::{self, Description};
 use offramp_system::loader;
 
 use super::device::Device;
-use super::plugins::{Candidate, Opened, Plugin, best_image, is_recognized};
+use super::plugins::{OfferedDevice, Opened, PluginSlot, best_image, is_recognized};
 use crate::backend::Backend;
 use crate::event::Event;
 use crate::gate::Gate;
@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// An open device that may have no number yet.
 struct Unnumbered<'a> {
     key: DeviceKey,
-    plugin: (&'a Plugin, &'a Arc<dyn Backend>),
+    plugin: (&'a PluginSlot, &'a Arc<dyn Backend>),
     description: &'a Description,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Starter<'a> {
         }
     }
 
-    fn report_opening(self, plugin: &Plugin, opened: &Opened) {
+    fn report_opening(self, plugin: &PluginSlot, opened: &Opened) {
         let name: &str = plugin.name();
         match opened {
             Ok(_) => self.0.progress(format_args!("plugin {name} is open")),
@@ -74,7 +74,7 @@ impl<'a> Starter<'a> {
             else {
                 continue;
             };
-            let refusal = |candidate: &Candidate| {
+            let refusal = |candidate: &OfferedDevice| {
                 let description =
                     candidate.description.as_ref().ok().filter(|it| it.has(table::REMOTE))?;
                 best_image(&**backend, candidate.index, description, library).err()
@@ -101,7 +101,7 @@ impl<'a> Starter<'a> {
         round
     }
 
-    fn offer_to(self, position: usize, plugin: &'a Plugin, round: &mut Round<'a>) {
+    fn offer_to(self, position: usize, plugin: &'a PluginSlot, round: &mut Round<'a>) {
         if let Some(opened) = plugin.open_for(round.library) {
             self.report_opening(plugin, opened);
         }
@@ -137,7 +137,7 @@ impl<'a> Starter<'a> {
     /// that lock does go on. The other then sees to its library.
     fn await_start<T>(
         self,
-        plugin: &Plugin,
+        plugin: &PluginSlot,
         gate: &'a Gate<T>,
         mut work: impl FnMut() -> T,
     ) -> Option<&'a T> {
@@ -158,9 +158,9 @@ impl<'a> Starter<'a> {
 
     fn start_plugin(
         self,
-        plugin: &Plugin,
+        plugin: &PluginSlot,
         backend: &dyn Backend,
-    ) -> Result<Vec<Candidate>, Failure> {
+    ) -> Result<Vec<OfferedDevice>, Failure> {
         let name: &str = plugin.name();
         let count = backend.start().and_then(|count| match count {
             ..=0 => Err(Failure::new("it has no devices")),
@@ -173,7 +173,7 @@ impl<'a> Starter<'a> {
             Err(why) => self.0.progress(format_args!("plugin {name} is skipped: {why}")),
         }
 
-        let candidate = |index: i32| Candidate {
+        let candidate = |index: i32| OfferedDevice {
             index,
             description: backend.describe(index).inspect_err(|why| self.skip(plugin, index, why)),
             opened: Gate::default(),
@@ -181,16 +181,16 @@ impl<'a> Starter<'a> {
         Ok((0..count?).map(candidate).collect())
     }
 
-    fn skip(self, plugin: &Plugin, index: i32, why: &Failure) {
+    fn skip(self, plugin: &PluginSlot, index: i32, why: &Failure) {
         self.0.progress(format_args!("{} device {index} is skipped: {why}", plugin.name()));
     }
 
     /// Opens the device if it suits the round's library, and then describes it.
     fn open(
         self,
-        plugin: &Plugin,
+        plugin: &PluginSlot,
         backend: &dyn Backend,
-        candidate: &'a Candidate,
+        candidate: &'a OfferedDevice,
         round: &mut Round<'a>,
     ) -> Option<&'a Description> {
         let (name, index) = (plugin.name(), candidate.index);

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use offramp_core::mapping::{MapError, Owner, Plan, Progress, Table};
-use offramp_core::registry::{Entry, LibraryId};
+use offramp_core::registry::{LibraryId, OffloadEntry};
 use offramp_core::{DeviceAddr, HostAddr};
 
 use super::leases::GrantedLeases;
@@ -126,7 +126,7 @@ impl SharedTable {
     pub(crate) fn map_variable(
         &self,
         id: LibraryId,
-        entry: &Entry,
+        entry: &OffloadEntry,
         symbol: DeviceAddr,
     ) -> Result<(), Unmapped> {
         let mut environment = self.lock();

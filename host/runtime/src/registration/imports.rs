@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use offramp_core::image::elf::Elf;
 use offramp_core::image::{Format, Image};
 use offramp_core::registry::{
-    HostDefinition, Import, Library, LibraryId, Linkage, choose_provider,
+    HostDefinition, Library, LibraryId, Linkage, NeededName, choose_provider,
 };
 use offramp_plugin::Failure;
 use offramp_plugin::table::Role;
@@ -31,7 +31,7 @@ pub(super) fn resolve(
     device: &Device,
     library: &Library,
     image: usize,
-) -> Result<Vec<Import>> {
+) -> Result<Vec<NeededName>> {
     let mut wanted = symbols_of(device, &library.images[image], Wanted::Imports)
         .map_err(|failure| Error::load(library, device, failure))?;
     wanted.retain(|(_, role)| *role != Role::Defined);
@@ -42,7 +42,7 @@ pub(super) fn resolve(
     let object = library.object.and_then(|range| LoadedObject::holding(range.start()));
     // Each candidate's names are read at most once.
     let mut exports: HashMap<LibraryId, HashSet<CString>> = HashMap::new();
-    let mut imports: Vec<Import> = Vec::new();
+    let mut imports: Vec<NeededName> = Vec::new();
     let mut missing: Vec<Missing> = Vec::new();
     for (name, role) in wanted {
         let linkage = if role == Role::WeakImport { Linkage::Weak } else { Linkage::Strong };
@@ -51,7 +51,7 @@ pub(super) fn resolve(
             exports.entry(id).or_insert_with(|| exports_of(device, library)).contains(&name)
         };
         match choose_provider(linkage, host.as_ref(), || runtime.registry().libraries(), defines) {
-            Some(source) => imports.push(Import { name, source }),
+            Some(source) => imports.push(NeededName { name, source }),
             None => missing.push(Missing {
                 symbol: name.to_string_lossy().into_owned(),
                 owner: host.and_then(|host| Some(host.owner?.1.name.clone())),

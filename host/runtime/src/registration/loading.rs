@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use offramp_core::mapping::MapItem;
 use offramp_core::registry::{
-    Entry, EntryKind, Import, ImportSource, Installation, Library, LibraryId, LoadGroup,
+    EntryKind, ImageFate, ImportSource, Library, LibraryId, LoadGroup, NeededName, OffloadEntry,
     PendingLoad, ProviderImage, Translation,
 };
 use offramp_core::{DeviceAddr, HostAddr};
@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::runtime::Runtime;
 
-fn symbol_kind(entry: &Entry) -> SymbolKind {
+fn symbol_kind(entry: &OffloadEntry) -> SymbolKind {
     match entry.kind {
         EntryKind::Kernel | EntryKind::Constructor | EntryKind::Destructor => SymbolKind::Kernel,
         EntryKind::Variable | EntryKind::Reference => SymbolKind::Variable,
@@ -133,7 +133,7 @@ impl<'a> Loader<'a> {
 
     #[cold]
     fn load_owners(self, items: &[MapItem]) -> Result<()> {
-        let is_named = |entry: &Entry| {
+        let is_named = |entry: &OffloadEntry| {
             entry.kind == EntryKind::Variable
                 && items.iter().any(|item| !entry.host.intersection(item.range).is_empty())
         };
@@ -228,12 +228,12 @@ impl Loader<'_> {
 
         let no_image = || Error::NoImage { library: library.name.clone(), device: device.number() };
         let image: usize = device.best_image(&library).ok_or_else(no_image)?;
-        let imports: Vec<Import> = imports::resolve(runtime, device, &library, image)?;
+        let imports: Vec<NeededName> = imports::resolve(runtime, device, &library, image)?;
         Ok(Some(PendingLoad { id, library, image, imports }))
     }
 
     /// The import's address, which is null while its provider is not loaded.
-    fn binding(self, import: &Import) -> Result<Binding<'_>> {
+    fn binding(self, import: &NeededName) -> Result<Binding<'_>> {
         let (backend, index) = (self.device.backend(), self.device.index());
         let address: usize = match import.source {
             ImportSource::Host(address) => address.0,
@@ -266,7 +266,7 @@ impl Loader<'_> {
         // SAFETY: this is called only while the registry lacks the handle, so nothing else has it.
         let unload = || unsafe { device.backend().unload_image(device.index(), handle) };
         // SAFETY: the image was just loaded.
-        let find = |entry: &Entry| unsafe { self.symbol(library, handle, entry) };
+        let find = |entry: &OffloadEntry| unsafe { self.symbol(library, handle, entry) };
         let symbols =
             library.entries.iter().map(find).collect::<Result<_>>().inspect_err(|_| unload())?;
 
@@ -274,13 +274,13 @@ impl Loader<'_> {
         let translation = Arc::new(Translation { handle, image: *image, symbols, providers });
         let installation = runtime.registry().lock().install(*id, device.id(), &translation);
         match installation {
-            Installation::Kept => {
+            ImageFate::Kept => {
                 let (name, number) = (&library.name, device.number());
                 runtime
                     .progress(format_args!("image {image} of {name} is loaded on device {number}"));
                 runtime.tell(Event::Loaded(device, library, *image));
             }
-            Installation::Refused => unload(),
+            ImageFate::Refused => unload(),
         }
         Ok(())
     }
@@ -322,7 +322,8 @@ impl Loader<'_> {
 
     fn bind_imports(self, pending: &PendingLoad) -> Result<()> {
         let (_, translation) = self.loaded(pending.id)?;
-        let is_from_image = |import: &&Import| matches!(import.source, ImportSource::Library(_));
+        let is_from_image =
+            |import: &&NeededName| matches!(import.source, ImportSource::Library(_));
         for import in pending.imports.iter().filter(is_from_image) {
             let binding: Binding<'_> = self.binding(import)?;
             // SAFETY: the handle is that of a loaded image, and the address is its provider's.
@@ -342,7 +343,7 @@ impl Loader<'_> {
         self,
         library: &Library,
         handle: usize,
-        entry: &Entry,
+        entry: &OffloadEntry,
     ) -> Result<Option<DeviceAddr>> {
         let Self { device, .. } = self;
         // SAFETY: the caller vouches for the handle.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use offramp_core::HostAddr;
 use offramp_core::registry::{
-    Admission, DeviceNumber, Identity, Library, LibraryId, LoaderCounts, Sighting, Stage,
+    Admission, DeviceNumber, Identity, Library, LibraryId, LoadHistory, Sighting, Stage,
     UnusedImage, Verdict,
 };
 use offramp_plugin::table;
@@ -42,9 +42,9 @@ pub enum Preloading {
     WhereLikely(Option<DeviceNumber>),
 }
 
-fn loader_counts() -> LoaderCounts {
+fn loader_counts() -> LoadHistory {
     let loader::LoaderCounts { loads, unloads } = loader::LoaderCounts::now();
-    LoaderCounts { loads, unloads }
+    LoadHistory { loads, unloads }
 }
 
 #[derive(Clone, Copy)]
@@ -146,7 +146,7 @@ impl Registrar<'_> {
     pub(crate) fn unregister(self, identity: Identity) {
         let Self(runtime) = self;
         self.forget_unloaded();
-        let now: LoaderCounts = loader_counts();
+        let now: LoadHistory = loader_counts();
         let mut registry = runtime.registry().lock();
         let Some((id, library)) = registry.retire(identity, now) else { return };
         let informed: Vec<usize> = registry.take_announcements(id);
@@ -172,7 +172,7 @@ impl Registrar<'_> {
             return;
         }
 
-        let now: LoaderCounts = loader_counts();
+        let now: LoadHistory = loader_counts();
         let suspects: Vec<(LibraryId, HostAddr)> = registry.lock().suspects(now);
         if suspects.is_empty() {
             return;

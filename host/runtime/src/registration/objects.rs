@@ -42,17 +42,17 @@ impl ObjectStore {
 }
 
 /// The library's objects by serial number, each read unless it is known or damaged.
-struct Listing {
+struct ObjectListing {
     known: Vec<u64>,
     units: BTreeMap<u64, Option<Arc<Unit>>>,
 }
 
 /// # Safety
-/// `listing` must be a [`Listing`], and there must be `len` bytes at `start`.
+/// `listing` must be a [`ObjectListing`], and there must be `len` bytes at `start`.
 unsafe extern "C" fn visit(listing: *mut c_void, serial: u64, start: *const u8, len: usize) {
     // SAFETY: the library passes back the context that it was given, and bytes that outlive this call.
-    let (Listing { known, units }, bytes) =
-        unsafe { (&mut *listing.cast::<Listing>(), std::slice::from_raw_parts(start, len)) };
+    let (ObjectListing { known, units }, bytes) =
+        unsafe { (&mut *listing.cast::<ObjectListing>(), std::slice::from_raw_parts(start, len)) };
     let is_new: bool = known.binary_search(&serial).is_err();
     units.insert(serial, is_new.then(|| Unit::parse(bytes).ok()).flatten());
 }
@@ -105,7 +105,7 @@ impl<'a> Objects<'a> {
     }
 
     /// The images that `image` imports from at this moment. This does not take the loader lock.
-    pub fn providers_for(self, image: &hcf::Image) -> Vec<Provider> {
+    pub fn providers_for(self, image: &hcf::HcfImage) -> Vec<Provider> {
         if image.imports.is_empty() {
             return Vec::new();
         }
@@ -159,7 +159,7 @@ impl<'a> Objects<'a> {
                 return;
             };
             let mut listing =
-                Listing { known: copied.keys().copied().collect(), units: BTreeMap::new() };
+                ObjectListing { known: copied.keys().copied().collect(), units: BTreeMap::new() };
             drop(state);
 
             // SAFETY: `visit` expects a listing.

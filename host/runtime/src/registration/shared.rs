@@ -16,13 +16,13 @@ use crate::lock::{AtomicU64, Guard, Lock, MutexGuard};
 pub(super) type Preparation = Arc<Gate<Result<(), String>>>;
 
 #[derive(Default)]
-struct State {
+struct Registrations {
     registry: Registry,
     preparations: HashMap<LibraryId, HashMap<DeviceNumber, Preparation>>,
 }
 
 pub(crate) struct SharedRegistry {
-    state: Lock<State>,
+    state: Lock<Registrations>,
     /// Moves whenever the set of libraries or devices does, which outdates every cache.
     generation: AtomicU64,
     is_unified: AtomicBool,
@@ -78,7 +78,7 @@ impl SharedRegistry {
 
 pub(crate) struct LockedRegistry<'a> {
     shared: &'a SharedRegistry,
-    state: Guard<'a, State>,
+    state: Guard<'a, Registrations>,
 }
 
 impl LockedRegistry<'_> {
@@ -119,7 +119,7 @@ impl DerefMut for LockedRegistry<'_> {
 /// The registry's lock, across a `fork`.
 pub(crate) struct HeldRegistry<'a> {
     shared: &'a SharedRegistry,
-    state: MutexGuard<'a, State>,
+    state: MutexGuard<'a, Registrations>,
 }
 
 impl HeldRegistry<'_> {

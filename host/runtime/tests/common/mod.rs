@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offramp_core::image::Image;
 use offramp_core::mapping::{Label, MapItem, MapType};
-use offramp_core::registry::{Entry, EntryKind, Identity, Library};
+use offramp_core::registry::{EntryKind, Identity, Library, OffloadEntry};
 use offramp_core::{HostAddr, HostRange};
 use offramp_plugin::Failure;
 use offramp_plugin::table::{
@@ -166,7 +166,7 @@ pub fn library(number: usize) -> Library {
         identity: Identity { entries: kernel(number), image: kernel(number) },
         object: None,
         images: vec![Image::bare(b"image")],
-        entries: vec![Entry { host, name, kind: EntryKind::Kernel, label: Label(0) }],
+        entries: vec![OffloadEntry { host, name, kind: EntryKind::Kernel, label: Label(0) }],
         requirements: None,
     }
 }

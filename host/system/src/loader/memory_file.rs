@@ -12,7 +12,7 @@ use rustix::fs::StatVfsMountFlags;
 
 use super::scope;
 use crate::fork::PerProcess;
-use crate::guarded::Guarded;
+use crate::guarded::GuardedFile;
 use crate::process::file_size_limit;
 use crate::sync::Mutex;
 use crate::{clock, environment};
@@ -28,7 +28,7 @@ static OPEN_DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 pub struct MemoryFile {
     path: CString,
     /// Closed early when the budget is spent; the loader knows the object by its path from then on.
-    file: Mutex<Option<Guarded<File>>>,
+    file: Mutex<Option<GuardedFile<File>>>,
 }
 
 impl MemoryFile {
@@ -41,7 +41,7 @@ impl MemoryFile {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
         let in_memory = || rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC);
         let file: File = file_for_perf(name).map_or_else(|| in_memory().map(File::from), Ok)?;
-        let file: Guarded<File> = Guarded::low(file)?;
+        let file: GuardedFile<File> = GuardedFile::low(file)?;
         if bytes.len() as u64 > file_size_limit() {
             return Err(std::io::Error::other("it is larger than `ulimit -f` allows"));
         }

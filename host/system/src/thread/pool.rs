@@ -25,18 +25,18 @@ struct SharedWork<'a> {
 }
 
 /// Work that more helpers may join.
-struct Offer {
+struct OpenWork {
     /// Valid while it is on offer, and then while its `running` is not 0.
     work: *const SharedWork<'static>,
     places: usize,
 }
 
 // SAFETY: `SharedWork` is `Sync`, and the pointer is followed only while it is valid.
-unsafe impl Send for Offer {}
+unsafe impl Send for OpenWork {}
 
 #[derive(Default)]
 struct PoolState {
-    offers: Vec<Offer>,
+    offers: Vec<OpenWork>,
     helpers: usize,
     busy: usize,
     sleeping: usize,
@@ -66,7 +66,7 @@ pub fn spread(most: usize, work: &(dyn Fn() + Sync)) {
 
     let pool: &'static HelperPool = POOL.get();
     let shared = SharedWork { work, running: AtomicUsize::new(0), panic: Mutex::new(None) };
-    pool.offer(Offer { work: ptr::from_ref(&shared).cast(), places });
+    pool.offer(OpenWork { work: ptr::from_ref(&shared).cast(), places });
     shared.run();
     pool.withdraw(&shared);
 
@@ -88,7 +88,7 @@ fn yield_until(is_ready: impl Fn() -> bool) {
 }
 
 impl HelperPool {
-    fn offer(&'static self, offer: Offer) {
+    fn offer(&'static self, offer: OpenWork) {
         let mut state = self.state.lock();
         let to_wake: usize = offer.places.min(state.sleeping);
         state.offers.push(offer);

@@ -25,7 +25,7 @@ pub struct Surroundings {
     pub stack_size: usize,
 }
 
-struct Job {
+struct StandbyJob {
     work: *const dyn Fn(),
     surroundings: Surroundings,
 }
@@ -33,7 +33,7 @@ struct Job {
 struct StandbyThread {
     state: AtomicU32,
     /// The borrower's while the thread is idle, and the thread's while it runs.
-    job: UnsafeCell<Option<Job>>,
+    job: UnsafeCell<Option<StandbyJob>>,
     stack_size: usize,
 }
 
@@ -66,7 +66,7 @@ pub unsafe fn lend(work: &dyn Fn(), surroundings: Surroundings) -> io::Result<Lo
     // SAFETY: the thread is idle and this one's, and the caller keeps the work alive.
     unsafe {
         let work = std::mem::transmute::<&dyn Fn(), *const dyn Fn()>(work);
-        *thread.job.get() = Some(Job { work, surroundings });
+        *thread.job.get() = Some(StandbyJob { work, surroundings });
     }
     if thread.state.swap(OFFERED, Ordering::Release) == ASLEEP {
         wait::wake(&thread.state, 1);
@@ -111,7 +111,9 @@ impl StandbyThread {
         loop {
             self.take_job();
             // SAFETY: the job is this thread's until the state changes.
-            let Some(Job { work, surroundings }) = (unsafe { &*self.job.get() }) else { return };
+            let Some(StandbyJob { work, surroundings }) = (unsafe { &*self.job.get() }) else {
+                return;
+            };
             if let Some(cpus) = surroundings.cpus.filter(|&cpus| bound_to != Some(cpus)) {
                 cpus.bind_this_thread();
                 bound_to = Some(cpus);

@@ -27,14 +27,14 @@ const MAX_RETAINED_BYTES: usize = 1 << 30;
 /// Slots are alike if they are guarded alike and have room for as much.
 type Class = (bool, usize);
 
-struct Slot {
+struct ArenaSlot {
     start: usize,
     class: Class,
     retained: usize,
 }
 
 struct LiveBlock {
-    slot: Slot,
+    slot: ArenaSlot,
     placement: Placement,
     is_shared: bool,
 }
@@ -51,9 +51,9 @@ pub struct GuardedArena {
     bytes_left: usize,
     /// By the block's address.
     live: BTreeMap<usize, LiveBlock>,
-    quarantine: VecDeque<Slot>,
+    quarantine: VecDeque<ArenaSlot>,
     quarantined_bytes: usize,
-    free: BTreeMap<Class, Vec<Slot>>,
+    free: BTreeMap<Class, Vec<ArenaSlot>>,
     retained_bytes: usize,
 }
 
@@ -119,7 +119,7 @@ impl GuardedArena {
         }
     }
 
-    fn take(&mut self, class: Class) -> Option<Slot> {
+    fn take(&mut self, class: Class) -> Option<ArenaSlot> {
         let (unused, len) =
             (&mut self.unused[usize::from(class.0)], class.1 + 2 * margin(class, self.least_guard));
         let is_exhausted = unused.len() < len;
@@ -133,7 +133,7 @@ impl GuardedArena {
         let unused = &mut self.unused[usize::from(class.0)];
         (!is_exhausted).then(|| {
             unused.start += len;
-            Slot { start: unused.start - len, class, retained: 0 }
+            ArenaSlot { start: unused.start - len, class, retained: 0 }
         })
     }
 

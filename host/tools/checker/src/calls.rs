@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{mem, ptr};
 
 use offramp_core::HostAddr;
-use offramp_core::check::{Origin, Placement, Transfer};
+use offramp_core::check::{CopyEffect, Origin, Placement};
 use offramp_core::mapping::{Change, MapItem, MapType, Mapping, Note, Step};
 use offramp_core::registry::{Library, Requirements};
 use offramp_plugin::table::MemoryKind;
@@ -18,7 +18,7 @@ use offramp_system::stderr;
 
 use crate::checker::Checker;
 use crate::devices::DeviceState;
-use crate::memory::DeviceMemory;
+use crate::memory::CheckedMemory;
 use crate::report::Lines;
 use crate::{current, devices, errors, host, host_faults, warnings};
 
@@ -56,16 +56,16 @@ fn record_copy(checker: &Checker, to: Pointer<'_>, from: Pointer<'_>, len: usize
     let bytes = |end: Pointer<'_>| unsafe { host_bytes(HostAddr(end.address), len) };
     if let Some(index) = index_at(checker, from.space) {
         let transfer = match to.space {
-            MemorySpace::Host => Transfer::Fetched(HostAddr(to.address), bytes(to)),
-            MemorySpace::Device(_) => Transfer::Forwarded,
+            MemorySpace::Host => CopyEffect::Fetched(HostAddr(to.address), bytes(to)),
+            MemorySpace::Device(_) => CopyEffect::Forwarded,
         };
         checker.state(index).ledger.copied(from.address, transfer);
     }
 
     if let Some(index) = index_at(checker, to.space) {
         let transfer = match from.space {
-            MemorySpace::Host => Transfer::Sent(HostAddr(from.address), bytes(from)),
-            MemorySpace::Device(_) => Transfer::Set(len),
+            MemorySpace::Host => CopyEffect::Sent(HostAddr(from.address), bytes(from)),
+            MemorySpace::Device(_) => CopyEffect::Set(len),
         };
         checker.state(index).ledger.copied(to.address, transfer);
     }
@@ -85,9 +85,9 @@ fn follow_step(checker: &Checker, index: i32, phase: Phase, step: &Step) {
     // SAFETY: the copy has just used these bytes, and the construct has not ended.
     let bytes = |host: HostAddr| unsafe { host_bytes(host, len) };
     let transfer = match *step {
-        Step::Upload { host, .. } => Transfer::Sent(host, bytes(host)),
-        Step::Download { host, .. } => Transfer::Fetched(host, bytes(host)),
-        Step::Point { value, .. } => Transfer::Attached(value.0),
+        Step::Upload { host, .. } => CopyEffect::Sent(host, bytes(host)),
+        Step::Download { host, .. } => CopyEffect::Fetched(host, bytes(host)),
+        Step::Point { value, .. } => CopyEffect::Attached(value.0),
     };
     checker.state(index).ledger.copied(device.0, transfer);
 }
@@ -150,7 +150,7 @@ fn record_after(checker: &Checker, request: &Request<'_>, outcome: Outcome) {
         }
         (Request::Fill { to, len: len @ 1.., .. }, Outcome::Done) => {
             if let Some(index) = index_at(checker, to.space) {
-                checker.state(index).ledger.copied(to.address, Transfer::Set(len));
+                checker.state(index).ledger.copied(to.address, CopyEffect::Set(len));
             }
         }
         _ => {}
@@ -162,8 +162,8 @@ fn add_mapping(checker: &Checker, index: i32, mapping: &Mapping) {
     let mut state = checker.state(index);
     let DeviceState { ledger, memory, .. } = &mut *state;
     let narrow = |placement: &mut Placement| match &*memory {
-        DeviceMemory::Worker(worker) => worker.narrow(placement),
-        DeviceMemory::Simulated(_) => {
+        CheckedMemory::Worker(worker) => worker.narrow(placement),
+        CheckedMemory::Simulated(_) => {
             block = mem::replace(&mut placement.open, placement.section.clone())
         }
     };

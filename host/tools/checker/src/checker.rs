@@ -15,7 +15,7 @@ use offramp_worker::{MAX_WORKERS, WorkerDevice, Workers};
 use crate::devices::DeviceState;
 use crate::exact::{self, Simulated};
 use crate::host::HostWatch;
-use crate::memory::DeviceMemory;
+use crate::memory::CheckedMemory;
 use crate::report::{Findings, Lines};
 use crate::warnings::Given;
 
@@ -138,13 +138,13 @@ impl Checker {
         let new = || match self.simulated(index) {
             Some(simulated) => {
                 // The child of a `fork` goes on with a simulated device.
-                let state = Arc::new(Mutex::new(DeviceState::new(DeviceMemory::Simulated(
+                let state = Arc::new(Mutex::new(DeviceState::new(CheckedMemory::Simulated(
                     simulated.space,
                 ))));
                 fork::guard_shared(&state);
                 state
             }
-            None => Arc::new(Mutex::new(DeviceState::new(DeviceMemory::Worker(Arc::clone(
+            None => Arc::new(Mutex::new(DeviceState::new(CheckedMemory::Worker(Arc::clone(
                 self.device(index),
             ))))),
         };

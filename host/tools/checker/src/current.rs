@@ -12,8 +12,8 @@ use offramp_runtime::internal::{ConstructKind, Location, Request, Site};
 const MAX_DEPTH: usize = 4;
 
 #[derive(Clone, Copy)]
-struct Frame {
-    site: check::Site,
+struct CallFrame {
+    site: check::SourceSite,
     kind: Option<ConstructKind>,
     /// A construct's.
     items: Option<NonNull<[MapItem]>>,
@@ -21,7 +21,7 @@ struct Frame {
 
 // Neither has a destructor, which would take the loader lock.
 thread_local! {
-    static FRAMES: [Cell<Option<Frame>>; MAX_DEPTH] = const { [const { Cell::new(None) }; _] };
+    static FRAMES: [Cell<Option<CallFrame>>; MAX_DEPTH] = const { [const { Cell::new(None) }; _] };
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -34,7 +34,8 @@ pub(crate) fn begin(site: &Site, request: &Request<'_>) {
         Request::Construct { kind, items, .. } => (Some(kind), Some(items.into())),
         _ => (None, None),
     };
-    let frame = Frame { site: check::Site { location, caller: site.caller, rust }, kind, items };
+    let frame =
+        CallFrame { site: check::SourceSite { location, caller: site.caller, rust }, kind, items };
 
     let depth: usize = DEPTH.replace(DEPTH.get() + 1);
     FRAMES.with(|frames| frames.get(depth).into_iter().for_each(|slot| slot.set(Some(frame))));
@@ -44,11 +45,11 @@ pub(crate) fn end() {
     DEPTH.set(DEPTH.get().saturating_sub(1));
 }
 
-fn innermost() -> Option<Frame> {
+fn innermost() -> Option<CallFrame> {
     FRAMES.with(|frames| frames.get(DEPTH.get().checked_sub(1)?)?.get())
 }
 
-pub(crate) fn current_site() -> check::Site {
+pub(crate) fn current_site() -> check::SourceSite {
     innermost().map(|frame| frame.site).unwrap_or_default()
 }
 

@@ -8,7 +8,9 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 
 use offramp_core::HostRange;
-use offramp_core::check::{Access, Coverage, Damage, Inspection, Ledger, Origin, Placement, Site};
+use offramp_core::check::{
+    Access, Coverage, Damage, Inspection, Ledger, Origin, Placement, SourceSite,
+};
 use offramp_core::mapping::MapItem;
 use offramp_plugin::Failure;
 use offramp_plugin::table::{Launch, MemoryKind};
@@ -17,8 +19,8 @@ use offramp_worker::{LoadedInWorker, Posted, Trouble};
 
 use crate::checker::Checker;
 use crate::current::{self, current_site};
-use crate::memory::DeviceMemory;
-use crate::report::Report;
+use crate::memory::CheckedMemory;
+use crate::report::Diagnostic;
 use crate::warnings::Given;
 use crate::{errors, host, warnings};
 
@@ -33,7 +35,7 @@ const RECENT_CALLS: usize = 16;
 pub(crate) struct KernelHistory {
     image: usize,
     is_quiet: bool,
-    pub(crate) site: Site,
+    pub(crate) site: SourceSite,
     pub(crate) items: Vec<MapItem>,
 }
 
@@ -52,7 +54,7 @@ struct CheckedImage {
 }
 
 pub(crate) struct DeviceState {
-    pub(crate) memory: DeviceMemory,
+    pub(crate) memory: CheckedMemory,
     pub(crate) ledger: Ledger,
     pub(crate) kernels: hashbrown::HashMap<usize, KernelHistory>,
     images: HashMap<usize, CheckedImage>,
@@ -88,8 +90,8 @@ fn with_state<T>(
 }
 
 impl DeviceState {
-    pub(crate) fn new(memory: DeviceMemory) -> Self {
-        let is_simulated: bool = matches!(memory, DeviceMemory::Simulated(_));
+    pub(crate) fn new(memory: CheckedMemory) -> Self {
+        let is_simulated: bool = matches!(memory, CheckedMemory::Simulated(_));
         Self {
             memory,
             ledger: if is_simulated { Ledger::shadowed() } else { Ledger::default() },
@@ -234,7 +236,9 @@ fn launch_inspected(
 
     for (warning, allocation, frames) in findings {
         let start = |headline: String| {
-            Report::new(checker, headline).site(current_site()).in_kernel(device.locate(&frames))
+            Diagnostic::new(checker, headline)
+                .site(current_site())
+                .in_kernel(device.locate(&frames))
         };
         if checker.is_new(Given(warning, current_site(), allocation.name.clone())) {
             warnings::bad_read(checker, warning, &allocation, start).give();

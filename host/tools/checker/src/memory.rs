@@ -13,12 +13,12 @@ use offramp_worker::WorkerDevice;
 use crate::exact::Space;
 
 #[derive(Clone)]
-pub(crate) enum DeviceMemory {
+pub(crate) enum CheckedMemory {
     Worker(Arc<WorkerDevice>),
     Simulated(Space),
 }
 
-impl DeviceMemory {
+impl CheckedMemory {
     pub(crate) fn worker(&self) -> &WorkerDevice {
         match self {
             Self::Worker(worker) => worker,
@@ -27,7 +27,7 @@ impl DeviceMemory {
     }
 }
 
-impl check::Memory for DeviceMemory {
+impl check::Memory for CheckedMemory {
     #[inline]
     fn device(&self, range: Range<usize>) -> Option<Cow<'_, [u8]>> {
         let view: Option<*mut u8> = match self {

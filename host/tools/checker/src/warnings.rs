@@ -1,24 +1,24 @@
 //! The words of the findings about mappings that both modes make.
 
-use offramp_core::check::{Allocation, Finding, Name, Origin, Site};
+use offramp_core::check::{Allocation, AllocationName, Finding, Origin, SourceSite};
 use offramp_core::mapping::MapItem;
 
 use crate::checker::Checker;
 use crate::current::current_site;
 use crate::host;
-use crate::report::{Language, Report, in_clause, spelling, title};
+use crate::report::{Diagnostic, Language, in_clause, spelling, title};
 
 /// A finding about a variable at a site, which need not be put into words again.
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Given(pub(crate) Finding, pub(crate) Site, pub(crate) Name);
+pub(crate) struct Given(pub(crate) Finding, pub(crate) SourceSite, pub(crate) AllocationName);
 
 /// A kernel of this thread's construct has read what is stale, or was never filled. `start` takes a headline.
 pub(crate) fn bad_read<'a>(
     checker: &'a Checker,
     finding: Finding,
     allocation: &Allocation,
-    start: impl FnOnce(String) -> Report<'a>,
-) -> Report<'a> {
+    start: impl FnOnce(String) -> Diagnostic<'a>,
+) -> Diagnostic<'a> {
     let (what, item) = (title(checker, allocation), in_clause(checker, &allocation.name));
     let update: String =
         Language::of(&allocation.name).directive(&format!("target update to({item})"));
@@ -63,7 +63,7 @@ pub(crate) fn dropped_results(checker: &Checker, allocation: &Allocation) {
     mapped.freed_at = None;
     let update: String =
         Language::of(&allocation.name).directive(&format!("target update from({item})"));
-    let report = Report::new(checker, headline).of(finding).site(site).history(&mapped);
+    let report = Diagnostic::new(checker, headline).of(finding).site(site).history(&mapped);
     report.fix(format_args!("unmap it with `from` or `tofrom`, or put {update} first")).give();
 }
 
@@ -72,7 +72,8 @@ pub(crate) fn left_mapped(checker: &Checker, allocation: &Allocation) {
     let item: String = in_clause(checker, &allocation.name);
     let exit =
         Language::of(&allocation.name).directive(&format!("target exit data map(release: {item})"));
-    let report = Report::new(checker, headline).of(Finding::LeftMapped).site(allocation.made_at);
+    let report =
+        Diagnostic::new(checker, headline).of(Finding::LeftMapped).site(allocation.made_at);
     report
         .variable(&allocation.name)
         .fix(format_args!("match each `target enter data` with {exit}"))
@@ -80,7 +81,7 @@ pub(crate) fn left_mapped(checker: &Checker, allocation: &Allocation) {
 }
 
 pub(crate) fn unmapped_update(checker: &Checker, item: &MapItem, is_partly_mapped: bool) {
-    let (finding, name) = (Finding::UnmappedUpdate, Name::Item(item.label));
+    let (finding, name) = (Finding::UnmappedUpdate, AllocationName::Item(item.label));
     if !checker.is_new(Given(finding, current_site(), name.clone())) {
         return;
     }
@@ -90,7 +91,8 @@ pub(crate) fn unmapped_update(checker: &Checker, item: &MapItem, is_partly_mappe
         true => format!("an update of {what} moves only part of it, since the rest is not mapped"),
         false => format!("an update of {what} does nothing, since it is not mapped"),
     };
-    let report = Report::new(checker, headline).of(finding).site(current_site()).variable(&name);
+    let report =
+        Diagnostic::new(checker, headline).of(finding).site(current_site()).variable(&name);
     report
         .fix("map all of it first with `target data` or `target enter data`, on the same device")
         .give();

@@ -9,7 +9,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use offramp_plugin::Failure;
-use offramp_worker::protocol::{self, Answer, Channel, MAX_MESSAGE, Reply, Request, Undelivered};
+use offramp_worker::protocol::{
+    self, Answer, Channel, MAX_MESSAGE, Reply, Undelivered, WorkerRequest,
+};
 use offramp_worker::transport::{self, Mailbox, MailboxEnd, Socket};
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 use rustix::process::{Resource, Rlimit, setrlimit};
@@ -61,7 +63,7 @@ impl Worker {
         unsafe { MailboxEnd::new(self.mailbox, Some(self.socket.as_fd())) }
     }
 
-    fn ask(&self, request: &Request<'_>) -> Reply {
+    fn ask(&self, request: &WorkerRequest<'_>) -> Reply {
         let mut end = self.end();
         protocol::send(&mut end, request).unwrap();
         protocol::receive(&mut end).unwrap()
@@ -102,7 +104,7 @@ fn a_message_over_the_limit_is_not_sent_and_the_worker_goes_on() {
     let (worker, message) = (Worker::start(), vec![0; MAX_MESSAGE + 1]);
     assert_eq!(worker.end().send(&message), Err(TOO_LARGE));
     assert_eq!(Socket(&worker.socket).send(&message), Err(TOO_LARGE));
-    let in_many_parts = Request::Locate(vec![0; 100_000]);
+    let in_many_parts = WorkerRequest::Locate(vec![0; 100_000]);
     assert!(matches!(worker.ask(&in_many_parts).answer, Ok(Answer::Line(None))));
 }
 
@@ -120,7 +122,7 @@ fn a_message_over_the_limit_is_refused_by_its_length() {
 #[test]
 fn a_length_within_the_limit_takes_no_memory() {
     let worker = Worker::start();
-    let refusal = worker.ask(&Request::Read(0..1 << 30)).answer.unwrap_err();
+    let refusal = worker.ask(&WorkerRequest::Read(0..1 << 30)).answer.unwrap_err();
     assert_eq!(
         Failure::from(refusal).to_string(),
         "a read of 1073741824 bytes is over the limit of 4194304"

@@ -268,7 +268,7 @@ impl<'a> Search<'a> {
             Err(why) => return self.fail(format!("{place}: {why}")),
         };
 
-        for hcf::Image { name, format, variant, bytes, .. } in &unit.object.images {
+        for hcf::HcfImage { name, format, variant, bytes, .. } in &unit.object.images {
             let image = ImageReport {
                 model: OffloadModel::Sycl,
                 object: Some(unit.object.id.to_string()),

@@ -7,7 +7,7 @@ use offramp_compiler::builtin_test;
 use offramp_core::hcf::{self, ObjectId};
 use offramp_core::registry::ObjectRegistry;
 use offramp_jit::Jit;
-use offramp_jit::sycl::Destination;
+use offramp_jit::sycl::LoweringTarget;
 use offramp_runtime::internal::{Device, Runtime};
 
 use crate::needed::needed_libraries;
@@ -45,10 +45,10 @@ pub fn survey(paths: &[PathBuf], jit: Result<&Jit, &str>, runtime: &Runtime) -> 
     for image in files.iter_mut().flat_map(|file| &mut file.images) {
         let plain = offramp_core::image::Image::bare(&image.bytes);
         let runs = |device: &&Device| match image.model {
-            OffloadModel::Sycl if image.format == hcf::Image::BITCODE => {
+            OffloadModel::Sycl if image.format == hcf::HcfImage::BITCODE => {
                 let (plugin, arch) = (device.origin().0, device.description().arch());
                 // Without a triple, the JIT could not read the bitcode.
-                image.triple.is_some() && Destination::of_device(plugin, &arch).is_some()
+                image.triple.is_some() && LoweringTarget::of_device(plugin, &arch).is_some()
             }
             _ => device.accepts(&plain),
         };

@@ -47,7 +47,7 @@ impl ImageReport {
     /// Fills in what the code itself says. A part that cannot be read becomes a warning.
     pub(crate) fn list(&mut self, outliner: Outliner<'_>) {
         let outcome = match (CodeKind::of(&self.bytes), Format::of(&self.bytes)) {
-            _ if self.unit.is_some() && self.format == hcf::Image::BITCODE => {
+            _ if self.unit.is_some() && self.format == hcf::HcfImage::BITCODE => {
                 self.list_object(outliner)
             }
             (Some(kind), _) => self.list_gpu_code(kind),
@@ -115,7 +115,7 @@ impl ImageReport {
         }
 
         // Such an entry may not say which image it is for, so the first lists it.
-        let first = unit.object.images.iter().find(|it| it.format == hcf::Image::BITCODE);
+        let first = unit.object.images.iter().find(|it| it.format == hcf::HcfImage::BITCODE);
         if first.is_some_and(|first| std::ptr::eq(first, own)) {
             self.kernels.extend(unit.object.malformed.iter().map(|entry| KernelReport {
                 names: Symbol::of_kernel(&entry.name, OffloadModel::Sycl),

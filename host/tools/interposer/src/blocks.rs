@@ -19,18 +19,18 @@ const ENDS: u8 = 0x40;
 const WATCHED: u8 = 0x20;
 const FREED: u8 = 0x10;
 
-struct Table {
+struct MarkTable {
     marks: [AtomicU8; UNITS_PER_TABLE],
     watched: AtomicUsize,
 }
 
-static TABLES: [AtomicPtr<Table>; (1 << arch::ADDRESS_BITS) / UNIT / UNITS_PER_TABLE] =
+static TABLES: [AtomicPtr<MarkTable>; (1 << arch::ADDRESS_BITS) / UNIT / UNITS_PER_TABLE] =
     [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
 /// The last watched units to be freed, the newest first, each with where.
 static FREES: Mutex<[(usize, CallStack); 16]> = Mutex::new([(0, [0; _]); _]);
 
-fn table(unit: usize) -> Option<&'static Table> {
+fn table(unit: usize) -> Option<&'static MarkTable> {
     // SAFETY: a table is never freed.
     unsafe { TABLES.get(unit / UNITS_PER_TABLE)?.load(Acquire).as_ref() }
 }
@@ -45,8 +45,8 @@ fn read(unit: usize) -> u8 {
 
 fn make_mark(unit: usize) -> Option<&'static AtomicU8> {
     mark(unit).or_else(|| {
-        let slot: &AtomicPtr<Table> = TABLES.get(unit / UNITS_PER_TABLE)?;
-        let new = ptr::with_exposed_provenance_mut(memory::map_zeros(size_of::<Table>()).ok()?);
+        let slot: &AtomicPtr<MarkTable> = TABLES.get(unit / UNITS_PER_TABLE)?;
+        let new = ptr::with_exposed_provenance_mut(memory::map_zeros(size_of::<MarkTable>()).ok()?);
         // The loser of a race wastes only addresses.
         let _ = slot.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire);
         mark(unit)

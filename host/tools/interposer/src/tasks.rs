@@ -18,18 +18,18 @@ use offramp_system::{process, stderr};
 
 /// The start of libomp's record.
 #[repr(C)]
-struct Task {
+struct TaskHead {
     _shared: *mut c_void,
     entry: Entry,
 }
 
-type Entry = unsafe extern "C" fn(i32, *mut Task) -> i32;
+type Entry = unsafe extern "C" fn(i32, *mut TaskHead) -> i32;
 
 static HOOKS: AtomicPtr<TaskHooks> = AtomicPtr::new(ptr::null_mut());
 
 thread_local! {
     /// The `nowait` construct that this thread has made and not yet submitted.
-    static TAKEN: Cell<*mut Task> = const { Cell::new(ptr::null_mut()) };
+    static TAKEN: Cell<*mut TaskHead> = const { Cell::new(ptr::null_mut()) };
     /// The level of the parallel region in whose `single` or `masked` it is, or 0.
     static ALONE_AT: Cell<i32> = const { Cell::new(0) };
     /// Whether it has made a task of the host's that others may depend on. Waiting for that at once could
@@ -101,19 +101,19 @@ unsafe extern "C" fn __kmpc_omp_target_task_alloc(
     shared: usize,
     entry: Entry,
     device: i64,
-) -> *mut Task {
+) -> *mut TaskHead {
     // SAFETY: the functions have these types, and the first takes the same arguments less the device.
     unsafe {
         if hooks().is_some() && !HAS_HOST_TASKS.get() && level() == ALONE_AT.get() {
             TAKEN.set(libomp!(__kmpc_omp_task_alloc(
                 at => Location, thread => i32, flags => i32, size => usize, shared => usize, entry => Entry
-            ) -> *mut Task));
+            ) -> *mut TaskHead));
             return TAKEN.get();
         }
         libomp!(__kmpc_omp_target_task_alloc(
             at => Location, thread => i32, flags => i32, size => usize, shared => usize, entry => Entry,
             device => i64
-        ) -> *mut Task)
+        ) -> *mut TaskHead)
     }
 }
 
@@ -124,7 +124,7 @@ unsafe extern "C" fn __kmpc_omp_target_task_alloc(
 unsafe fn run_now(
     at: Location,
     thread: i32,
-    task: *mut Task,
+    task: *mut TaskHead,
     items: *const Depend,
     count: i32,
 ) -> bool {
@@ -139,23 +139,23 @@ unsafe fn run_now(
             ) -> ());
         }
         (hooks.begin)(items, count.max(0) as usize);
-        libomp!(__kmpc_omp_task_begin_if0(at => Location, thread => i32, task => *mut Task) -> ());
+        libomp!(__kmpc_omp_task_begin_if0(at => Location, thread => i32, task => *mut TaskHead) -> ());
         ((*task).entry)(thread, task);
-        libomp!(__kmpc_omp_task_complete_if0(at => Location, thread => i32, task => *mut Task) -> ());
+        libomp!(__kmpc_omp_task_complete_if0(at => Location, thread => i32, task => *mut TaskHead) -> ());
     }
     (hooks.end)();
     true
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __kmpc_omp_task(at: Location, thread: i32, task: *mut Task) -> i32 {
+unsafe extern "C" fn __kmpc_omp_task(at: Location, thread: i32, task: *mut TaskHead) -> i32 {
     // SAFETY: the arguments are a compiler's, and the function has this type.
     unsafe {
         if run_now(at, thread, task, ptr::null(), 0) {
             return 0;
         }
         waiting(
-            || libomp!(__kmpc_omp_task(at => Location, thread => i32, task => *mut Task) -> i32),
+            || libomp!(__kmpc_omp_task(at => Location, thread => i32, task => *mut TaskHead) -> i32),
         )
     }
 }
@@ -164,7 +164,7 @@ unsafe extern "C" fn __kmpc_omp_task(at: Location, thread: i32, task: *mut Task)
 unsafe extern "C" fn __kmpc_omp_task_with_deps(
     at: Location,
     thread: i32,
-    task: *mut Task,
+    task: *mut TaskHead,
     count: i32,
     items: *const Depend,
     more: i32,
@@ -178,7 +178,7 @@ unsafe extern "C" fn __kmpc_omp_task_with_deps(
         HAS_HOST_TASKS.set(true);
         waiting(|| {
             libomp!(__kmpc_omp_task_with_deps(
-                at => Location, thread => i32, task => *mut Task, count => i32, items => *const Depend,
+                at => Location, thread => i32, task => *mut TaskHead, count => i32, items => *const Depend,
                 more => i32, others => *const Depend
             ) -> i32)
         })

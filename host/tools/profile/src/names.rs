@@ -18,7 +18,7 @@ use offramp_system::sync::Mutex;
 pub(crate) const UNNAMED: &str = "(unnamed)";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
+enum NameKey {
     Variable(usize),
     Line(Location, HostAddr),
     Symbol(HostAddr),
@@ -26,12 +26,12 @@ enum Key {
 }
 
 #[derive(Default)]
-struct Cache {
-    known: HashMap<Key, &'static str>,
+struct NameCache {
+    known: HashMap<NameKey, &'static str>,
     texts: HashSet<&'static str>,
 }
 
-impl Cache {
+impl NameCache {
     fn intern(&mut self, text: &str) -> &'static str {
         let kept: &'static str =
             self.texts.get(text).copied().unwrap_or_else(|| text.to_owned().leak());
@@ -48,7 +48,7 @@ pub(crate) struct KernelNames {
 }
 
 pub(crate) struct Names {
-    cache: PerProcess<Mutex<Cache>>,
+    cache: PerProcess<Mutex<NameCache>>,
     symbolizer: Option<Symbolizer>,
 }
 
@@ -64,7 +64,7 @@ impl Names {
         }
     }
 
-    fn cached(&self, key: Key, read: impl FnOnce() -> Option<String>) -> &'static str {
+    fn cached(&self, key: NameKey, read: impl FnOnce() -> Option<String>) -> &'static str {
         if let Some(name) = self.cache.get().lock().known.get(&key) {
             return name;
         }
@@ -80,7 +80,7 @@ impl Names {
             let name: String = Source::of_item(label).name.unwrap_or_else(|| UNNAMED.into());
             Some(fortran_name(&name).unwrap_or(name))
         };
-        self.cached(Key::Variable(label.0), read)
+        self.cached(NameKey::Variable(label.0), read)
     }
 
     /// The variable, or the routine.
@@ -93,7 +93,7 @@ impl Names {
 
     /// `file:line`, or else `object+offset`.
     pub(crate) fn line(&self, &Site { location, caller, .. }: &Site) -> &'static str {
-        self.cached(Key::Line(location, caller), || {
+        self.cached(NameKey::Line(location, caller), || {
             let line: Option<String> = Source::of_call(location).line();
             Some(line.or_else(|| self.line_of_call(caller)).unwrap_or_else(|| caller.to_string()))
         })
@@ -118,9 +118,9 @@ impl Names {
             let symbol: &'static str = self.cache.get().lock().intern(&given.to_string_lossy());
             return KernelNames { short: symbol, symbol };
         }
-        let symbol = self.cached(Key::Symbol(site.kernel), || runtime.kernel_name(site.kernel));
+        let symbol = self.cached(NameKey::Symbol(site.kernel), || runtime.kernel_name(site.kernel));
         let shorten = || (symbol != UNNAMED).then(|| short_name(symbol, site.location));
-        KernelNames { short: self.cached(Key::ShortName(site.kernel), shorten), symbol }
+        KernelNames { short: self.cached(NameKey::ShortName(site.kernel), shorten), symbol }
     }
 }
 

@@ -35,7 +35,7 @@ const POLLS_PER_TURN: u32 = 64;
 
 /// Where an intrinsic's answer comes from.
 #[derive(Clone, Copy)]
-enum Source {
+enum AnswerSource {
     Hook(Operation),
     /// The other threads, once they have met this one.
     Meeting(Wait),
@@ -44,14 +44,14 @@ enum Source {
     Lane,
 }
 
-const THREAD_INDEX: Source = Source::Axis(THREAD, offset_of!(ThreadRecord, index));
-const BLOCK_SIZE: Source = Source::Axis(BLOCK, offset_of!(BlockRecord, threads));
-const BLOCK_INDEX: Source = Source::Axis(BLOCK, offset_of!(BlockRecord, index));
-const GRID_SIZE: Source = Source::Axis(BLOCK, offset_of!(BlockRecord, blocks));
-const BARRIER: Source = Source::Meeting(Wait::Barrier);
-const BALLOT: Source = Source::Meeting(Wait::Ballot);
-const SHUFFLE: Source = Source::Meeting(Wait::Shuffle);
-const CLOCK: Source = Source::Hook(Operation::Clock);
+const THREAD_INDEX: AnswerSource = AnswerSource::Axis(THREAD, offset_of!(ThreadRecord, index));
+const BLOCK_SIZE: AnswerSource = AnswerSource::Axis(BLOCK, offset_of!(BlockRecord, threads));
+const BLOCK_INDEX: AnswerSource = AnswerSource::Axis(BLOCK, offset_of!(BlockRecord, index));
+const GRID_SIZE: AnswerSource = AnswerSource::Axis(BLOCK, offset_of!(BlockRecord, blocks));
+const BARRIER: AnswerSource = AnswerSource::Meeting(Wait::Barrier);
+const BALLOT: AnswerSource = AnswerSource::Meeting(Wait::Ballot);
+const SHUFFLE: AnswerSource = AnswerSource::Meeting(Wait::Shuffle);
+const CLOCK: AnswerSource = AnswerSource::Hook(Operation::Clock);
 
 struct IrText(String);
 
@@ -71,7 +71,7 @@ impl IrText {
         result: &str,
         parameters: &str,
         before: &str,
-        source: Source,
+        source: AnswerSource,
         operands: [&str; 3],
     ) {
         let convert = match result {
@@ -96,21 +96,21 @@ impl IrText {
 }
 
 /// Sets `result` to an answer of 64 bits.
-fn ask(result: &str, source: Source, [a, b, c]: [&str; 3]) -> String {
+fn ask(result: &str, source: AnswerSource, [a, b, c]: [&str; 3]) -> String {
     let operands: String = format!("i64 {a}, i64 {b}, i64 {c}");
     match source {
-        Source::Hook(operation) => {
+        AnswerSource::Hook(operation) => {
             format!("{result} = call i64 @sim.ask(i32 {}, {operands})", operation as u32)
         }
-        Source::Meeting(wait) => {
+        AnswerSource::Meeting(wait) => {
             format!("{result} = call i64 @sim.await(i32 {}, {operands})", wait as u32)
         }
-        Source::Axis(record, offset) => format!(
+        AnswerSource::Axis(record, offset) => format!(
             "{}{result}.at = getelementptr i32, ptr {result}.all, i64 {a}\n\
              {result}.narrow = load i32, ptr {result}.at\n{result} = zext i32 {result}.narrow to i64",
             field(&format!("{result}.all"), record, offset)
         ),
-        Source::Lane => format!("{result} = call i64 @sim.lane()"),
+        AnswerSource::Lane => format!("{result} = call i64 @sim.lane()"),
     }
 }
 
@@ -150,7 +150,7 @@ pub fn definitions(warp_size: u32) -> String {
         "void",
         "ptr %name",
         "%at = ptrtoint ptr %name to i64",
-        Source::Hook(Operation::Unsupported),
+        AnswerSource::Hook(Operation::Unsupported),
         ["%at", "0", "0"],
     );
 
@@ -158,7 +158,7 @@ pub fn definitions(warp_size: u32) -> String {
     text.0 += &format!(
         "define void @{PREFIX}llvm.trap() noinline nomerge \"frame-pointer\"=\"all\" {{\n\
          %frame = call ptr @llvm.frameaddress.p0(i32 0)\n%at = ptrtoint ptr %frame to i64\n{}\nunreachable\n}}\n",
-        ask("%answer", Source::Hook(Operation::Trap), ["%at", "0", "0"])
+        ask("%answer", AnswerSource::Hook(Operation::Trap), ["%at", "0", "0"])
     );
 
     text.forward("llvm.readsteadycounter", "i64", "", "", CLOCK, NONE);
@@ -176,7 +176,7 @@ pub fn definitions(warp_size: u32) -> String {
     text.0 += &format!(
         "define i1 @{OWN_STACK}(ptr %address) {{\n%at = ptrtoint ptr %address to i64\n{}\n\
          %r = trunc i64 %answer to i1\nret i1 %r\n}}\n",
-        ask("%answer", Source::Hook(Operation::IsPrivate), ["%at", "0", "0"])
+        ask("%answer", AnswerSource::Hook(Operation::IsPrivate), ["%at", "0", "0"])
     );
 
     nvidia(&mut text);
@@ -250,7 +250,7 @@ fn waiting(text: &mut IrText) {
 fn nvidia(text: &mut IrText) {
     let register = |name: &str| format!("llvm.nvvm.read.ptx.sreg.{name}");
     let converged = CONVERGED_LANES.to_string();
-    let lane = ask("%lane", Source::Lane, NONE);
+    let lane = ask("%lane", AnswerSource::Lane, NONE);
     for (name, source) in
         [("tid", THREAD_INDEX), ("ntid", BLOCK_SIZE), ("ctaid", BLOCK_INDEX), ("nctaid", GRID_SIZE)]
     {
@@ -265,7 +265,7 @@ fn nvidia(text: &mut IrText) {
             );
         }
     }
-    text.forward(&register("laneid"), "i32", "", "", Source::Lane, NONE);
+    text.forward(&register("laneid"), "i32", "", "", AnswerSource::Lane, NONE);
     for (name, result) in [("clock", "i32"), ("clock64", "i64"), ("globaltimer", "i64")] {
         text.forward(&register(name), result, "", "", CLOCK, NONE);
     }
@@ -368,7 +368,7 @@ fn nvidia(text: &mut IrText) {
 fn amd(text: &mut IrText, warp_size: u32) {
     let name = |name: &str| format!("llvm.amdgcn.{name}");
     let converged = CONVERGED_LANES.to_string();
-    let lane = ask("%lane", Source::Lane, NONE);
+    let lane = ask("%lane", AnswerSource::Lane, NONE);
 
     for (kind, source) in [("workitem", THREAD_INDEX), ("workgroup", BLOCK_INDEX)] {
         for (axis, letter) in ["x", "y", "z"].into_iter().enumerate() {

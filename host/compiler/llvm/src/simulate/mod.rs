@@ -25,7 +25,7 @@ use super::ir::{
 
 /// How an image's threads run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Threads {
+pub enum Threading {
     /// As a loop, in each kernel that allows it.
     Loops,
     Fibers,
@@ -35,7 +35,7 @@ pub fn emit(
     module: IrModule,
     gpu: &TargetMachine,
     warp_size: u32,
-    threads: Threads,
+    threads: Threading,
 ) -> Result<Vec<u8>> {
     // A variadic call must pass its arguments as the GPU would, since the callee reads them so.
     gpu.run("expand-variadics", module)?;
@@ -82,7 +82,7 @@ pub fn emit(
     kernels.iter().for_each(|kernel| kernel.export());
     host.run("always-inline,globaldce", module)?;
 
-    if threads == Threads::Loops {
+    if threads == Threading::Loops {
         loops::convert(module, &host, &kernels)?;
     }
     kernels.into_iter().for_each(|kernel| add_entry(module, kernel));

@@ -7,7 +7,7 @@ use offramp_core::image::gpu::Vendor;
 use offramp_device_protocol::native::{Block, WHOLE_BLOCK};
 use offramp_device_protocol::{CONSOLE_CAPACITY, Console, SERVICES, Services};
 use offramp_device_sycl::{AMD, COMMON, CPU, NVIDIA};
-use offramp_jit::sycl::Destination;
+use offramp_jit::sycl::LoweringTarget;
 
 use super::reflection::{self, MAX_GROUP};
 
@@ -20,11 +20,11 @@ pub struct BuiltinLibrary {
 }
 
 impl BuiltinLibrary {
-    pub fn of(destination: &Destination) -> Self {
+    pub fn of(destination: &LoweringTarget) -> Self {
         let own: &[&str] = match destination {
-            Destination::Cpu(_) => CPU,
-            Destination::Gpu(Vendor::Nvidia, _) => NVIDIA,
-            Destination::Gpu(Vendor::Amd, _) => AMD,
+            LoweringTarget::Cpu(_) => CPU,
+            LoweringTarget::Gpu(Vendor::Nvidia, _) => NVIDIA,
+            LoweringTarget::Gpu(Vendor::Amd, _) => AMD,
         };
         let text: String = [own, COMMON].concat().join("\n\n");
 
@@ -71,13 +71,13 @@ impl BuiltinLibrary {
 
 /// Tells the builtins that Offramp supplies, which are the same on every device.
 pub fn builtin_test() -> impl Fn(&str) -> bool {
-    let host = Destination::host();
+    let host = LoweringTarget::host();
     let library = BuiltinLibrary::of(&host);
     move |name| library.has(name) || reflection::constant(&host, name, false).is_some()
 }
 
 /// What the templates must agree on with the protocol.
-fn layout(destination: &Destination) -> Bindings {
+fn layout(destination: &LoweringTarget) -> Bindings {
     let numbers: [(&str, usize); 14] = [
         ("SUB_GROUP", reflection::sub_group_size(destination) as usize),
         ("MAX_GROUP", MAX_GROUP as usize),
@@ -141,7 +141,7 @@ mod tests {
     use std::io::Write;
     use std::process::Command;
 
-    use offramp_jit::sycl::Destination;
+    use offramp_jit::sycl::LoweringTarget;
     use offramp_jit::toolkits::Llvm;
 
     use super::BuiltinLibrary;
@@ -150,7 +150,7 @@ mod tests {
     fn every_target_has_the_same_builtins_and_all_are_valid() {
         let mut offered = BTreeSet::new();
         for arch in [offramp_system::arch::NAME, "sm_80", "gfx90a"] {
-            let library = BuiltinLibrary::of(&Destination::of_device("", arch).unwrap());
+            let library = BuiltinLibrary::of(&LoweringTarget::of_device("", arch).unwrap());
             let names: BTreeSet<String> = library.definitions.keys().cloned().collect();
             let mut file = tempfile::NamedTempFile::new().unwrap();
             file.write_all(library.text(names.iter().cloned().collect()).as_bytes()).unwrap();

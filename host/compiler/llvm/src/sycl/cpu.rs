@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use offramp_device_protocol::native::ENTRY_PREFIX;
-use offramp_jit::sycl::Destination;
+use offramp_jit::sycl::LoweringTarget;
 use offramp_system::arch;
 
 use super::supply;
@@ -30,7 +30,7 @@ fn link_options() -> String {
 pub fn finish(
     module: IrModule,
     kernel: Value,
-    destination: &Destination,
+    destination: &LoweringTarget,
     linker: &Path,
 ) -> Result<Vec<u8>> {
     let machine = TargetMachine::new(arch::TRIPLE, destination.processor(), "", OptLevel::DEFAULT)?;

@@ -1,7 +1,7 @@
 //! Making a flattened kernel what a compiler for NVIDIA or AMD would have emitted.
 
 use offramp_core::image::gpu::Vendor;
-use offramp_jit::sycl::Destination;
+use offramp_jit::sycl::LoweringTarget;
 use offramp_jit::toolkits::ptx_feature;
 
 use super::reflection::BUILTIN_PREFIX;
@@ -21,7 +21,7 @@ pub fn finish(
     module: IrModule,
     kernel: Value,
     vendor: Vendor,
-    destination: &Destination,
+    destination: &LoweringTarget,
 ) -> Result<Vec<u8>> {
     let processor: &str = destination.processor();
     let features: &str = if vendor == Vendor::Nvidia { ptx_feature(processor) } else { "" };

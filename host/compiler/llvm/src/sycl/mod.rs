@@ -13,7 +13,7 @@ mod supply;
 use std::collections::HashSet;
 use std::path::Path;
 
-use offramp_jit::sycl::{Destination, KnownParameter, Lowered, Lowering};
+use offramp_jit::sycl::{KnownParameter, Lowered, Lowering, LoweringTarget};
 use offramp_system::arch;
 
 use super::ir::{GLOBAL_MEMORY, IrModule, Opcode, OptLevel, TargetMachine, Type, Value};
@@ -35,8 +35,8 @@ pub fn lower(job: &Lowering<'_>, linker: &Path) -> Result<Lowered> {
     host.run(FLATTEN, module)?;
     prepare::forget_exceptions(module);
     let image: Vec<u8> = match &job.destination {
-        Destination::Cpu(_) => cpu::finish(module, kernel, &job.destination, linker)?,
-        Destination::Gpu(vendor, _) => gpu::finish(module, kernel, *vendor, &job.destination)?,
+        LoweringTarget::Cpu(_) => cpu::finish(module, kernel, &job.destination, linker)?,
+        LoweringTarget::Gpu(vendor, _) => gpu::finish(module, kernel, *vendor, &job.destination)?,
     };
     Ok(Lowered { image, kernel: name })
 }
@@ -47,7 +47,7 @@ fn wrap(module: IrModule, job: &Lowering<'_>) -> Result<Value> {
     let inner: Value = inner.ok_or("the object lists it, but its image does not define it")?;
     let mut types: Vec<Type> = inner.passed_types();
     check_table(module, &types, &job.parameters)?;
-    if matches!(job.destination, Destination::Gpu(..)) {
+    if matches!(job.destination, LoweringTarget::Gpu(..)) {
         let pointers = types.iter_mut().filter(|it| **it == Type::pointer());
         pointers.for_each(|pointer| *pointer = Type::pointer_to(GLOBAL_MEMORY));
     }

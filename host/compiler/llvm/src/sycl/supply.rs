@@ -1,6 +1,6 @@
 //! Giving a kernel its builtins, and refusing it if it needs what nothing defines.
 
-use offramp_jit::sycl::{Destination, Lowering};
+use offramp_jit::sycl::{Lowering, LoweringTarget};
 
 use super::builtins::BuiltinLibrary;
 use super::prepare;
@@ -44,7 +44,11 @@ pub fn fold_queries(module: IrModule, job: &Lowering<'_>) {
 pub struct Unresolved(Vec<String>);
 
 /// Links in the builtins that the module declares, and `extra`.
-pub fn builtins(module: IrModule, destination: &Destination, extra: &[&str]) -> Result<Unresolved> {
+pub fn builtins(
+    module: IrModule,
+    destination: &LoweringTarget,
+    extra: &[&str],
+) -> Result<Unresolved> {
     let is_needed = |symbol: &Value| {
         symbol.is_declaration()
             && !symbol.name().starts_with("llvm.")

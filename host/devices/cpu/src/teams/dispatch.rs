@@ -34,7 +34,7 @@ pub(super) struct SharedDispatch {
 }
 
 #[derive(Clone, Copy)]
-struct Loop {
+struct DispatchedLoop {
     iterations: Iterations,
     schedule: LoopSchedule,
     chunk: u64,
@@ -53,7 +53,7 @@ struct Loop {
 pub(super) struct Dispatch {
     /// The team's counts at the end of the current loop.
     ends: Cell<(u64, u64)>,
-    current: Cell<Option<Loop>>,
+    current: Cell<Option<DispatchedLoop>>,
 }
 
 impl ImplicitTask<'_> {
@@ -82,7 +82,7 @@ impl ImplicitTask<'_> {
             taken_before + if schedule == LoopSchedule::Static { 0 } else { trips },
             turns_before + if is_ordered { trips } else { 0 },
         ));
-        self.dispatch.current.set(Some(Loop {
+        self.dispatch.current.set(Some(DispatchedLoop {
             iterations,
             schedule,
             chunk,
@@ -111,7 +111,7 @@ impl ImplicitTask<'_> {
     /// This thread's next chunk, with the loop that it is of.
     #[inline]
     pub(super) fn next_chunk(&self) -> Option<(Iterations, Range<u64>)> {
-        let mut state: Loop = self.dispatch.current.take()?;
+        let mut state: DispatchedLoop = self.dispatch.current.take()?;
         let (trips, threads) = (state.iterations.count, u64::from(self.team_size()));
         let cut = |first: u64, len: u64| first..first.saturating_add(len).min(trips);
 
@@ -141,7 +141,7 @@ impl ImplicitTask<'_> {
         if chunk.is_empty() {
             return None;
         }
-        self.dispatch.current.set(Some(Loop { running: chunk.start, ..state }));
+        self.dispatch.current.set(Some(DispatchedLoop { running: chunk.start, ..state }));
         Some((state.iterations, chunk))
     }
 
@@ -159,7 +159,7 @@ impl ImplicitTask<'_> {
     pub(crate) fn end_ordered(&self) {
         let (Some(team), Some(state)) = (self.team, self.dispatch.current.get()) else { return };
         team.dispatch.turns.store(state.turns_before + state.running + 1, Ordering::Release);
-        self.dispatch.current.set(Some(Loop { has_had_turn: true, ..state }));
+        self.dispatch.current.set(Some(DispatchedLoop { has_had_turn: true, ..state }));
     }
 
     /// Ends an iteration of an `ordered` loop, which may have had no `ordered` region.
@@ -169,7 +169,7 @@ impl ImplicitTask<'_> {
             self.begin_ordered();
             self.end_ordered();
         }
-        let next = Loop { running: state.running + 1, has_had_turn: false, ..state };
+        let next = DispatchedLoop { running: state.running + 1, has_had_turn: false, ..state };
         self.dispatch.current.set(Some(next));
     }
 }

@@ -7,7 +7,7 @@ use offramp_plugin::table::Shape;
 
 use super::cutoff::Cutoff;
 use super::task::{Group, GroupMemory, ImplicitTask};
-use super::workers::{Machine, NextPlace};
+use super::workers::{HostLimits, NextPlace};
 use crate::controls::Controls;
 use crate::libomp::{self, RegionFunctions};
 
@@ -36,7 +36,7 @@ pub(super) struct Defaults {
     pub(super) default_device: i32,
     /// The host's other threads may be busy, and libomp would start no more.
     pub(super) is_in_host_team: bool,
-    pub(super) machine: &'static Machine,
+    pub(super) machine: &'static HostLimits,
     pub(super) next_place: NextPlace,
 }
 
@@ -78,7 +78,7 @@ impl<'a> TargetRegion<'a> {
 
     fn read_defaults(&self) -> Defaults {
         let Self { libomp, controls, shape, .. } = *self;
-        let machine: &Machine = Machine::get(libomp);
+        let machine: &HostLimits = HostLimits::get(libomp);
         let count = |count: i32| count.max(1).cast_unsigned().min(machine.most_threads());
 
         // Before clang 18, the clause of a region with no teams is only in the launch.

@@ -20,7 +20,7 @@ use crate::builtins::{LEAGUE_LIMIT_VARIABLE, MIN_THREAD_LIMIT};
 use crate::libomp::{self, RegionFunctions, call_closure};
 
 /// What libomp has made of the machine and the environment.
-pub(super) struct Machine {
+pub(super) struct HostLimits {
     pub(super) cores: u32,
     /// The most threads in all of a league's teams, if the user has told libomp.
     pub(super) league_limit: Option<u32>,
@@ -29,13 +29,13 @@ pub(super) struct Machine {
     places: Vec<CpuMask>,
 }
 
-/// Counts through [`Machine::places`] for one launch.
+/// Counts through [`HostLimits::places`] for one launch.
 pub(super) struct NextPlace(AtomicUsize);
 
-impl Machine {
+impl HostLimits {
     #[inline]
     pub(super) fn get(libomp: &RegionFunctions) -> &'static Self {
-        static MACHINE: RaceCell<Machine> = RaceCell::new();
+        static MACHINE: RaceCell<HostLimits> = RaceCell::new();
         MACHINE.get_or_init(|| {
             let place = |place: i32| {
                 let mut cpus: Vec<i32> = vec![0; (libomp.place_size)(place).max(0) as usize];
@@ -75,7 +75,7 @@ impl TargetRegion<'_> {
         cpus: Option<CpuMask>,
     ) -> Surroundings {
         let defaults = self.defaults();
-        let Machine { places, stack_size, .. } = defaults.machine;
+        let HostLimits { places, stack_size, .. } = defaults.machine;
         let next: usize = defaults.next_place.0.fetch_add(1, Ordering::Relaxed);
         let place: Option<CpuMask> = next.checked_rem(places.len()).map(|index| places[index]);
         Surroundings { float_mode, cpus: place.or(cpus), stack_size: *stack_size }

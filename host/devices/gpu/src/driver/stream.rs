@@ -21,7 +21,7 @@ const STAGING_ALIGNMENT: usize = 64;
 const RECORDS_OFFSET: usize = 256;
 
 /// A staged copy to the host, which the next wait completes.
-struct Arrival {
+struct StagedCopy {
     to: usize,
     from: usize,
     size: usize,
@@ -32,7 +32,7 @@ pub(super) struct GpuStream {
     pub(super) handle: usize,
     staging: Option<GpuAllocation>,
     staged: usize,
-    arrivals: Vec<Arrival>,
+    arrivals: Vec<StagedCopy>,
     /// Whether work since the last wait may write the host's memory, so that it cannot be read early.
     may_write_host: bool,
     has_launched: bool,
@@ -141,7 +141,7 @@ impl GpuStream {
 
     #[inline]
     fn deliver(&mut self) {
-        for Arrival { to, from, size } in self.arrivals.drain(..) {
+        for StagedCopy { to, from, size } in self.arrivals.drain(..) {
             // SAFETY: the runtime keeps a copy's buffer until it has waited, and the staging is full.
             unsafe { copy_on_host(to, from, size) };
         }
@@ -150,7 +150,8 @@ impl GpuStream {
 
     /// Finishes the staged copies to this part of the host, which later work is about to use.
     fn settle(&mut self, current: &Current, host: usize, size: usize) -> DriverResult {
-        let overlaps = |it: &Arrival| it.to < host.saturating_add(size) && host < it.to + it.size;
+        let overlaps =
+            |it: &StagedCopy| it.to < host.saturating_add(size) && host < it.to + it.size;
         if self.arrivals.iter().any(overlaps) { self.wait(current) } else { Ok(()) }
     }
 
@@ -217,7 +218,7 @@ impl GpuStream {
             let staged = self.stage(current, size)?;
             // SAFETY: the caller's promise.
             unsafe { current.api.download(staged, from, size, self.handle) }?;
-            self.arrivals.push(Arrival { to, from: staged, size });
+            self.arrivals.push(StagedCopy { to, from: staged, size });
         } else {
             self.settle(current, to, size)?;
             // SAFETY: the caller's promise.

@@ -20,7 +20,7 @@ use super::connection::Trouble;
 use super::device::WorkerDevice;
 use super::exit::{self, ProcessBound};
 use super::images;
-use crate::protocol::{Answer, KernelCall, Request};
+use crate::protocol::{Answer, KernelCall, WorkerRequest};
 
 pub const MAX_WORKERS: usize = 16;
 
@@ -93,7 +93,7 @@ impl Workers {
         self.local.get_or_init(|| open().map_err(Failure::new)).as_ref().map_err(Failure::clone)
     }
 
-    fn ask(&self, index: i32, request: &Request<'_>) -> Result<Answer, Failure> {
+    fn ask(&self, index: i32, request: &WorkerRequest<'_>) -> Result<Answer, Failure> {
         Ok(self.device(index)?.ask(request)?)
     }
 
@@ -101,7 +101,8 @@ impl Workers {
     pub fn load(&self, index: i32, load: &Load<'_>) -> Result<LoadedInWorker, Failure> {
         let device: &WorkerDevice = self.device(index)?;
         let numbering: (i32, i32) = (device.number(), self.count.load(Ordering::Relaxed));
-        let request = Request::Load(images::describe_load(load, numbering, &|_| false).into());
+        let request =
+            WorkerRequest::Load(images::describe_load(load, numbering, &|_| false).into());
         let Answer::Loaded { image, is_quiet, .. } = device.ask(&request)? else {
             return Err(Trouble::unexpected().into());
         };
@@ -201,7 +202,7 @@ impl Backend for Workers {
         name: &CStr,
         kind: SymbolKind,
     ) -> Result<Option<usize>, Failure> {
-        match self.ask(index, &Request::Find { image, name: name.into(), kind })? {
+        match self.ask(index, &WorkerRequest::Find { image, name: name.into(), kind })? {
             Answer::Address(address) => Ok(Some(address).filter(|&address| address != 0)),
             _ => Err(Trouble::unexpected().into()),
         }
@@ -210,13 +211,13 @@ impl Backend for Workers {
     unsafe fn bind(&self, index: i32, image: usize, binding: &Binding<'_>) -> Result<(), Failure> {
         self.ask(
             index,
-            &Request::Bind { image, import: images::describe_import(binding, &|_| false) },
+            &WorkerRequest::Bind { image, import: images::describe_import(binding, &|_| false) },
         )
         .map(drop)
     }
 
     unsafe fn link(&self, index: i32, image: usize, providers: &[usize]) -> Result<(), Failure> {
-        self.ask(index, &Request::Link { image, providers: providers.into() }).map(drop)
+        self.ask(index, &WorkerRequest::Link { image, providers: providers.into() }).map(drop)
     }
 
     fn allocate(&self, index: i32, size: usize, kind: MemoryKind) -> Result<usize, Failure> {

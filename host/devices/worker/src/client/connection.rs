@@ -15,7 +15,8 @@ use offramp_system::{descriptor, stderr, thread};
 use super::memory::SharedMemory;
 use super::process::WorkerProcess;
 use crate::protocol::{
-    self, Answer, Channel, CrashReport, Output, Reply, Request, StartMessage, Undelivered, VERSION,
+    self, Answer, Channel, CrashReport, Output, Reply, StartMessage, Undelivered, VERSION,
+    WorkerRequest,
 };
 use crate::transport::{MAILBOXES, MailboxEnd, Socket};
 
@@ -178,7 +179,7 @@ impl Connection {
         self.ended.get_or_init(learn).clone()
     }
 
-    fn post_unstarted(&self, request: &Request<'_>) -> Result<Posted, Trouble> {
+    fn post_unstarted(&self, request: &WorkerRequest<'_>) -> Result<Posted, Trouble> {
         // A request that is too large is refused here, and the worker goes on.
         let message: Vec<u8> = protocol::encode(request)
             .map_err(|why| Trouble::refused(format_args!("its worker cannot be asked: {why}")))?;
@@ -188,14 +189,14 @@ impl Connection {
         Ok(posted)
     }
 
-    pub(super) fn post(&self, request: &Request<'_>) -> Result<Posted, Trouble> {
+    pub(super) fn post(&self, request: &WorkerRequest<'_>) -> Result<Posted, Trouble> {
         if !self.is_ours() {
             return Err(Trouble::refused("its worker belongs to the parent of this fork"));
         }
         let start = || {
             let (plugins, memory) = (vec![self.plugin.into()], Some(self.memory.addresses.clone()));
             let start = StartMessage { plugins, memory, ..StartMessage::default() };
-            [Request::Hello { version: VERSION }, Request::Start(start.into())]
+            [WorkerRequest::Hello { version: VERSION }, WorkerRequest::Start(start.into())]
                 .iter()
                 .try_for_each(|request| self.collect(self.post_unstarted(request)?).map(drop))
         };
@@ -212,7 +213,7 @@ impl Connection {
         reply.answer.map_err(|refusal| Trouble::Refused(refusal.into()))
     }
 
-    pub(super) fn ask(&self, request: &Request<'_>) -> Result<Answer, Trouble> {
+    pub(super) fn ask(&self, request: &WorkerRequest<'_>) -> Result<Answer, Trouble> {
         self.collect(self.post(request)?)
     }
 
@@ -243,7 +244,7 @@ impl Connection {
 
         for image in images.into_iter().flatten().rev() {
             let mut end: MailboxEnd<'_> = self.end_of(worker, &Posted(0));
-            let asked = protocol::send(&mut end, &Request::Unload { image });
+            let asked = protocol::send(&mut end, &WorkerRequest::Unload { image });
             match asked.and_then(|()| protocol::receive::<Reply>(&mut end)) {
                 Ok(reply) => print_output(&reply.output),
                 Err(why) => {

@@ -15,7 +15,7 @@ use offramp_system::sync::Mutex;
 use super::allocator::{Allocator, MakeAllocator, Released};
 use super::connection::{Connection, Posted, Trouble};
 use super::memory::SharedMemory;
-use crate::protocol::{Answer, Batch, MAX_COPY, Ran, Request};
+use crate::protocol::{Answer, Batch, MAX_COPY, Ran, WorkerRequest};
 
 pub struct WorkerDevice {
     connection: Connection,
@@ -89,7 +89,7 @@ impl WorkerDevice {
         self.connection.has_worker()
     }
 
-    pub(super) fn ask(&self, request: &Request<'_>) -> Result<Answer, Trouble> {
+    pub(super) fn ask(&self, request: &WorkerRequest<'_>) -> Result<Answer, Trouble> {
         self.connection.ask(request)
     }
 
@@ -100,17 +100,17 @@ impl WorkerDevice {
     /// Unloads the image, unless the end of the process has.
     pub fn unload(&self, image: usize) -> Result<(), Trouble> {
         let was_loaded: bool = self.images.lock().extract_if(.., |it| *it == image).count() > 0;
-        if was_loaded { self.ask(&Request::Unload { image }).map(drop) } else { Ok(()) }
+        if was_loaded { self.ask(&WorkerRequest::Unload { image }).map(drop) } else { Ok(()) }
     }
 
     /// Starts a batch, and samples the first accesses to each of `watches`.
     pub fn start_run(&self, batch: &Batch, watches: Vec<Range<usize>>) -> Result<Posted, Trouble> {
         let mut protections = self.protections.lock();
         if !protections.is_empty() {
-            self.ask(&Request::Protect(std::mem::take(&mut protections)))?;
+            self.ask(&WorkerRequest::Protect(std::mem::take(&mut protections)))?;
         }
         drop(protections);
-        self.connection.post(&Request::Run { batch: Cow::Borrowed(batch), watches })
+        self.connection.post(&WorkerRequest::Run { batch: Cow::Borrowed(batch), watches })
     }
 
     pub fn finish_run(&self, posted: Posted) -> Result<Ran, Trouble> {
@@ -123,7 +123,7 @@ impl WorkerDevice {
     /// Runs a batch again, and gives the kernel and line that change the byte at `address`. The
     /// device is of no use afterwards.
     pub fn hunt(&self, batch: &Batch, address: usize) -> Option<(usize, Option<String>)> {
-        match self.ask(&Request::Hunt { batch: Cow::Borrowed(batch), address }) {
+        match self.ask(&WorkerRequest::Hunt { batch: Cow::Borrowed(batch), address }) {
             Ok(Answer::Culprit(culprit)) => culprit,
             _ => None,
         }
@@ -131,7 +131,7 @@ impl WorkerDevice {
 
     /// `file:line` for the first of these code addresses that is in a kernel's source.
     pub fn locate(&self, frames: &[usize]) -> Option<String> {
-        match self.ask(&Request::Locate(frames.into())) {
+        match self.ask(&WorkerRequest::Locate(frames.into())) {
             Ok(Answer::Line(line)) => line,
             _ => None,
         }
@@ -190,7 +190,7 @@ impl WorkerDevice {
             protections.push((placement.open, false));
         }
         if protections.len() >= MAX_QUEUED {
-            self.ask(&Request::Protect(std::mem::take(&mut protections)))?;
+            self.ask(&WorkerRequest::Protect(std::mem::take(&mut protections)))?;
         }
         Ok(())
     }
@@ -205,7 +205,7 @@ impl WorkerDevice {
         }
         for offset in (0..len).step_by(MAX_COPY) {
             let (start, part) = (from.wrapping_add(offset), MAX_COPY.min(len - offset));
-            match self.ask(&Request::Read(start..start.saturating_add(part)))? {
+            match self.ask(&WorkerRequest::Read(start..start.saturating_add(part)))? {
                 // SAFETY: the caller's promise.
                 Answer::Bytes(bytes) if bytes.len() == part => unsafe {
                     to.add(offset).copy_from(bytes.as_ptr(), part)
@@ -234,7 +234,7 @@ impl WorkerDevice {
             let part =
                 unsafe { std::slice::from_raw_parts(from.add(offset), MAX_COPY.min(len - offset)) };
             let (address, bytes) = (to.wrapping_add(offset), part.to_vec().into());
-            self.ask(&Request::Write { address, bytes }).map(drop)
+            self.ask(&WorkerRequest::Write { address, bytes }).map(drop)
         })
     }
 

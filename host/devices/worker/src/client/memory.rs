@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
-use offramp_system::guarded::Guarded;
+use offramp_system::guarded::GuardedFile;
 use offramp_system::loader::Scope;
 use offramp_system::shared_memory::{self, MapAt, PageAccess};
 use offramp_system::{arch, process};
@@ -22,7 +22,7 @@ const MAX_SPAN: usize = 1 << 40;
 const MAX_SANITIZED_SPAN: usize = 32 << 30;
 
 pub(super) struct SharedMemory {
-    file: Guarded<OwnedFd>,
+    file: GuardedFile<OwnedFd>,
     /// The device's addresses.
     pub(super) addresses: Range<usize>,
     /// Where the host has the whole file.
@@ -57,7 +57,7 @@ impl SharedMemory {
         )?;
         let view =
             shared_memory::map(file.as_fd(), 0..end, MapAt::Hint(hint + most), PageAccess::Open)?;
-        Ok(Self { file: Guarded::new(file)?, addresses: start..start + span, view })
+        Ok(Self { file: GuardedFile::new(file)?, addresses: start..start + span, view })
     }
 
     pub(super) fn file(&self) -> io::Result<BorrowedFd<'_>> {

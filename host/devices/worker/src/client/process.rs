@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use offramp_system::guarded::Guarded;
+use offramp_system::guarded::GuardedFile;
 use offramp_system::process::{self, ChildProcess};
 
 use crate::transport;
@@ -15,13 +15,13 @@ const PROGRAM: &str = "offramp-worker";
 
 pub(super) struct WorkerProcess {
     child: ChildProcess,
-    pub(super) socket: Guarded<UnixStream>,
+    pub(super) socket: GuardedFile<UnixStream>,
 }
 
 impl WorkerProcess {
     pub(super) fn start(folder: &Path, file: BorrowedFd<'_>) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let socket: Guarded<UnixStream> = Guarded::new(socket)?;
+        let socket: GuardedFile<UnixStream> = GuardedFile::new(socket)?;
         let passed = [(theirs.as_fd(), transport::SOCKET), (file, transport::FILE)];
         let environment = process::environment_without_tools();
         let child =

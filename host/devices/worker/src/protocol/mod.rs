@@ -1,6 +1,6 @@
 //! What the host and a server say to each other, whether that is a worker beside it or is far away.
 //!
-//! Each [`Request`] gets one [`Reply`], and several may be under way at once. A server that cannot go
+//! Each [`WorkerRequest`] gets one [`Reply`], and several may be under way at once. A server that cannot go
 //! on sends a [`CrashReport`]. No message holds a host address that the server would have to follow.
 
 mod session;
@@ -21,8 +21,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 pub use self::session::{
-    DeviceMessage, Extent, MAX_INLINE_COPY, Machine, Offer, Peer, Ranking, Share, StartMessage,
-    SymbolMessage, TIMEOUT_VARIABLE, VERSION, Work, is_device_setting, patience,
+    DeviceBytes, DeviceMessage, MAX_INLINE_COPY, Machine, Offer, Peer, Ranking, ServerShare,
+    StartMessage, SymbolMessage, TIMEOUT_VARIABLE, VERSION, Work, is_device_setting, patience,
 };
 
 /// The largest message. Decoding takes time and memory in proportion, and messages do not nest.
@@ -88,7 +88,7 @@ pub fn receive<T: DeserializeOwned>(channel: &mut impl Channel) -> Result<T, Und
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Request<'a> {
+pub enum WorkerRequest<'a> {
     /// The first request, which is answered with `Hello`. Those that name no answer get `Done`.
     Hello {
         version: u32,
@@ -150,11 +150,11 @@ pub enum Request<'a> {
     /// Copies from one of the server's devices, which may be the same one.
     Copy {
         to: usize,
-        from: Extent,
+        from: DeviceBytes,
         source: u16,
     },
-    SendToPeer(Extent, Peer),
-    ReceiveFromPeer(Extent, Peer),
+    SendToPeer(DeviceBytes, Peer),
+    ReceiveFromPeer(DeviceBytes, Peer),
     /// The program has unregistered this library.
     Retire {
         library: u64,
@@ -479,18 +479,22 @@ mod tests {
         let shape = Shape::single(Convention::EnvironmentLast);
         let call =
             KernelCall { kernel: 7, shape, parameters: vec![1, usize::MAX], values: Vec::new() };
-        let request = Request::Run { batch: Cow::Owned(call.into()), watches: vec![1..2, 8..9] };
+        let request =
+            WorkerRequest::Run { batch: Cow::Owned(call.into()), watches: vec![1..2, 8..9] };
         let wire = encode(&request).unwrap();
         for len in 0..wire.len() {
-            assert_eq!(decode::<Request<'_>>(&wire[..len]).err(), Some(Undelivered::Malformed));
+            assert_eq!(
+                decode::<WorkerRequest<'_>>(&wire[..len]).err(),
+                Some(Undelivered::Malformed)
+            );
         }
-        let received: Request<'_> = decode(&wire).unwrap();
+        let received: WorkerRequest<'_> = decode(&wire).unwrap();
         assert_eq!(format!("{received:?}"), format!("{request:?}"));
     }
 
     #[test]
     fn any_version_can_read_the_greeting_and_its_refusal() {
-        assert_eq!(encode(&Request::Hello { version: 7 }).unwrap(), [0, 7]);
+        assert_eq!(encode(&WorkerRequest::Hello { version: 7 }).unwrap(), [0, 7]);
         let reply = Reply { output: Vec::new(), answer: Err(Failure::new("no").into()) };
         assert_eq!(encode(&reply).unwrap(), [0, 1, 2, b'n', b'o', 0, 0]);
     }

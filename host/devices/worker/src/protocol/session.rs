@@ -37,7 +37,7 @@ pub struct Machine {
 pub struct StartMessage {
     /// The server offers the first of these that has a device. With none, it chooses.
     pub plugins: Vec<String>,
-    pub share: Share,
+    pub share: ServerShare,
     /// Those of the program's environment variables that are [for devices](is_device_setting).
     pub settings: Vec<(String, String)>,
     /// The addresses of the memory that a worker shares with the host.
@@ -46,12 +46,12 @@ pub struct StartMessage {
 
 /// Which of a machine's servers this is, and how many others there are.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Share {
+pub struct ServerShare {
     pub position: u16,
     pub others: u16,
 }
 
-impl Share {
+impl ServerShare {
     /// Its GPUs among `count`. Three servers get 0..2, 2..3 and 3..4 of four, and 0..1, 1..2 and none of two.
     pub fn of(self, count: u16) -> Range<u16> {
         let servers: u32 = u32::from(self.others) + 1;
@@ -118,21 +118,21 @@ enum RoleCopy {
 /// and a failure stops what follows it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Work {
-    pub writes: Vec<Extent>,
+    pub writes: Vec<DeviceBytes>,
     /// The bytes of the writes that are inline, end to end. Those of such reads come back likewise.
     pub inline: ByteBuf,
     pub call: Option<KernelCall>,
-    pub reads: Vec<Extent>,
+    pub reads: Vec<DeviceBytes>,
 }
 
 /// Some bytes of a device's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Extent {
+pub struct DeviceBytes {
     pub address: usize,
     pub len: usize,
 }
 
-impl Extent {
+impl DeviceBytes {
     pub fn is_inline(self) -> bool {
         self.len <= MAX_INLINE_COPY
     }
@@ -163,11 +163,11 @@ mod tests {
     #[test]
     fn every_gpu_goes_to_one_server_in_order() {
         for (count, servers) in (0..20).flat_map(|count| (1..20).map(move |it| (count, it))) {
-            let share = |position: u16| Share { position, others: servers - 1 }.of(count);
+            let share = |position: u16| ServerShare { position, others: servers - 1 }.of(count);
             assert!((0..servers).flat_map(share).eq(0..count), "{count} among {servers}");
             assert!(share(0).len() - share(servers - 1).len() <= 1);
         }
-        assert!(Share { position: u16::MAX, others: 0 }.of(u16::MAX).is_empty());
+        assert!(ServerShare { position: u16::MAX, others: 0 }.of(u16::MAX).is_empty());
     }
 
     #[test]

@@ -11,7 +11,7 @@ use offramp_system::descriptor;
 use offramp_system::sync::RwLock;
 
 use super::images;
-use crate::protocol::Extent;
+use crate::protocol::DeviceBytes;
 
 /// A block's size. While there is a clone, the block cannot be released.
 type Block = Arc<usize>;
@@ -28,7 +28,7 @@ pub(super) struct ServedDevice {
 
 /// How the server gets at some of a device's bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Access {
+enum MemoryAccess {
     /// They are in a block of its own memory.
     Direct,
     /// The plugin copies them. Outside a block, only a GPU's driver is trusted to check the address.
@@ -79,9 +79,9 @@ impl ServedDevice {
 
     /// The chunk's block, if the server can use its bytes in place. Unlike a hold, this may be kept while
     /// waiting for another rank, whose own copy could be waiting behind an allocation.
-    fn pin(&self, chunk: Extent) -> Result<Option<Block>, Failure> {
+    fn pin(&self, chunk: DeviceBytes) -> Result<Option<Block>, Failure> {
         let held: HeldMemory<'_> = self.hold();
-        let is_direct: bool = held.access(chunk)? == Access::Direct;
+        let is_direct: bool = held.access(chunk)? == MemoryAccess::Direct;
         Ok(held.below(chunk.address).filter(|_| is_direct).map(|(_, block)| Arc::clone(block)))
     }
 
@@ -100,7 +100,7 @@ impl ServedDevice {
     /// Has `fill` give the bytes of one chunk, straight into the device's memory if it can.
     pub(super) fn fill<E: From<Failure>>(
         &self,
-        chunk: Extent,
+        chunk: DeviceBytes,
         staging: &mut Vec<u8>,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -118,7 +118,7 @@ impl ServedDevice {
     /// Gives `take` the bytes of one chunk, straight from the device's memory if it can.
     pub(super) fn drain<E: From<Failure>>(
         &self,
-        chunk: Extent,
+        chunk: DeviceBytes,
         staging: &mut Vec<u8>,
         take: impl FnOnce(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -134,13 +134,18 @@ impl ServedDevice {
     }
 
     /// `source` has the same plugin, and may be this device.
-    pub(super) fn copy_from(&self, to: usize, source: &Self, from: Extent) -> Result<(), Failure> {
-        let target = Extent { address: to, len: from.len };
+    pub(super) fn copy_from(
+        &self,
+        to: usize,
+        source: &Self,
+        from: DeviceBytes,
+    ) -> Result<(), Failure> {
+        let target = DeviceBytes { address: to, len: from.len };
         let is_same: bool = self.index == source.index;
         // Two holds at once could each wait behind a release, and only a GPU has a second device.
-        let from_access: Access = source.hold().access(from)?;
+        let from_access: MemoryAccess = source.hold().access(from)?;
         let held: HeldMemory<'_> = self.hold();
-        if ![from_access, held.access(target)?].contains(&Access::System) {
+        if ![from_access, held.access(target)?].contains(&MemoryAccess::System) {
             let (backend, index) = (&self.backend, self.index);
             if is_same {
                 held.access(from)?;
@@ -182,7 +187,7 @@ pub(super) struct HeldMemory<'a> {
     blocks: RwLockReadGuard<'a, Blocks>,
 }
 
-fn not_its_memory(Extent { address, len }: Extent) -> Failure {
+fn not_its_memory(DeviceBytes { address, len }: DeviceBytes) -> Failure {
     Failure::new(format_args!(
         "the {len} bytes at {address:#x} are not its memory, or are constant"
     ))
@@ -194,21 +199,21 @@ impl HeldMemory<'_> {
         self.blocks.range(..=address).next_back()
     }
 
-    fn access(&self, extent: Extent) -> Result<Access, Failure> {
+    fn access(&self, extent: DeviceBytes) -> Result<MemoryAccess, Failure> {
         let has = |flag: u32| self.device.description.has(flag);
         let below = self.below(extent.address);
         let room = below.and_then(|(start, size)| size.checked_sub(extent.address - start));
         match room.filter(|&room| room > 0) {
             Some(room) if extent.len > room => Err(not_its_memory(extent)),
-            Some(_) if has(table::PLAIN_MEMORY) => Ok(Access::Direct),
-            Some(_) => Ok(Access::Plugin),
+            Some(_) if has(table::PLAIN_MEMORY) => Ok(MemoryAccess::Direct),
+            Some(_) => Ok(MemoryAccess::Plugin),
             None if extent.address.checked_add(extent.len).is_none()
                 || !images::is_any_loaded() =>
             {
                 Err(not_its_memory(extent))
             }
-            None if has(table::SEES_HOST) && !has(table::ACCELERATOR) => Ok(Access::System),
-            None => Ok(Access::Plugin),
+            None if has(table::SEES_HOST) && !has(table::ACCELERATOR) => Ok(MemoryAccess::System),
+            None => Ok(MemoryAccess::Plugin),
         }
     }
 
@@ -220,7 +225,7 @@ impl HeldMemory<'_> {
         bytes: &[u8],
         queue: &mut Queue,
     ) -> Result<(), Failure> {
-        let (extent, from) = (Extent { address: to, len: bytes.len() }, bytes.as_ptr());
+        let (extent, from) = (DeviceBytes { address: to, len: bytes.len() }, bytes.as_ptr());
         // SAFETY: the caller's promise.
         unsafe { self.copy(extent, Direction::ToDevice, (to, from.expose_provenance()), queue) }
     }
@@ -233,7 +238,7 @@ impl HeldMemory<'_> {
         from: usize,
         queue: &mut Queue,
     ) -> Result<(), Failure> {
-        let (extent, to) = (Extent { address: from, len: bytes.len() }, bytes.as_mut_ptr());
+        let (extent, to) = (DeviceBytes { address: from, len: bytes.len() }, bytes.as_mut_ptr());
         // SAFETY: the caller's promise.
         unsafe { self.copy(extent, Direction::ToHost, (to.expose_provenance(), from), queue) }
     }
@@ -242,7 +247,7 @@ impl HeldMemory<'_> {
     /// One end must be `extent`, and the other a buffer as long, which lasts as long as the queue.
     unsafe fn copy(
         &self,
-        extent: Extent,
+        extent: DeviceBytes,
         direction: Direction,
         (to, from): (usize, usize),
         queue: &mut Queue,
@@ -251,10 +256,10 @@ impl HeldMemory<'_> {
         // SAFETY: the caller vouches for the buffer, and the device's end is checked.
         unsafe {
             match self.access(extent)? {
-                Access::Direct | Access::Plugin => {
+                MemoryAccess::Direct | MemoryAccess::Plugin => {
                     backend.copy(*index, direction, to, from, len, queue)
                 }
-                Access::System => {
+                MemoryAccess::System => {
                     backend.synchronize(*index, queue)?;
                     descriptor::copy_checked(to, from, len).map_err(|_| not_its_memory(extent))
                 }

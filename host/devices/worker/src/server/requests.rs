@@ -16,7 +16,7 @@ use super::probe::Probe;
 use super::session::{self, Session};
 use super::{crashes, images, kernels, output};
 use crate::protocol::{
-    self, Answer, Batch, Channel, MAX_COPY, Ran, Reply, Request, StartMessage, Undelivered,
+    self, Answer, Batch, Channel, MAX_COPY, Ran, Reply, StartMessage, Undelivered, WorkerRequest,
 };
 use crate::transport::MEMORY_OFFSET;
 
@@ -53,7 +53,7 @@ fn answer_next<P: Probe>(
     file: BorrowedFd<'_>,
     channel: &mut impl Channel,
 ) -> Result<(), Undelivered> {
-    let request: Request<'_> = protocol::receive(channel)?;
+    let request: WorkerRequest<'_> = protocol::receive(channel)?;
     // SAFETY: the host keeps the plugin table's contract, which its runtime promised it.
     let answer = catch_unwind(AssertUnwindSafe(|| unsafe { answer::<P>(mailbox, file, request) }));
     let answer = answer.unwrap_or_else(|_| Err(Failure::new("the worker panicked")));
@@ -82,23 +82,23 @@ fn start<P: Probe>(file: BorrowedFd<'_>, start: &StartMessage) -> Result<Answer,
 unsafe fn answer<P: Probe>(
     mailbox: usize,
     file: BorrowedFd<'_>,
-    request: Request<'_>,
+    request: WorkerRequest<'_>,
 ) -> Result<Answer, Failure> {
     let done = |()| Answer::Done;
     // SAFETY: the caller vouches for the request.
     unsafe {
         match request {
-            Request::Hello { version } => session::greet(version),
-            Request::Start(message) => start::<P>(file, &message),
+            WorkerRequest::Hello { version } => session::greet(version),
+            WorkerRequest::Start(message) => start::<P>(file, &message),
 
-            Request::Protect(changes) => protect(changes).map(done),
-            Request::Read(range) => read::<P>(range).map(|bytes| Answer::Bytes(bytes.into())),
-            Request::Write { address, bytes } => {
+            WorkerRequest::Protect(changes) => protect(changes).map(done),
+            WorkerRequest::Read(range) => read::<P>(range).map(|bytes| Answer::Bytes(bytes.into())),
+            WorkerRequest::Write { address, bytes } => {
                 copy::<P>(address, bytes.as_ptr().expose_provenance(), address, bytes.len())
                     .map(done)
             }
 
-            Request::Run { batch, watches } => {
+            WorkerRequest::Run { batch, watches } => {
                 let (backend, began) = (backend()?, Instant::now());
                 let (ran, samples) = P::sample(mailbox, &watches, || run(backend, mailbox, &batch));
                 let nanoseconds = began.elapsed().as_nanos() as u64;
@@ -106,13 +106,13 @@ unsafe fn answer<P: Probe>(
                     || batch.calls.iter().any(|call| call.shape.has_teams != 0);
                 ran.map(|()| Answer::Ran(Ran { nanoseconds, samples, is_threaded }))
             }
-            Request::Hunt { batch, address } => {
+            WorkerRequest::Hunt { batch, address } => {
                 let backend: &dyn Backend = backend()?;
                 let culprit = P::hunt(mailbox, address, || drop(run(backend, mailbox, &batch)));
                 output::take();
                 Ok(Answer::Culprit(culprit.map(|(kernel, frames)| (kernel, line_of(&frames)))))
             }
-            Request::Locate(frames) => Ok(Answer::Line(line_of(&frames))),
+            WorkerRequest::Locate(frames) => Ok(Answer::Line(line_of(&frames))),
             other => started()?.answer(0, other),
         }
     }

@@ -12,7 +12,8 @@ use offramp_system::rank;
 use super::images::{self, ImageUse};
 use super::memory::ServedDevice;
 use crate::protocol::{
-    Answer, DeviceMessage, Machine, Offer, Ranking, Request, Share, SymbolMessage, VERSION,
+    Answer, DeviceMessage, Machine, Offer, Ranking, ServerShare, SymbolMessage, VERSION,
+    WorkerRequest,
 };
 
 /// What a server tries if it is told of no plugin. The last is also for one that gets no GPU.
@@ -57,7 +58,7 @@ impl Session {
     /// Opens this server's share of the first of the plugins that has a device for it.
     pub(super) fn start(
         plugins: &[String],
-        share: Share,
+        share: ServerShare,
         open: &OpenPlugin,
     ) -> Result<(Self, Offer), Failure> {
         let mut names: Vec<&str> = plugins.iter().map(String::as_str).collect();
@@ -83,7 +84,7 @@ impl Session {
         Err(Failure::new(skipped.join("; ")))
     }
 
-    fn with_plugin(name: &str, share: Share, open: &OpenPlugin) -> Result<Self, Failure> {
+    fn with_plugin(name: &str, share: ServerShare, open: &OpenPlugin) -> Result<Self, Failure> {
         // The name becomes part of a path. And a server that served servers would never end.
         if name == "remote"
             || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
@@ -153,37 +154,39 @@ impl Session {
     pub(super) unsafe fn answer(
         &self,
         device: u16,
-        request: Request<'_>,
+        request: WorkerRequest<'_>,
     ) -> Result<Answer, Failure> {
         let (backend, device) = (self.backend(), self.device(device)?);
         let (index, done) = (device.index(), |()| Answer::Done);
         // SAFETY: the caller vouches for the images, and each handle is checked before it is used.
         unsafe {
             match request {
-                Request::Rank(image) => Ok(Answer::Ranked(self.rank(&images::view(&image)).into())),
-                Request::Load(load) => images::load(backend, index, *load),
-                Request::Unload { image } => images::unload(backend, index, image).map(done),
-                Request::Find { image, name, kind } => {
+                WorkerRequest::Rank(image) => {
+                    Ok(Answer::Ranked(self.rank(&images::view(&image)).into()))
+                }
+                WorkerRequest::Load(load) => images::load(backend, index, *load),
+                WorkerRequest::Unload { image } => images::unload(backend, index, image).map(done),
+                WorkerRequest::Find { image, name, kind } => {
                     images::find(backend, index, image, &name, kind).map(Answer::Address)
                 }
-                Request::Bind { image, import } if backend.binds() => {
+                WorkerRequest::Bind { image, import } if backend.binds() => {
                     let _used: ImageUse = images::use_image(index, image)?;
                     backend.bind(index, image, &images::binding(&import)?).map(done)
                 }
-                Request::Link { image, providers } => {
+                WorkerRequest::Link { image, providers } => {
                     let all = providers.iter().chain([&image]);
                     let _used: Vec<ImageUse> =
                         all.map(|&it| images::use_image(index, it)).collect::<Result<_, _>>()?;
                     backend.link(index, image, &providers).map(done)
                 }
-                Request::Retire { library } => {
+                WorkerRequest::Retire { library } => {
                     backend.library_removed(library);
                     Ok(Answer::Done)
                 }
 
-                Request::Allocate { size } => device.allocate(size).map(Answer::Address),
-                Request::Release { address } => device.release(address).map(done),
-                Request::Copy { to, from, source } => {
+                WorkerRequest::Allocate { size } => device.allocate(size).map(Answer::Address),
+                WorkerRequest::Release { address } => device.release(address).map(done),
+                WorkerRequest::Copy { to, from, source } => {
                     device.copy_from(to, self.device(source)?, from).map(done)
                 }
                 _ => Err(Failure::new("this server does not take that request")),

@@ -23,7 +23,7 @@ use crate::installation::Installation;
 const USUAL_THREADS: usize = 128;
 
 #[derive(Args)]
-pub struct Request {
+pub struct LaunchOptions {
     #[command(flatten)]
     selection: Selection,
     /// The number of blocks: SYCL's work groups, or OpenMP's teams [default: 1]
@@ -64,11 +64,11 @@ fn axes(text: &str) -> Result<[usize; 3], String> {
     }
 }
 
-pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
+pub fn run(installation: &Installation, request: &LaunchOptions) -> Result<ExitCode> {
     // Any part of a message may come from a file.
     launch(installation, request).map(|()| ExitCode::SUCCESS).map_err(|error| {
-        let lines: Vec<String> = match error.downcast_ref::<Lines>() {
-            Some(Lines(lines)) => lines.iter().map(|line| printable(line)).collect(),
+        let lines: Vec<String> = match error.downcast_ref::<LongError>() {
+            Some(LongError(lines)) => lines.iter().map(|line| printable(line)).collect(),
             None => format!("{error:#}").lines().map(printable).collect(),
         };
         anyhow!(lines.join("\n  "))
@@ -77,9 +77,9 @@ pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
 
 /// An error of several lines.
 #[derive(Debug)]
-struct Lines(Vec<String>);
+struct LongError(Vec<String>);
 
-impl std::fmt::Display for Lines {
+impl std::fmt::Display for LongError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0.join("\n"))
     }
@@ -91,14 +91,14 @@ fn open(path: &Path) -> Result<FileReport> {
     Ok(file)
 }
 
-fn launch(installation: &Installation, request: &Request) -> Result<()> {
+fn launch(installation: &Installation, request: &LaunchOptions) -> Result<()> {
     let mut file: FileReport = open(&request.file)?;
     // An HCF object lists its own kernels.
     let needs_jit: bool = file.images.iter().any(|image| image.model != OffloadModel::Sycl);
     let jit = if needs_jit { crate::inspect::jit(installation) } else { Err(String::new()) };
     list_contents(&mut file, jit.as_ref().map_err(String::as_str));
     let versions: Vec<(&ImageReport, &KernelReport)> =
-        file.find_kernel(&request.kernel).map_err(|lines| anyhow!(Lines(lines)))?;
+        file.find_kernel(&request.kernel).map_err(|lines| anyhow!(LongError(lines)))?;
 
     let runtime = Runtime::from_config(&installation.config(&request.selection.plugins)?);
     let (image, kernel, module, device) = choose(&runtime, &versions)?;
@@ -145,7 +145,7 @@ fn launch(installation: &Installation, request: &Request) -> Result<()> {
     Ok(())
 }
 
-impl Request {
+impl LaunchOptions {
     fn values(&self, image: &ImageReport, kernel: &KernelReport) -> Result<Vec<ArgumentValue>> {
         // Only these two models pass exactly what the image lists.
         let table = kernel
@@ -202,7 +202,7 @@ fn choose<'a>(
 /// The other images of the same model, in the file, its `--with` files and its libraries.
 fn load_providers(
     runtime: &Runtime,
-    request: &Request,
+    request: &LaunchOptions,
     file: &FileReport,
     own: &ImageReport,
 ) -> Result<Vec<Module>> {

@@ -6,7 +6,7 @@ use offramp::internal::packing::Slot;
 use offramp_inspect::ImageReport;
 use offramp_plugin::table::{Convention, Shape};
 
-use super::Request;
+use super::LaunchOptions;
 use super::values::ArgumentValue;
 
 /// A Rust kernel takes one record. A slice in it is an address and a size on three axes.
@@ -31,7 +31,7 @@ pub(super) fn pack_for_rust(
 /// The region must take these arguments.
 pub(super) unsafe fn run_region(
     kernel: &offramp::Kernel,
-    request: &Request,
+    request: &LaunchOptions,
     image: &ImageReport,
     arguments: &[Argument<'_>],
 ) -> Result<()> {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use offramp_core::mapping::{MapItem, MapType};
 
-use super::descriptors::Descriptor;
+use super::descriptors::ArrayDescriptor;
 use super::items::{NON_CONTIGUOUS, item, parent_of};
 use super::mappers::append;
 use super::strided;
@@ -77,7 +77,7 @@ unsafe fn is_piece_of_parent(clauses: &Clauses, index: usize) -> bool {
 unsafe fn append_pointee(item: MapItem, mapper: Option<Mapper>, items: &mut Vec<MapItem>) {
     // SAFETY: the caller's promise.
     unsafe {
-        match Descriptor::of(&item, items) {
+        match ArrayDescriptor::of(&item, items) {
             Some(descriptor) => descriptor.append(item, mapper, items),
             None => append(item, mapper, items),
         }

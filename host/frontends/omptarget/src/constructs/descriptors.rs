@@ -18,7 +18,7 @@ const VERSION: i32 = 20240719;
 
 /// The start of a `CFI_cdesc_t`. One [`Axis`] follows for each dimension, innermost first.
 #[repr(C)]
-struct Header {
+struct DescriptorHeader {
     data: usize,
     element_size: usize,
     version: i32,
@@ -34,12 +34,12 @@ struct Axis {
     byte_stride: isize,
 }
 
-pub(crate) struct Descriptor<'a> {
-    header: &'a Header,
+pub(crate) struct ArrayDescriptor<'a> {
+    header: &'a DescriptorHeader,
     axes: &'a [Axis],
 }
 
-impl<'a> Descriptor<'a> {
+impl<'a> ArrayDescriptor<'a> {
     /// The descriptor of `data`, if that is what the last of the `earlier` items map.
     ///
     /// # Safety
@@ -52,8 +52,9 @@ impl<'a> Descriptor<'a> {
             && (pointer.range.start(), pointer.range.len()) == (start, WORD)
             && [start, start.plus(WORD)].contains(&body.range.start())
             && !(body.kind | pointer.kind).has(MapType::LITERAL);
-        let room = body.range.end().0.checked_sub(start.0)?.checked_sub(size_of::<Header>())?;
-        let header: *const Header = ptr::with_exposed_provenance(start.0);
+        let room =
+            body.range.end().0.checked_sub(start.0)?.checked_sub(size_of::<DescriptorHeader>())?;
+        let header: *const DescriptorHeader = ptr::with_exposed_provenance(start.0);
         if !has_form || !header.is_aligned() {
             return None;
         }
@@ -69,7 +70,7 @@ impl<'a> Descriptor<'a> {
     /// Corrects the descriptor's items, which end `items`, and appends those for its `data`.
     ///
     /// # Safety
-    /// The descriptor must be [`Descriptor::of`] these items, and `mapper` must be the data's.
+    /// The descriptor must be [`ArrayDescriptor::of`] these items, and `mapper` must be the data's.
     pub(crate) unsafe fn append(
         &self,
         mut data: MapItem,

@@ -32,7 +32,7 @@ use crate::stop::{stop, stop_with};
 const NO_TEAMS: i32 = -1;
 
 /// A construct as every entry point decodes it.
-struct Construct<'a> {
+struct DecodedConstruct<'a> {
     ident: Option<&'a Ident>,
     caller: Caller,
     device: i64,
@@ -41,7 +41,7 @@ struct Construct<'a> {
 }
 
 /// Each `unsafe` function needs the arrays to be a compiler's, which makes the items valid for the runtime.
-impl Construct<'_> {
+impl DecodedConstruct<'_> {
     /// Runs `work` on the construct's device and items, unless it is for the host. `kernel` is a
     /// region's key, or null.
     #[inline(always)]
@@ -223,7 +223,7 @@ pub(crate) unsafe extern "C" fn kernel(
 
     shape.group_memory = shape.group_memory.max(global::get().environment.group_memory);
 
-    let construct = Construct {
+    let construct = DecodedConstruct {
         ident,
         caller,
         device,
@@ -256,7 +256,7 @@ macro_rules! entry_points {
             caller: Caller,
         ) $(-> $result)? {
             let clauses = Clauses { bases, begins, sizes, kinds, names, mappers };
-            let $construct = Construct { ident, caller, device, count: usize::try_from(count).unwrap_or(0), clauses };
+            let $construct = DecodedConstruct { ident, caller, device, count: usize::try_from(count).unwrap_or(0), clauses };
             // SAFETY: the caller's promise.
             unsafe { $body }
         }

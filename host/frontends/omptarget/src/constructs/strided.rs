@@ -15,7 +15,7 @@ use offramp_core::{HostAddr, HostRange};
 use offramp_diagnostics::Source;
 use offramp_system::stderr;
 
-use super::subscripts::{self, Step};
+use super::subscripts::{self, SubscriptStep};
 use super::{items, mappers};
 use crate::abi::{self, Clauses, Ident, Mapper};
 use crate::global;
@@ -29,13 +29,13 @@ const BATCH: usize = 1024;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Record {
+struct SectionRecord {
     offset: usize,
     count: usize,
     stride: usize,
 }
 
-impl Record {
+impl SectionRecord {
     /// For the last record, the size of an element.
     fn size(&self) -> usize {
         self.count.saturating_mul(self.stride)
@@ -114,11 +114,11 @@ pub(crate) unsafe fn expand(
     if item.range.is_empty() {
         return;
     }
-    let steps: Option<Vec<Step>> =
+    let steps: Option<Vec<SubscriptStep>> =
         Source::of_item(item.label).name.and_then(|text| subscripts::steps(&text));
     // SAFETY: the caller's promise.
     let records = unsafe { records_of(ident, item, steps.as_ref().map(Vec::len)) };
-    let Some((element, records)) = records.and_then(<[Record]>::split_last) else {
+    let Some((element, records)) = records.and_then(<[SectionRecord]>::split_last) else {
         stop_lost(ident, item)
     };
     let element_size = element.size();
@@ -133,7 +133,7 @@ pub(crate) unsafe fn expand(
     };
 
     let dimensions = (records.iter().zip(offsets))
-        .map(|(&Record { count, stride, .. }, offset)| Dimension { offset, count, stride });
+        .map(|(&SectionRecord { count, stride, .. }, offset)| Dimension { offset, count, stride });
     let runs = Runs::new(dimensions, element_size).joined();
     let len = runs.run_len();
     for offset in runs {
@@ -156,8 +156,8 @@ pub(crate) unsafe fn expand(
 fn byte_offsets(
     ident: Option<&Ident>,
     item: &MapItem,
-    (element, records): (&Record, &[Record]),
-    steps: Option<&[Step]>,
+    (element, records): (&SectionRecord, &[SectionRecord]),
+    steps: Option<&[SubscriptStep]>,
 ) -> Vec<usize> {
     let mut offsets: Vec<usize> = records.iter().map(|record| record.offset).collect();
     let has_outer_offset = offsets.iter().rev().skip(1).any(|&offset| offset != 0);
@@ -172,9 +172,9 @@ fn byte_offsets(
         let is_step_needed = record.offset != 0 && record.stride / 2 >= reach;
         let row: usize = match steps.map(|steps| steps[index]) {
             _ if index == records.len() - 1 => element.size(),
-            Some(Step::Known(step)) => record.stride / step,
+            Some(SubscriptStep::Known(step)) => record.stride / step,
             _ if !is_step_needed => record.stride,
-            Some(Step::Unknown) => stop_for_step(ident, item),
+            Some(SubscriptStep::Unknown) => stop_for_step(ident, item),
             None => {
                 static HAS_WARNED: AtomicBool = AtomicBool::new(false);
                 warn_of_guess(&HAS_WARNED, "the step of its rows, which is taken to be 1");
@@ -201,8 +201,8 @@ unsafe fn records_of<'a>(
     ident: Option<&Ident>,
     item: &'a MapItem,
     rank: Option<usize>,
-) -> Option<&'a [Record]> {
-    let start: *const Record = std::ptr::with_exposed_provenance(item.range.start().0);
+) -> Option<&'a [SectionRecord]> {
+    let start: *const SectionRecord = std::ptr::with_exposed_provenance(item.range.start().0);
     let size: usize = item.range.len();
     if start.is_null() || !start.is_aligned() {
         return None;
@@ -211,7 +211,7 @@ unsafe fn records_of<'a>(
     for len in 2..=rank.map_or(MAX_RECORDS, |rank| rank + 1) {
         // SAFETY: there are at least two records, and the loop ends at the last, which always passes
         // `may_end`. Where clang has lost them, the program's own section is here in their place.
-        let records: &[Record] = unsafe { abi::array(start, len) };
+        let records: &[SectionRecord] = unsafe { abi::array(start, len) };
         let (last, element) = (records[len - 2], records[len - 1]);
         if element.stride == 0 {
             return None;

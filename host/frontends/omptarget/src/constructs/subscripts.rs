@@ -2,7 +2,7 @@
 
 /// The step of one subscript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum SubscriptStep {
     Known(usize),
     /// It is an expression, such as `n` or `1 + 1`.
     Unknown,
@@ -11,11 +11,15 @@ pub(crate) enum Step {
 /// The step of each subscript from the first section on. clang gives each of those a record.
 ///
 /// `a[i].b[0:4:2][j][1:2:n]` has 2, 1 and an unknown one.
-pub(crate) fn steps(text: &str) -> Option<Vec<Step>> {
+pub(crate) fn steps(text: &str) -> Option<Vec<SubscriptStep>> {
     let subscripts: Vec<Vec<&str>> = split(text)?;
     let step = |parts: &Vec<&str>| match parts.get(2).map(|step| step.trim()) {
-        None | Some("") => Step::Known(1),
-        Some(step) => step.parse().ok().filter(|&step| step > 0).map_or(Step::Unknown, Step::Known),
+        None | Some("") => SubscriptStep::Known(1),
+        Some(step) => step
+            .parse()
+            .ok()
+            .filter(|&step| step > 0)
+            .map_or(SubscriptStep::Unknown, SubscriptStep::Known),
     };
     let first: usize = subscripts.iter().position(|parts| parts.len() > 1)?;
     Some(subscripts[first..].iter().map(step).collect())
@@ -64,7 +68,7 @@ fn may_be_scope(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Step::{Known, Unknown};
+    use super::SubscriptStep::{Known, Unknown};
     use super::steps;
 
     #[test]

@@ -46,7 +46,7 @@ pub(super) const NOWAIT: u32 = 8;
 /// `ompt_target_data_op_t`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-pub(super) enum Operation {
+pub(super) enum DataOpKind {
     Allocate = 1,
     ToDevice = 2,
     FromDevice = 3,
@@ -81,13 +81,13 @@ pub(super) type OnTarget = unsafe extern "C" fn(u32, Endpoint, c_int, *mut Data,
 pub(super) type OnTargetEmi =
     unsafe extern "C" fn(u32, Endpoint, c_int, *mut Data, *mut Data, *mut Data, usize);
 pub(super) type OnData =
-    unsafe extern "C" fn(Id, Id, Operation, usize, c_int, usize, c_int, usize, usize);
+    unsafe extern "C" fn(Id, Id, DataOpKind, usize, c_int, usize, c_int, usize, usize);
 pub(super) type OnDataEmi = unsafe extern "C" fn(
     Endpoint,
     *mut Data,
     *mut Data,
     *mut Id,
-    Operation,
+    DataOpKind,
     usize,
     c_int,
     usize,
@@ -103,18 +103,18 @@ pub(super) type OnBufferComplete = unsafe extern "C" fn(c_int, usize, usize, u64
 /// `ompt_record_ompt_t`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Record {
+pub(super) struct OmptRecord {
     pub(super) kind: u32,
     pub(super) time: u64,
     pub(super) thread: Id,
     pub(super) target: Id,
-    pub(super) body: Body,
+    pub(super) body: RecordBody,
 }
 
 /// The union's other members are no larger than these.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) union Body {
+pub(super) union RecordBody {
     pub(super) target: TargetRecord,
     pub(super) data: DataRecord,
     pub(super) kernel: KernelRecord,
@@ -135,7 +135,7 @@ pub(super) struct TargetRecord {
 #[repr(C)]
 pub(super) struct DataRecord {
     pub(super) id: Id,
-    pub(super) operation: Operation,
+    pub(super) operation: DataOpKind,
     pub(super) from: usize,
     pub(super) from_device: c_int,
     pub(super) to: usize,

@@ -13,28 +13,28 @@ use offramp_system::fork::PerProcess;
 use offramp_system::sync::Mutex;
 use offramp_system::{clock, libomp};
 
-use super::abi::{self, Forms, OnBufferComplete, OnBufferRequest, Record, SetResult};
+use super::abi::{self, Forms, OmptRecord, OnBufferComplete, OnBufferRequest, SetResult};
 use super::tool::{OmptTool, TOOL};
 use crate::global;
 
-const RECORD: usize = size_of::<Record>();
+const RECORD: usize = size_of::<OmptRecord>();
 const ALL_FORMS: [Forms; 3] = [abi::TARGET, abi::DATA_OPERATION, abi::SUBMIT];
 
-struct Buffer {
+struct RecordBuffer {
     start: usize,
     capacity: usize,
     used: usize,
     complete: OnBufferComplete,
 }
 
-impl Buffer {
+impl RecordBuffer {
     fn is_full(&self) -> bool {
         self.capacity - self.used < RECORD
     }
 
-    fn push(&mut self, record: Record) {
+    fn push(&mut self, record: OmptRecord) {
         if !self.is_full() {
-            let at = ptr::with_exposed_provenance_mut::<Record>(self.start + self.used);
+            let at = ptr::with_exposed_provenance_mut::<OmptRecord>(self.start + self.used);
             // SAFETY: the tool has lent these bytes until the buffer is handed back.
             unsafe { at.write_unaligned(record) };
             self.used += RECORD;
@@ -59,7 +59,7 @@ struct Tracing {
     /// A bit for each record type, or `None` while the tool has not chosen, which means all.
     chosen: Option<u64>,
     /// Never full.
-    buffer: Option<Buffer>,
+    buffer: Option<RecordBuffer>,
 }
 
 impl Tracing {
@@ -84,7 +84,7 @@ fn number_of(handle: *const u8) -> Option<usize> {
     (number < global::runtime().device_count()).then_some(number)
 }
 
-pub(super) fn append(tool: &OmptTool, number: usize, forms: Forms, mut record: Record) {
+pub(super) fn append(tool: &OmptTool, number: usize, forms: Forms, mut record: OmptRecord) {
     let mut devices = TRACING.get().lock();
     let Some(tracing) = devices.get_mut(&number).filter(|_| tool.is_active()) else { return };
     let (Some((request, complete)), Some(kind)) = (tracing.callbacks, tracing.record_type(forms))
@@ -99,8 +99,12 @@ pub(super) fn append(tool: &OmptTool, number: usize, forms: Forms, mut record: R
         let (mut start, mut capacity) = (0, 0);
         // SAFETY: the tool gave this callback to `start`.
         unsafe { request(number as c_int, &mut start, &mut capacity) };
-        buffer =
-            (start != 0 && capacity > 0).then_some(Buffer { start, capacity, used: 0, complete });
+        buffer = (start != 0 && capacity > 0).then_some(RecordBuffer {
+            start,
+            capacity,
+            used: 0,
+            complete,
+        });
         devices = TRACING.get().lock();
     }
 
@@ -121,7 +125,7 @@ pub(super) fn append(tool: &OmptTool, number: usize, forms: Forms, mut record: R
 }
 
 /// Makes a change to a device's tracing, and hands back the buffer that `change` gives.
-fn control(handle: *const u8, change: impl FnOnce(&mut Tracing) -> Option<Buffer>) -> bool {
+fn control(handle: *const u8, change: impl FnOnce(&mut Tracing) -> Option<RecordBuffer>) -> bool {
     let (Some(tool), Some(number)) = (TOOL.get(), number_of(handle)) else { return false };
     let buffer = change(TRACING.get().lock().entry(number).or_default());
     buffer.into_iter().for_each(|buffer| buffer.hand_back(tool, number));

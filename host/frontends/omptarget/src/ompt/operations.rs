@@ -9,14 +9,14 @@ use std::ptr;
 
 use offramp_core::mapping::{Change, MapType, Mapping, Step};
 use offramp_runtime::internal::{
-    Action, ConstructKind, Event, KernelRun, MemorySpace, Outcome, Phase, Pointer, Request, Site,
+    ConstructKind, Event, KernelRun, MemorySpace, Movement, Outcome, Phase, Pointer, Request, Site,
     Transfer,
 };
 use offramp_system::{clock, thread};
 
 use super::abi::{
-    self, Body, Data, DataRecord, Endpoint, Forms, Id, KernelRecord, OnData, OnDataEmi, OnSubmit,
-    OnSubmitEmi, OnTarget, OnTargetEmi, Operation, Record, TargetRecord,
+    self, Data, DataOpKind, DataRecord, Endpoint, Forms, Id, KernelRecord, OmptRecord, OnData,
+    OnDataEmi, OnSubmit, OnSubmitEmi, OnTarget, OnTargetEmi, RecordBody, TargetRecord,
 };
 use super::tool::{DataQuery, OmptTool};
 use super::{buffers, devices};
@@ -46,7 +46,7 @@ thread_local! {
 
 #[derive(Clone, Copy)]
 struct DataOperation {
-    operation: Operation,
+    operation: DataOpKind,
     /// Whose trace it goes in.
     device: usize,
     from: (usize, c_int),
@@ -57,7 +57,7 @@ struct DataOperation {
 impl DataOperation {
     /// Gives the host's range memory on the device, or ends that.
     fn pairing(
-        operation: Operation,
+        operation: DataOpKind,
         device: usize,
         (host, there): (usize, usize),
         len: usize,
@@ -67,7 +67,7 @@ impl DataOperation {
 
     fn deletion(device: usize, address: usize, len: usize) -> Self {
         let (from, to) = ((address, device as c_int), (0, abi::NO_DEVICE));
-        Self { operation: Operation::Delete, device, from, to, len }
+        Self { operation: DataOpKind::Delete, device, from, to, len }
     }
 
     fn of_transfer(transfer: &Transfer<'_>) -> Self {
@@ -76,8 +76,8 @@ impl DataOperation {
             MemorySpace::Device(device) => (end.address, device.number() as c_int),
         };
         let operation = match transfer.action {
-            Action::ToHost | Action::BetweenDevices => Operation::FromDevice,
-            Action::ToDevice | Action::Attach | Action::Fill => Operation::ToDevice,
+            Movement::ToHost | Movement::BetweenDevices => DataOpKind::FromDevice,
+            Movement::ToDevice | Movement::Attach | Movement::Fill => DataOpKind::ToDevice,
         };
         let (device, len) = (transfer.device.number(), transfer.len);
         Self { operation, device, from: side(transfer.from), to: side(transfer.to), len }
@@ -87,7 +87,7 @@ impl DataOperation {
         Some(match *request {
             Request::Allocate { space: MemorySpace::Device(device), size, .. } => {
                 let block = if let Some(Outcome::Allocated(block)) = outcome { block } else { 0 };
-                Self::pairing(Operation::Allocate, device.number(), (0, block), size)
+                Self::pairing(DataOpKind::Allocate, device.number(), (0, block), size)
             }
             Request::Free {
                 block: Pointer { space: MemorySpace::Device(device), address },
@@ -95,10 +95,10 @@ impl DataOperation {
             } => Self::deletion(device.number(), address, 0),
             Request::Associate { device, range, address } => {
                 let addresses = (range.start().0, address.0);
-                Self::pairing(Operation::Associate, device.number(), addresses, range.len())
+                Self::pairing(DataOpKind::Associate, device.number(), addresses, range.len())
             }
             Request::Disassociate { device, start } => {
-                Self::pairing(Operation::Disassociate, device.number(), (start.0, 0), 0)
+                Self::pairing(DataOpKind::Disassociate, device.number(), (start.0, 0), 0)
             }
             _ => Self::of_transfer(&Transfer::of_request(request)?),
         })
@@ -155,7 +155,7 @@ pub(super) fn event(tool: &OmptTool, event: Event<'_>) {
             Change::Created(Mapping { range, device: address, .. }) => {
                 let addresses = (range.start().0, address.0);
                 let made = DataOperation::pairing(
-                    Operation::Allocate,
+                    DataOpKind::Allocate,
                     device.number(),
                     addresses,
                     range.len(),
@@ -229,7 +229,8 @@ impl CallRecord {
         let mut privates = self.privates.borrow_mut();
         let (_, block) =
             privates.iter_mut().find(|(at, block)| *at == host.0 && block.is_none())?;
-        *block = Some(DataOperation::pairing(Operation::Allocate, number, (host.0, device.0), len));
+        *block =
+            Some(DataOperation::pairing(DataOpKind::Allocate, number, (host.0, device.0), len));
         *block
     }
 
@@ -238,9 +239,9 @@ impl CallRecord {
         Some(self.target_data.get()).filter(|&id| id != 0).unwrap_or(self.target_id)
     }
 
-    fn record(&self, tool: &OmptTool, device: usize, forms: Forms, time: u64, body: Body) {
+    fn record(&self, tool: &OmptTool, device: usize, forms: Forms, time: u64, body: RecordBody) {
         let (thread, target) = (thread::id() as Id, self.recorded_id());
-        buffers::append(tool, device, forms, Record { kind: 0, time, thread, target, body });
+        buffers::append(tool, device, forms, OmptRecord { kind: 0, time, thread, target, body });
     }
 
     fn region(&self, tool: &OmptTool, endpoint: Endpoint, number: usize, kind: u32) {
@@ -251,7 +252,7 @@ impl CallRecord {
             let task = unsafe { task_data.as_ref() }.copied().unwrap_or(0);
             let target =
                 TargetRecord { kind, endpoint, device, task, target: self.recorded_id(), caller };
-            self.record(tool, number, abi::TARGET, clock::now(), Body { target });
+            self.record(tool, number, abi::TARGET, clock::now(), RecordBody { target });
         };
         // Records lie between the callbacks, where a tool may set an id, or start or flush a trace.
         if endpoint == Endpoint::End {
@@ -273,7 +274,7 @@ impl CallRecord {
     /// For work that the runtime tells of once it is done.
     fn whole_operation(&self, tool: &OmptTool, operation: DataOperation) {
         let mut asked: DataOperation = operation;
-        if operation.operation == Operation::Allocate {
+        if operation.operation == DataOpKind::Allocate {
             asked.to.0 = 0;
         }
         self.data_operation(tool, Endpoint::Begin, asked);
@@ -304,7 +305,7 @@ impl CallRecord {
         } = data;
         let (id, caller) = (&self.operation_id, self.caller);
         // The plain form comes once, and an allocation has no address before its end.
-        let is_plain_due = (endpoint == Endpoint::End) == (operation == Operation::Allocate);
+        let is_plain_due = (endpoint == Endpoint::End) == (operation == DataOpKind::Allocate);
         // SAFETY: those are the callbacks' types, and the cells outlive the calls.
         let times = self.around(tool, endpoint, || unsafe {
             if let Some(call) = tool.callback::<OnDataEmi>(abi::DATA_OPERATION.emi) {
@@ -352,7 +353,7 @@ impl CallRecord {
                 end_time,
                 caller,
             };
-            self.record(tool, data.device, abi::DATA_OPERATION, start, Body { data: record });
+            self.record(tool, data.device, abi::DATA_OPERATION, start, RecordBody { data: record });
         }
     }
 
@@ -376,7 +377,7 @@ impl CallRecord {
                 granted_teams: run.grid.teams[0],
                 end_time,
             };
-            self.record(tool, device, abi::SUBMIT, start, Body { kernel });
+            self.record(tool, device, abi::SUBMIT, start, RecordBody { kernel });
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{ptr, slice};
 
 use offramp_core::image::{Image, container};
 use offramp_core::mapping::Label;
-use offramp_core::registry::{Entry, EntryKind, Identity, Library};
+use offramp_core::registry::{EntryKind, Identity, Library, OffloadEntry};
 use offramp_core::{HostAddr, HostRange};
 use offramp_kernel::place;
 
@@ -85,7 +85,7 @@ pub(crate) fn library(kernels: &[&'static Record]) -> Library {
         if !names.insert(name.clone()) {
             name = format!("{name}.{}", kernel.key());
         }
-        Entry {
+        OffloadEntry {
             host: HostRange::at(kernel.key()),
             name: CString::new(name).unwrap_or_default(),
             kind: EntryKind::Kernel,

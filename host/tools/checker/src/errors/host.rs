@@ -3,14 +3,14 @@
 use offramp_core::check::{Finding, Misuse, Origin};
 use offramp_system::memory::is_mapped;
 
-use super::owners::{Owner, keep_longer, owner_of};
+use super::owners::{OwningDevice, keep_longer, owner_of};
 use crate::checker::Checker;
 use crate::current::current_site;
-use crate::report::{Position, Report, title};
+use crate::report::{Diagnostic, Position, title};
 
 pub(crate) fn host_touches(
     checker: &Checker,
-    owner: Owner,
+    owner: OwningDevice,
     address: usize,
     is_write: bool,
     frames: &[usize],
@@ -19,7 +19,7 @@ pub(crate) fn host_touches(
     let (verb, number) =
         (if is_write { "writes" } else { "reads" }, checker.number_of(owner.index));
     let report =
-        Report::new(checker, format_args!("the host {verb} the memory of device {number}"))
+        Diagnostic::new(checker, format_args!("the host {verb} the memory of device {number}"))
             .position("on host", Position::of_frames(checker, frames))
             .line("address", format_args!("{address:#x}, in {}", owner.title(checker)));
     let fix = match owner.allocation.as_ref().map(|allocation| allocation.origin) {
@@ -41,14 +41,14 @@ pub(crate) fn unless_on_host(checker: &Checker, routine: &str, address: usize) {
     }
 }
 
-fn misplaced(checker: &Checker, routine: &str, claimed: &str, owner: &Owner) -> ! {
+fn misplaced(checker: &Checker, routine: &str, claimed: &str, owner: &OwningDevice) -> ! {
     checker.claim_error();
     let number = checker.number_of(owner.index);
     let headline = format!(
         "{routine} is told that {} is on {claimed}, but it is on device {number}",
         owner.title(checker)
     );
-    let report = owner.add_history(Report::new(checker, headline).site(current_site()));
+    let report = owner.add_history(Diagnostic::new(checker, headline).site(current_site()));
     report
         .fix(format_args!("pass {number} as its device number; a copy's destination comes first"))
         .of(Finding::DeviceAddress)
@@ -72,7 +72,11 @@ fn unless_from_a_kernel(checker: &Checker, index: i32, routine: &str, address: u
 
     checker.claim_error();
     let headline = format!("{routine} is told that {address:#x} is on {device}, but it is {what}");
-    Report::new(checker, headline).site(current_site()).fix(fix).of(Finding::DeviceAddress).stop()
+    Diagnostic::new(checker, headline)
+        .site(current_site())
+        .fix(fix)
+        .of(Finding::DeviceAddress)
+        .stop()
 }
 
 /// Stops unless a copy may use these bytes of a device.
@@ -116,7 +120,7 @@ pub(crate) fn unless_copyable(
     checker.claim_error();
     let finding =
         if allocation.freed_at.is_some() { Finding::UseAfterFree } else { Finding::OutOfBounds };
-    Report::new(checker, headline)
+    Diagnostic::new(checker, headline)
         .of(finding)
         .site(current_site())
         .history(&allocation)
@@ -158,7 +162,8 @@ pub(crate) fn unless_freeable(checker: &Checker, index: i32, address: usize) {
     };
 
     checker.claim_error();
-    let report = Report::new(checker, format_args!("{ROUTINE} frees {what}")).site(current_site());
+    let report =
+        Diagnostic::new(checker, format_args!("{ROUTINE} frees {what}")).site(current_site());
     match checked {
         Err(Misuse::Freed(it) | Misuse::Outside(it) | Misuse::NotOwned(it)) => report.history(&it),
         _ => report,

@@ -1,7 +1,7 @@
 //! What a kernel has done wrong: a crash of its worker, or a write outside a block.
 
 use offramp_core::HostAddr;
-use offramp_core::check::{Allocation, Damage, Finding, Memory, Name, Origin};
+use offramp_core::check::{Allocation, AllocationName, Damage, Finding, Memory, Origin};
 use offramp_core::mapping::{MapItem, MapType};
 use offramp_plugin::Failure;
 use offramp_system::loader::LoadedObject;
@@ -13,7 +13,7 @@ use super::owners::{beside, keep_longer, owner_of, widen};
 use crate::checker::Checker;
 use crate::current::current_site;
 use crate::devices::KernelHistory;
-use crate::report::{Language, Position, Report, spelling, title};
+use crate::report::{Diagnostic, Language, Position, spelling, title};
 
 /// An access below this address is taken to go through a null pointer.
 const NULL_REACH: usize = 64 << 10;
@@ -55,7 +55,7 @@ fn likeliest(
 }
 
 /// How a kernel came by a host address.
-enum Route {
+enum Provenance {
     /// A pointer that the construct passed as it was.
     Parameter(MapItem),
     /// A pointer at this offset in mapped data.
@@ -68,13 +68,13 @@ fn route_to(
     index: i32,
     kernel: &KernelHistory,
     address: usize,
-) -> Option<Route> {
+) -> Option<Provenance> {
     let distance =
         |pointer: usize| address.checked_sub(pointer).filter(|&it| it < REACH && pointer != 0);
     let passed = kernel.items.iter().filter_map(|item| {
         let is_pointer = item.kind.has(MapType::LITERAL) || item.range.is_empty();
         let is_parameter = is_pointer && item.kind.has(MapType::PARAMETER);
-        Some((distance(item.base.0).filter(|_| is_parameter)?, Route::Parameter(*item)))
+        Some((distance(item.base.0).filter(|_| is_parameter)?, Provenance::Parameter(*item)))
     });
     let passed = passed.min_by_key(|(distance, _)| *distance);
 
@@ -96,8 +96,8 @@ fn route_to(
         },
     );
     let stored = stored.min_by_key(|(distance, allocation, _)| (*distance, !is_named(allocation)));
-    let stored =
-        stored.map(|(distance, allocation, at)| (distance, Route::Member(allocation.clone(), at)));
+    let stored = stored
+        .map(|(distance, allocation, at)| (distance, Provenance::Member(allocation.clone(), at)));
 
     passed.into_iter().chain(stored).min_by_key(|(distance, _)| *distance).map(|(_, route)| route)
 }
@@ -129,7 +129,7 @@ fn member_at(
         .items
         .iter()
         .filter(is_it)
-        .filter_map(|item| spelling(checker, &Name::Item(item.label)));
+        .filter_map(|item| spelling(checker, &AllocationName::Item(item.label)));
     let members =
         names.map(|name| name.trim_end_matches("[:0]").trim_end_matches("[0:0]").to_owned());
     members.into_iter().find(|name| name.contains('.') || name.contains("->"))
@@ -141,15 +141,15 @@ fn touches_host<'a>(
     kernel: &KernelHistory,
     verb: &str,
     address: usize,
-    start: impl FnOnce(String) -> Report<'a>,
-) -> Report<'a> {
+    start: impl FnOnce(String) -> Diagnostic<'a>,
+) -> Diagnostic<'a> {
     let holds = |it: &&Allocation| match it.origin {
         Origin::Mapping(host) | Origin::Variable(host) => host.contains(HostAddr(address)),
         _ => false,
     };
     let mapped = checker.state(index).ledger.allocations().find(holds).cloned();
-    let route: Option<Route> = route_to(checker, index, kernel, address);
-    if let Some(Route::Member(holder, _)) = &route
+    let route: Option<Provenance> = route_to(checker, index, kernel, address);
+    if let Some(Provenance::Member(holder, _)) = &route
         && is_table_of_functions(checker, index, address)
     {
         let what: String = title(checker, holder);
@@ -169,8 +169,8 @@ fn touches_host<'a>(
     });
 
     match route {
-        Some(Route::Parameter(item)) => {
-            let name = Name::Item(item.label);
+        Some(Provenance::Parameter(item)) => {
+            let name = AllocationName::Item(item.label);
             let pointer = spelling(checker, &name).unwrap_or_else(|| "p".into());
             report.variable(&name).fix(match (item.kind.has(MapType::LITERAL), mapped) {
                 (true, Some(_)) => format!("`{pointer}` is passed as it is: name it in `map`, not in `is_device_ptr` or `firstprivate`"),
@@ -178,7 +178,7 @@ fn touches_host<'a>(
                 _ => format!("map what it points to, as in `map({pointer}[0:n])`"),
             })
         }
-        Some(Route::Member(holder, offset)) => {
+        Some(Provenance::Member(holder, offset)) => {
             let whole = spelling(checker, &holder.name).unwrap_or_else(|| "s".into());
             let example = match (
                 member_at(checker, kernel, &holder, offset),
@@ -217,15 +217,17 @@ fn touches_host<'a>(
 /// The pointer among a kernel's parameters that points into `allocation`, which has no name itself.
 pub(crate) fn add_pointer<'a>(
     checker: &Checker,
-    report: Report<'a>,
+    report: Diagnostic<'a>,
     kernel: &KernelHistory,
     allocation: Option<&Allocation>,
-) -> Report<'a> {
+) -> Diagnostic<'a> {
     let slot =
         allocation.filter(|it| spelling(checker, &it.name).is_none()).map(|it| &it.placement.slot);
     let pointer =
         kernel.items.iter().find(|item| slot.is_some_and(|slot| slot.contains(&item.base.0)));
-    pointer.into_iter().fold(report, |report, item| report.variable(&Name::Item(item.label)))
+    pointer
+        .into_iter()
+        .fold(report, |report, item| report.variable(&AllocationName::Item(item.label)))
 }
 
 /// A kernel has used `address` in an allocation's slot, where it may not.
@@ -235,8 +237,8 @@ fn strays<'a>(
     kernel: &KernelHistory,
     verb: &str,
     address: usize,
-    start: impl FnOnce(String) -> Report<'a>,
-) -> Report<'a> {
+    start: impl FnOnce(String) -> Diagnostic<'a>,
+) -> Diagnostic<'a> {
     let (headline, fix) = match (allocation.freed_at, allocation.origin) {
         (Some(_), Origin::Routine | Origin::Shared) => (
             format!("a kernel {verb} {}, which has been freed", title(checker, allocation)),
@@ -260,10 +262,11 @@ fn strays<'a>(
         .fix(fix)
 }
 
-fn fault(checker: &Checker, index: i32, crash: CrashReport) -> Report<'_> {
+fn fault(checker: &Checker, index: i32, crash: CrashReport) -> Diagnostic<'_> {
     let kernel = likeliest(checker, index, &crash.kernels, crash.line().as_deref());
-    let start =
-        |headline: String| Report::new(checker, headline).site(kernel.site).in_kernel(crash.line());
+    let start = |headline: String| {
+        Diagnostic::new(checker, headline).site(kernel.site).in_kernel(crash.line())
+    };
     let (verb, address) = match crash.cause {
         CrashCause::Read(address) => ("reads", address),
         CrashCause::Write(address) => ("writes", address),
@@ -278,7 +281,7 @@ fn fault(checker: &Checker, index: i32, crash: CrashReport) -> Report<'_> {
     bad_address(checker, index, &kernel, (verb, address), start)
 }
 
-pub(crate) fn calls_host<'a>(start: impl FnOnce(String) -> Report<'a>) -> Report<'a> {
+pub(crate) fn calls_host<'a>(start: impl FnOnce(String) -> Diagnostic<'a>) -> Diagnostic<'a> {
     let report =
         start("a kernel calls a function of the host's".into()).of(Finding::UnmappedAccess);
     report.fix("take the function's address on the device, or mark it `declare target indirect`")
@@ -290,8 +293,8 @@ pub(crate) fn bad_address<'a>(
     index: i32,
     kernel: &KernelHistory,
     (verb, address): (&str, usize),
-    start: impl FnOnce(String) -> Report<'a>,
-) -> Report<'a> {
+    start: impl FnOnce(String) -> Diagnostic<'a>,
+) -> Diagnostic<'a> {
     let start = |headline: String| start(headline).of(Finding::UnmappedAccess);
     let own = checker.state(index).ledger.find(address).cloned();
     match (own, owner_of(checker, address)) {
@@ -312,16 +315,17 @@ pub(crate) fn bad_address<'a>(
         (None, None) if address < NULL_REACH => {
             let is_null = |item: &&MapItem| item.base.0 == 0 && !item.kind.has(MapType::LITERAL);
             let report = start(format!("a kernel {verb} through a null pointer"));
-            let named = kernel.items.iter().find(is_null).map(|item| Name::Item(item.label));
+            let named =
+                kernel.items.iter().find(is_null).map(|item| AllocationName::Item(item.label));
             named
                 .iter()
-                .fold(report, Report::variable)
+                .fold(report, Diagnostic::variable)
                 .fix("set the pointer, and map what it points to")
         }
         (None, None)
             if is_mapped(address)
                 || route_to(checker, index, kernel, address)
-                    .is_some_and(|route| matches!(route, Route::Parameter(_))) =>
+                    .is_some_and(|route| matches!(route, Provenance::Parameter(_))) =>
         {
             touches_host(checker, index, kernel, verb, address, start)
         }
@@ -345,7 +349,7 @@ pub(crate) fn trouble(checker: &Checker, index: i32, trouble: Trouble) -> Failur
 
 pub(crate) fn failed(checker: &Checker, index: i32, failure: &Failure) -> ! {
     checker.claim_error();
-    Report::new(
+    Diagnostic::new(
         checker,
         format_args!("device {} cannot go on: {failure}", checker.number_of(index)),
     )
@@ -369,8 +373,8 @@ pub(crate) fn damage(
     };
     let kernel = likeliest(checker, index, kernel.as_slice(), None);
     let start = |headline: String| match line {
-        Some(_) => Report::new(checker, headline).site(kernel.site).in_kernel(line),
-        None => Report::new(checker, headline)
+        Some(_) => Diagnostic::new(checker, headline).site(kernel.site).in_kernel(line),
+        None => Diagnostic::new(checker, headline)
             .site(kernel.site)
             .line("in kernel", "not known; it may be an earlier one"),
     };

@@ -5,29 +5,29 @@ use std::ops::Range;
 use offramp_core::check::{Allocation, Origin};
 
 use crate::checker::Checker;
-use crate::report::{Language, Report, title};
+use crate::report::{Diagnostic, Language, title};
 
 /// The device that has an address, and its allocation there.
-pub(crate) struct Owner {
+pub(crate) struct OwningDevice {
     pub(super) index: i32,
     pub(super) allocation: Option<Allocation>,
 }
 
-pub(crate) fn owner_of(checker: &Checker, address: usize) -> Option<Owner> {
+pub(crate) fn owner_of(checker: &Checker, address: usize) -> Option<OwningDevice> {
     checker.indexes().find_map(|index| {
         let allocation = checker.state(index).ledger.find(address).cloned();
         (allocation.is_some() || checker.addresses(index).contains(&address))
-            .then_some(Owner { index, allocation })
+            .then_some(OwningDevice { index, allocation })
     })
 }
 
-impl Owner {
+impl OwningDevice {
     pub(super) fn title(&self, checker: &Checker) -> String {
         self.allocation.as_ref().map_or_else(|| "memory".into(), |it| title(checker, it))
     }
 
-    pub(super) fn add_history<'a>(&self, report: Report<'a>) -> Report<'a> {
-        self.allocation.iter().fold(report, Report::history)
+    pub(super) fn add_history<'a>(&self, report: Diagnostic<'a>) -> Diagnostic<'a> {
+        self.allocation.iter().fold(report, Diagnostic::history)
     }
 
     /// Whether the host, and so any routine, may use it.

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use offramp_core::check::races::{Cell, Scope, Stamp, Touch};
+use offramp_core::check::races::{Cell, Stamp, SyncScope, Touch};
 use offramp_core::check::shadow::state::{CONSTANT, DIRTY, LOCAL, OPEN, QUIET, STALE, UNFILLED};
 use offramp_core::check::shadow::{self, Stored, Taint};
-use offramp_jit::checked::{Answer, FrontEnd, atomic};
+use offramp_jit::checked::{FrontEnd, HookAnswer, atomic};
 
 use super::engine::Engine;
-use super::incidents::Mistake;
+use super::incidents::AccessMistake;
 use super::shadow::{GRANULE, STRETCH, cut, offset_of};
 
 /// In a cell's place for the write, this says that the other is an index in [`Engine::splits`].
@@ -106,7 +106,7 @@ impl Engine {
             });
         }
         if writes && any & CONSTANT != 0 {
-            self.stop(Mistake::WritesConstant, site, bytes.clone());
+            self.stop(AccessMistake::WritesConstant, site, bytes.clone());
         }
         let has_changed: bool = any & QUIET == 0 && self.compare_with_host(bytes);
         Ok(if has_changed { self.shadow.survey(bytes.clone()) } else { (all, any) })
@@ -133,7 +133,7 @@ impl Engine {
 
             let is_known = |it: Stamp| {
                 may_repeat && it.touch() == touch
-                    || self.incidents.is_known(Mistake::Race { rival: it.site() }, site)
+                    || self.incidents.is_known(AccessMistake::Race { rival: it.site() }, site)
             };
             let mut rival: Option<Stamp> = None;
             for cell in cells {
@@ -155,7 +155,8 @@ impl Engine {
     #[cold]
     fn note_race(&mut self, site: u32, bytes: Range<usize>, touch: Touch, rival: Stamp) {
         let party = self.party_of(rival);
-        if let Some(incident) = self.note(Mistake::Race { rival: rival.site() }, site, bytes) {
+        if let Some(incident) = self.note(AccessMistake::Race { rival: rival.site() }, site, bytes)
+        {
             (incident.party.touch, incident.rival) = (Some(touch), Some(party));
         }
     }
@@ -171,7 +172,7 @@ impl Engine {
     fn read(&mut self, site: u32, bytes: &Range<usize>) -> Result<(u8, u8), usize> {
         let (all, any) = self.admit(site, bytes, false)?;
         if any & STALE != 0 {
-            self.note(Mistake::Stale, site, self.first_with(STALE, bytes));
+            self.note(AccessMistake::Stale, site, self.first_with(STALE, bytes));
         }
         if any & QUIET == 0 {
             self.touch(site, bytes, Touch::READ);
@@ -198,17 +199,17 @@ impl Engine {
     }
 
     #[inline(never)]
-    pub(super) fn load(&mut self, site: u32, address: usize, len: usize) -> Answer {
+    pub(super) fn load(&mut self, site: u32, address: usize, len: usize) -> HookAnswer {
         let bytes: Range<usize> = address..address.saturating_add(len);
         let (all, any) = match self.read(site, &bytes) {
             Ok(bits) => bits,
-            Err(instead) => return Answer(instead, 0),
+            Err(instead) => return HookAnswer(instead, 0),
         };
 
         let partial: u64 = if all & UNFILLED == 0 { Taint::PARTIAL } else { 0 };
         let local: u64 = if all & LOCAL != 0 { Taint::LOCAL } else { 0 };
         let taint = (any & UNFILLED != 0).then(|| self.taint(partial | local, site, bytes));
-        Answer(self.space.resolve(address), taint.unwrap_or_default().0)
+        HookAnswer(self.space.resolve(address), taint.unwrap_or_default().0)
     }
 
     /// Whether the bytes that a value goes into count as filled.
@@ -317,14 +318,16 @@ impl Engine {
             return;
         }
         let has = |bit: usize| bits & bit != 0;
-        let scope = |is_narrow: bool| if is_narrow { Scope::Team } else { Scope::Device };
-        let orders: Scope = scope(has(atomic::IN_TEAM | atomic::IS_LOCK));
+        let scope = |is_narrow: bool| if is_narrow { SyncScope::Team } else { SyncScope::Device };
+        let orders: SyncScope = scope(has(atomic::IN_TEAM | atomic::IS_LOCK));
 
         if has(atomic::READS) {
             self.order.atomic_load(address, has(atomic::ACQUIRES), orders);
             // An exchange is how an atomic variable is often first set, and a lock changes on its own.
             let is_used: bool = !has(atomic::EXCHANGES) || has(atomic::IS_LOCK);
-            for (bit, mistake) in [(UNFILLED, Mistake::Unfilled), (STALE, Mistake::Stale)] {
+            for (bit, mistake) in
+                [(UNFILLED, AccessMistake::Unfilled), (STALE, AccessMistake::Stale)]
+            {
                 if any & bit != 0 && is_used && !(bit == STALE && has(atomic::IS_LOCK)) {
                     self.note(mistake, site, bytes.clone());
                 }
@@ -335,7 +338,7 @@ impl Engine {
             let hands_over: bool = self.is_rusts_shared_memory(all)
                 && has(atomic::READS) != has(atomic::WRITES)
                 && !has(atomic::RETRIES);
-            let atomic: Option<Scope> = (!hands_over).then_some(scope(has(atomic::IN_TEAM)));
+            let atomic: Option<SyncScope> = (!hands_over).then_some(scope(has(atomic::IN_TEAM)));
             let touch = Touch { writes: has(atomic::WRITES), atomic };
             self.touch(site, &bytes, touch);
         }

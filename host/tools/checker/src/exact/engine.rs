@@ -10,25 +10,25 @@ use offramp_core::check::races::{Cell, Order, Stamp};
 use offramp_core::check::shadow::state::{OPEN, QUIET, UNFILLED};
 use offramp_jit::checked::{KernelStart, Notice, Span};
 
-use super::images::Images;
-use super::incidents::{Incidents, Origin};
-use super::objects::{KernelHeap, Object, StackVariable};
+use super::images::CheckedImages;
+use super::incidents::{Incidents, UnfilledLoad};
+use super::objects::{KernelHeap, KernelObject, StackVariable};
 use super::shadow::Shadow;
 use super::space::{DEVICES, Space};
 use crate::arena::GuardedArena;
-use offramp_core::check::Site;
+use offramp_core::check::SourceSite;
 
 /// What is kept for each thread of the running team.
 #[derive(Clone, Default)]
-pub(super) struct ThreadState {
+pub(super) struct CheckedThread {
     /// The sites of its calls, outermost first.
     pub(super) calls: Vec<u32>,
     pub(super) variables: Vec<StackVariable>,
 }
 
 /// A kernel or a copy, for naming an access by its epoch.
-pub(super) struct Work {
-    pub(super) place: Site,
+pub(super) struct EpochOwner {
+    pub(super) place: SourceSite,
     pub(super) epoch: u32,
     pub(super) kernel: Option<KernelStart>,
     /// The epoch at which each team began.
@@ -54,7 +54,7 @@ pub(super) struct Engine {
     pub(super) arenas: [GuardedArena; DEVICES],
     pub(super) heaps: [KernelHeap; DEVICES],
     /// The variables of images and teams, and the blocks of the heaps, live or freed. By their starts.
-    pub(super) objects: BTreeMap<usize, Object>,
+    pub(super) objects: BTreeMap<usize, KernelObject>,
     /// By the start of each mapping on its device, its bytes on the host.
     pub(super) twins: BTreeMap<usize, Range<usize>>,
     /// The starts of those that the last kernel used.
@@ -65,16 +65,16 @@ pub(super) struct Engine {
     pub(super) splits: Vec<(usize, [Cell; 4])>,
     pub(super) carried: Vec<Carried>,
 
-    pub(super) images: Images,
+    pub(super) images: CheckedImages,
     /// The running work, after any that may run beside it.
-    pub(super) work: Vec<Work>,
-    pub(super) threads: Vec<ThreadState>,
+    pub(super) work: Vec<EpochOwner>,
+    pub(super) threads: Vec<CheckedThread>,
     pub(super) has_team_started: bool,
     /// The starts of the running team's shared variables.
     pub(super) shared: Vec<usize>,
 
     /// The last loads of unfilled bytes, which taints refer to.
-    pub(super) origins: Vec<Origin>,
+    pub(super) origins: Vec<UnfilledLoad>,
     pub(super) origin_count: usize,
     pub(super) incidents: Incidents,
     /// Where an access goes in place of memory that it may not touch.
@@ -107,7 +107,7 @@ impl Engine {
             lent: Vec::new(),
             splits: Vec::new(),
             carried: Vec::new(),
-            images: Images::default(),
+            images: CheckedImages::default(),
             work: Vec::new(),
             threads: Vec::new(),
             has_team_started: false,
@@ -120,7 +120,12 @@ impl Engine {
     }
 
     /// Begins the work of the call at `place`. Unless there are `others`, no earlier access matters any more.
-    pub(super) fn begin(&mut self, device: usize, place: Site, others: Option<Vec<Range<u32>>>) {
+    pub(super) fn begin(
+        &mut self,
+        device: usize,
+        place: SourceSite,
+        others: Option<Vec<Range<u32>>>,
+    ) {
         if others.is_none() {
             self.work.clear();
             self.carried.clear();
@@ -135,7 +140,12 @@ impl Engine {
 
         (self.device, self.own) = (device, self.space.of_device(device));
         self.order.begin(others.unwrap_or_default());
-        self.work.push(Work { place, epoch: self.order.epoch(), kernel: None, teams: Vec::new() });
+        self.work.push(EpochOwner {
+            place,
+            epoch: self.order.epoch(),
+            kernel: None,
+            teams: Vec::new(),
+        });
     }
 
     pub(super) fn kernel(&self) -> Option<&KernelStart> {
@@ -143,14 +153,14 @@ impl Engine {
     }
 
     /// The work that made an access, and the number of its team.
-    pub(super) fn work_of(&self, stamp: Stamp) -> Option<(&Work, usize)> {
+    pub(super) fn work_of(&self, stamp: Stamp) -> Option<(&EpochOwner, usize)> {
         let after: usize = self.work.partition_point(|work| work.epoch <= stamp.epoch());
-        let work: &Work = self.work.get(after.checked_sub(1)?)?;
+        let work: &EpochOwner = self.work.get(after.checked_sub(1)?)?;
         Some((work, work.teams.partition_point(|&epoch| epoch <= stamp.epoch()).saturating_sub(1)))
     }
 
     #[inline]
-    pub(super) fn thread(&mut self) -> &mut ThreadState {
+    pub(super) fn thread(&mut self) -> &mut CheckedThread {
         &mut self.threads[self.order.thread() as usize]
     }
 
@@ -182,7 +192,7 @@ impl Engine {
         }
 
         let count: usize = kernel.threads.iter().product::<u32>() as usize;
-        self.threads.resize(count.max(1), ThreadState::default());
+        self.threads.resize(count.max(1), CheckedThread::default());
         let [environment, records] = kernel.scratch.map(span);
         self.open(environment, OPEN);
         self.open(records, OPEN | UNFILLED);

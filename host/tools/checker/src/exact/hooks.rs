@@ -6,13 +6,13 @@ use std::ptr;
 use std::slice;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use offramp_core::check::races::{Barrier, Scope, Touch};
+use offramp_core::check::races::{SyncScope, TeamBarrier, Touch};
 use offramp_core::check::shadow::Taint;
 use offramp_core::check::shadow::state::UNFILLED;
-use offramp_jit::checked::{Answer, Hook, HookFunction, Notice, atomic};
+use offramp_jit::checked::{Hook, HookAnswer, HookFunction, Notice, atomic};
 
 use super::engine::Engine;
-use super::incidents::{Mistake, Storage, Target};
+use super::incidents::{AccessMistake, OwnObject, Storage};
 
 static RUNNING: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
 
@@ -43,11 +43,11 @@ unsafe extern "C" fn load<const LEN: usize>(
     address: usize,
     _: usize,
     _: usize,
-) -> Answer {
+) -> HookAnswer {
     // SAFETY: this is a hook.
     let engine: &mut Engine = unsafe { engine() };
     match engine.try_access::<LEN>(site, address, Touch::READ) {
-        Some(real) => Answer(real, 0),
+        Some(real) => HookAnswer(real, 0),
         None => engine.load(site, address, LEN),
     }
 }
@@ -57,15 +57,15 @@ unsafe extern "C" fn store<const LEN: usize>(
     address: usize,
     _: usize,
     taint: usize,
-) -> Answer {
+) -> HookAnswer {
     // SAFETY: this is a hook.
     let (engine, taint) = (unsafe { engine() }, Taint(taint as u64));
     if !taint.has(Taint::SET)
         && let Some(real) = engine.try_access::<LEN>(site, address, Touch::WRITE)
     {
-        return Answer(real, 0);
+        return HookAnswer(real, 0);
     }
-    Answer(engine.store(site, address, LEN, taint), 0)
+    HookAnswer(engine.store(site, address, LEN, taint), 0)
 }
 
 /// # Safety
@@ -78,34 +78,34 @@ unsafe fn states<'a>(address: usize, len: usize) -> &'a mut [u8] {
 /// Makes a hook of a closure that takes the engine, the site and three words.
 macro_rules! hook {
     (|$engine:ident, $site:pat_param, $a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {{
-        unsafe extern "C" fn hook($site: u32, $a: usize, $b: usize, $c: usize) -> Answer {
+        unsafe extern "C" fn hook($site: u32, $a: usize, $b: usize, $c: usize) -> HookAnswer {
             // SAFETY: this is a hook.
             let $engine: &mut Engine = unsafe { engine() };
-            Reply::answer($body)
+            HookReply::answer($body)
         }
         hook
     }};
 }
 
 /// What the body of a hook may give.
-trait Reply {
-    fn answer(self) -> Answer;
+trait HookReply {
+    fn answer(self) -> HookAnswer;
 }
 
-impl Reply for () {
-    fn answer(self) -> Answer {
-        Answer::default()
+impl HookReply for () {
+    fn answer(self) -> HookAnswer {
+        HookAnswer::default()
     }
 }
 
-impl Reply for usize {
-    fn answer(self) -> Answer {
-        Answer(self, self as u64)
+impl HookReply for usize {
+    fn answer(self) -> HookAnswer {
+        HookAnswer(self, self as u64)
     }
 }
 
-impl Reply for Answer {
-    fn answer(self) -> Answer {
+impl HookReply for HookAnswer {
+    fn answer(self) -> HookAnswer {
         self
     }
 }
@@ -113,17 +113,17 @@ impl Reply for Answer {
 impl Engine {
     fn fence(&mut self, bits: usize) {
         let is_narrow: bool = bits & (atomic::IN_TEAM | atomic::IS_LOCK) != 0;
-        let scope: Scope = if is_narrow { Scope::Team } else { Scope::Device };
+        let scope: SyncScope = if is_narrow { SyncScope::Team } else { SyncScope::Device };
         self.order.fence(bits & atomic::ACQUIRES != 0, bits & atomic::RELEASES != 0, scope);
     }
 
     fn check_target(&mut self, site: u32, address: usize) {
         if !self.images.has_code_at(address) {
-            self.stop(Mistake::BadCall, site, address..address);
+            self.stop(AccessMistake::BadCall, site, address..address);
         }
     }
 
-    fn outside(&mut self, site: u32, offset: usize, len: usize, size: usize) -> Answer {
+    fn outside(&mut self, site: u32, offset: usize, len: usize, size: usize) -> HookAnswer {
         /// The variable is put here, so that an offset on either side is an address.
         const MIDDLE: usize = 1 << 63;
         let variable = self.images.variable(site);
@@ -133,13 +133,13 @@ impl Engine {
                 (false, true) => Storage::Global,
                 (false, false) => Storage::Stack,
             });
-        let target = Target::of(variable, storage, MIDDLE..MIDDLE + size);
+        let target = OwnObject::of(variable, storage, MIDDLE..MIDDLE + size);
         let writes: bool = self.images.site(site).is_some_and(|site| site.writes);
 
         let start: usize = MIDDLE.wrapping_add(offset);
         let first: usize = if target.bytes.contains(&start) { target.bytes.end } else { start };
         let bytes = first..start.saturating_add(len).max(first);
-        self.stop_at(Mistake::Closed { writes }, site, bytes, Some(target))
+        self.stop_at(AccessMistake::Closed { writes }, site, bytes, Some(target))
     }
 }
 
@@ -157,7 +157,7 @@ pub(super) const ALL: [(Hook, HookFunction); Hook::COUNT] = [
         Hook::Copy,
         hook!(|engine, site, to, from, len| {
             let (to, from) = engine.copy(site, to, from, len);
-            Answer(to, from as u64)
+            HookAnswer(to, from as u64)
         }),
     ),
     (
@@ -187,8 +187,8 @@ pub(super) const ALL: [(Hook, HookFunction); Hook::COUNT] = [
     (
         Hook::Arrive,
         hook!(|engine, _, lanes, is_regions, _| match (lanes, is_regions) {
-            (0, 0) => engine.order.arrive(Barrier::Block),
-            (0, _) => engine.order.arrive(Barrier::Region),
+            (0, 0) => engine.order.arrive(TeamBarrier::Block),
+            (0, _) => engine.order.arrive(TeamBarrier::Region),
             _ => engine.order.arrive_in_warp(lanes as u64),
         }),
     ),

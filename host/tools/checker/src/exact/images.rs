@@ -10,14 +10,14 @@ use offramp_jit::checked::{CodeSite, Hook, Tables, Variable};
 
 use super::engine::Engine;
 use super::hooks;
-use super::objects::{Object, ObjectKind};
+use super::objects::{KernelObject, ObjectKind};
 use super::shadow::bytes_at;
 use crate::report::SourceFrame;
 
 /// The site of a copy's accesses. No image has it.
 pub(super) const COPY_SITE: u32 = 0;
 
-struct Image {
+struct InstrumentedImage {
     first_site: u32,
     tables: Tables,
 }
@@ -33,18 +33,18 @@ pub(super) struct ImageSymbols {
 
 /// Tables stay when their image goes, since stamps may still name their sites, and it may come back.
 #[derive(Default)]
-pub(super) struct Images {
-    all: Vec<Image>,
+pub(super) struct CheckedImages {
+    all: Vec<InstrumentedImage>,
     /// Each one's bytes, so that all devices share it.
     sources: Vec<Vec<u8>>,
     /// The handles of those that are loaded, each with its addresses and the starts of its variables.
     loaded: Vec<(usize, Range<usize>, Vec<usize>)>,
 }
 
-impl Images {
+impl CheckedImages {
     fn find(&self, site: u32) -> Option<(&Tables, &CodeSite)> {
         let after: usize = self.all.partition_point(|image| image.first_site <= site);
-        let Image { first_site, tables } = self.all.get(after.checked_sub(1)?)?;
+        let InstrumentedImage { first_site, tables } = self.all.get(after.checked_sub(1)?)?;
         Some((tables, tables.sites.get((site - first_site) as usize)?))
     }
 
@@ -75,13 +75,13 @@ impl Images {
             return Ok(known);
         }
         let tables: Tables = Tables::parse(bytes).ok_or("the JIT is of another release")?;
-        let next = |last: &Image| last.first_site + last.tables.sites.len() as u32;
+        let next = |last: &InstrumentedImage| last.first_site + last.tables.sites.len() as u32;
         let first_site: u32 = self.all.last().map_or(COPY_SITE + 1, next);
         if first_site as usize + tables.sites.len() > Stamp::SITES as usize {
             return Err("the program's kernels have more accesses than the checker can number");
         }
 
-        self.all.push(Image { first_site, tables });
+        self.all.push(InstrumentedImage { first_site, tables });
         self.sources.push(bytes.into());
         Ok(self.all.len() - 1)
     }
@@ -102,7 +102,7 @@ impl Engine {
         let bytes =
             unsafe { bytes_at(word(symbols.tables, 1).addr(), word(symbols.tables, 0).read()) };
         let index: usize = self.images.add(bytes)?;
-        let Image { first_site, tables } = &self.images.all[index];
+        let InstrumentedImage { first_site, tables } = &self.images.all[index];
 
         let functions = hooks::ALL.map(|(hook, function)| (hook as usize, function as usize));
         for (index, value) in functions.into_iter().chain([(Hook::COUNT, *first_site as usize)]) {
@@ -123,7 +123,10 @@ impl Engine {
                 _ => OPEN,
             };
             let bytes = start..start + variable.size as usize;
-            self.add_object(Object { bytes, kind: ObjectKind::Global(variable.into()) }, state);
+            self.add_object(
+                KernelObject { bytes, kind: ObjectKind::Global(variable.into()) },
+                state,
+            );
             starts.push(start);
         }
         self.images.loaded.push((handle, symbols.extent.clone(), starts));

@@ -11,7 +11,7 @@ use offramp_jit::checked::{FrontEnd, Variable};
 
 use super::engine::Engine;
 use crate::report::SourceFrame;
-use offramp_core::check::Site;
+use offramp_core::check::SourceSite;
 
 /// How many loads of unfilled bytes are remembered.
 const ORIGINS: usize = 1 << 16;
@@ -20,7 +20,7 @@ const ORIGINS: usize = 1 << 16;
 const MAX_REFUSED: u64 = 1 << 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Mistake {
+pub(super) enum AccessMistake {
     /// The bytes are in no live object of this device.
     Closed {
         writes: bool,
@@ -49,7 +49,7 @@ pub(super) enum Storage {
 
 /// An object that the kernels have of their own.
 #[derive(Clone, Debug)]
-pub(super) struct Target {
+pub(super) struct OwnObject {
     pub(super) name: String,
     pub(super) element: usize,
     pub(super) storage: Storage,
@@ -58,7 +58,7 @@ pub(super) struct Target {
     pub(super) freed_at: Option<Vec<SourceFrame>>,
 }
 
-impl Target {
+impl OwnObject {
     pub(super) fn of(variable: Option<&Variable>, storage: Storage, bytes: Range<usize>) -> Self {
         Self {
             name: variable.map(|it| it.name.clone()).unwrap_or_default(),
@@ -74,7 +74,7 @@ impl Target {
 /// One access, and who made it.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Party {
-    pub(super) place: Site,
+    pub(super) place: SourceSite,
     /// The team and the thread, unless it is a copy's.
     pub(super) thread: Option<([u32; 3], [u32; 3])>,
     /// Innermost first.
@@ -87,10 +87,10 @@ pub(super) struct Party {
 
 #[derive(Clone, Debug)]
 pub(super) struct Incident {
-    pub(super) mistake: Mistake,
+    pub(super) mistake: AccessMistake,
     pub(super) bytes: Range<usize>,
     /// Unless the ledger knows the bytes, or nothing does.
-    pub(super) target: Option<Target>,
+    pub(super) target: Option<OwnObject>,
     pub(super) party: Party,
     /// A race's earlier access.
     pub(super) rival: Option<Party>,
@@ -103,12 +103,12 @@ pub(super) struct Incident {
 
 /// A load of unfilled bytes.
 #[derive(Clone, Debug)]
-pub(super) struct Origin(Range<usize>);
+pub(super) struct UnfilledLoad(Range<usize>);
 
 #[derive(Default)]
 pub(super) struct Incidents {
     /// The number of each that has been written down, by its mistake and site.
-    known: HashMap<(Mistake, u32), usize>,
+    known: HashMap<(AccessMistake, u32), usize>,
     count: usize,
     /// How often each has happened again, since this was last emptied.
     pub(super) repeats: HashMap<usize, u64>,
@@ -121,7 +121,7 @@ impl Incidents {
         self.refused = 0;
     }
 
-    pub(super) fn is_known(&self, mistake: Mistake, site: u32) -> bool {
+    pub(super) fn is_known(&self, mistake: AccessMistake, site: u32) -> bool {
         self.known.contains_key(&(mistake, site))
     }
 }
@@ -153,7 +153,7 @@ impl Engine {
     #[cold]
     pub(super) fn note(
         &mut self,
-        mistake: Mistake,
+        mistake: AccessMistake,
         site: u32,
         bytes: Range<usize>,
     ) -> Option<&mut Incident> {
@@ -170,7 +170,7 @@ impl Engine {
             let calls = self.threads[self.order.thread() as usize].calls.iter().rev();
             party.frames.extend(calls.flat_map(|&call| self.images.frames(call)));
         }
-        let target: Option<Target> = self.target_at(bytes.start);
+        let target: Option<OwnObject> = self.target_at(bytes.start);
         let (rival, loaded_at) = (None, Vec::new());
         let incident = Incident {
             mistake,
@@ -188,16 +188,16 @@ impl Engine {
 
     /// Ends the kernel for a mistake that it cannot go on from.
     #[cold]
-    pub(super) fn stop(&mut self, mistake: Mistake, site: u32, bytes: Range<usize>) -> ! {
+    pub(super) fn stop(&mut self, mistake: AccessMistake, site: u32, bytes: Range<usize>) -> ! {
         self.stop_at(mistake, site, bytes, None)
     }
 
     pub(super) fn stop_at(
         &mut self,
-        mistake: Mistake,
+        mistake: AccessMistake,
         site: u32,
         bytes: Range<usize>,
-        target: Option<Target>,
+        target: Option<OwnObject>,
     ) -> ! {
         self.incidents.known.remove(&(mistake, site));
         if let Some(incident) = self.note(mistake, site, bytes) {
@@ -210,7 +210,7 @@ impl Engine {
     /// An access is to bytes that are not open. Gives where it may go in their place.
     #[cold]
     pub(super) fn refuse(&mut self, site: u32, bytes: Range<usize>, writes: bool) -> usize {
-        let mistake = Mistake::Closed { writes };
+        let mistake = AccessMistake::Closed { writes };
         self.incidents.refused += 1;
         // Only an address of global memory can be changed, and the host's data cannot be made up.
         let can_go_on: bool = self.own.contains(&bytes.start)
@@ -233,8 +233,8 @@ impl Engine {
         let index: usize = self.origin_count % ORIGINS;
         self.origin_count += 1;
         match self.origins.get_mut(index) {
-            Some(origin) => *origin = Origin(bytes),
-            None => self.origins.push(Origin(bytes)),
+            Some(origin) => *origin = UnfilledLoad(bytes),
+            None => self.origins.push(UnfilledLoad(bytes)),
         }
         Taint::new(flags, site, index as u32)
     }
@@ -242,22 +242,22 @@ impl Engine {
     /// The instruction at `site` uses a value that has this taint.
     #[cold]
     pub(super) fn used(&mut self, site: u32, taint: Taint) {
-        if self.incidents.is_known(Mistake::Unfilled, site) {
-            self.note(Mistake::Unfilled, site, 0..0);
+        if self.incidents.is_known(AccessMistake::Unfilled, site) {
+            self.note(AccessMistake::Unfilled, site, 0..0);
             return;
         }
 
         let (load, detail) = (taint.site(), taint.detail() as usize);
         let width: usize = self.images.site(load).map_or(0, |site| site.width as usize);
         let named = self.images.variable(load).filter(|_| taint.has(Taint::NAMED));
-        let target = named.map(|it| Target::of(Some(it), Storage::Stack, 0..it.size as usize));
+        let target = named.map(|it| OwnObject::of(Some(it), Storage::Stack, 0..it.size as usize));
         let bytes: Range<usize> = match self.origins.get(detail) {
-            Some(Origin(bytes)) if target.is_none() => bytes.clone(),
+            Some(UnfilledLoad(bytes)) if target.is_none() => bytes.clone(),
             _ => detail..detail + width,
         };
 
         let loaded_at: Vec<SourceFrame> = self.images.frames(load);
-        if let Some(incident) = self.note(Mistake::Unfilled, site, bytes) {
+        if let Some(incident) = self.note(AccessMistake::Unfilled, site, bytes) {
             incident.loaded_at = loaded_at;
             incident.target = target.or(incident.target.take());
         }

@@ -9,7 +9,7 @@ use offramp_worker::Allocator;
 
 use super::engine::Engine;
 use super::images::COPY_SITE;
-use super::incidents::{Mistake, Storage, Target};
+use super::incidents::{AccessMistake, OwnObject, Storage};
 use crate::arena::GuardedArena;
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub(super) struct HeapBlock {
     freed_at: Option<u32>,
 }
 
-pub(super) struct Object {
+pub(super) struct KernelObject {
     pub(super) bytes: Range<usize>,
     pub(super) kind: ObjectKind,
 }
@@ -57,7 +57,7 @@ fn distance(bytes: &Range<usize>, address: usize) -> usize {
 }
 
 impl Engine {
-    pub(super) fn add_object(&mut self, object: Object, state: u8) {
+    pub(super) fn add_object(&mut self, object: KernelObject, state: u8) {
         self.open(object.bytes.clone(), state);
         self.objects.insert(object.bytes.start, object);
     }
@@ -103,7 +103,7 @@ impl Engine {
             return;
         }
         self.add_object(
-            Object { bytes: start..start + size, kind: ObjectKind::Shared(site) },
+            KernelObject { bytes: start..start + size, kind: ObjectKind::Shared(site) },
             state,
         );
     }
@@ -127,7 +127,7 @@ impl Engine {
         else {
             if kind & heap::REQUIRED != 0 {
                 let site: u32 = self.last_call();
-                self.stop(Mistake::HeapFull, site, 0..0);
+                self.stop(AccessMistake::HeapFull, site, 0..0);
             }
             return 0;
         };
@@ -149,14 +149,14 @@ impl Engine {
             };
         }
         let kind = ObjectKind::Block(HeapBlock { base, is_variable, made_at, freed_at: None });
-        self.add_object(Object { bytes: start..start + size, kind }, state);
+        self.add_object(KernelObject { bytes: start..start + size, kind }, state);
         start
     }
 
     /// The live block that starts at `start`. Anything else is a mistake, unless it is the device runtime's.
     fn live_block(&mut self, start: usize) -> Option<(Range<usize>, HeapBlock)> {
         match self.objects.get(&start) {
-            Some(&Object { ref bytes, kind: ObjectKind::Block(block) })
+            Some(&KernelObject { ref bytes, kind: ObjectKind::Block(block) })
                 if block.freed_at.is_none() =>
             {
                 return Some((bytes.clone(), block));
@@ -164,7 +164,7 @@ impl Engine {
             _ if start == 0 || self.lent.iter().any(|memory| memory.contains(&start)) => {}
             _ => {
                 let site: u32 = self.last_call();
-                self.note(Mistake::BadFree, site, start..start);
+                self.note(AccessMistake::BadFree, site, start..start);
             }
         }
         None
@@ -180,7 +180,7 @@ impl Engine {
 
         self.shadow.close(bytes.clone());
         let kind = ObjectKind::Block(HeapBlock { freed_at: Some(freed_at), ..block });
-        self.objects.insert(start, Object { bytes, kind });
+        self.objects.insert(start, KernelObject { bytes, kind });
     }
 
     pub(super) fn reallocate(&mut self, old: usize, size: usize) -> usize {
@@ -199,12 +199,12 @@ impl Engine {
         new
     }
 
-    fn named(&self, site: u32, storage: Storage, bytes: &Range<usize>) -> Target {
-        Target::of(self.images.variable(site), storage, bytes.clone())
+    fn named(&self, site: u32, storage: Storage, bytes: &Range<usize>) -> OwnObject {
+        OwnObject::of(self.images.variable(site), storage, bytes.clone())
     }
 
     /// The kernels' own object that has `address`, or has it in a red zone.
-    pub(super) fn target_at(&self, address: usize) -> Option<Target> {
+    pub(super) fn target_at(&self, address: usize) -> Option<OwnObject> {
         let on_stack = self.threads.iter().flat_map(|thread| &thread.variables);
         if let Some(variable) = on_stack.min_by_key(|it| distance(&it.bytes, address))
             && distance(&variable.bytes, address) <= RED_ZONE
@@ -216,7 +216,7 @@ impl Engine {
             [self.objects.range(..=address).next_back(), self.objects.range(address..).next()];
         let nearest =
             neighbours.into_iter().flatten().min_by_key(|(_, it)| distance(&it.bytes, address));
-        let (_, Object { bytes, kind }) = nearest?;
+        let (_, KernelObject { bytes, kind }) = nearest?;
         let is_in_heap: bool = self.space.parts(self.device)[1].contains(&address);
         // A variable has its red zone behind it.
         let is_near: bool = address >= bytes.start && distance(bytes, address) <= RED_ZONE;
@@ -224,10 +224,10 @@ impl Engine {
 
         is_near.then(|| match *kind {
             ObjectKind::Global(ref variable) => {
-                Target::of(Some(variable), Storage::Global, bytes.clone())
+                OwnObject::of(Some(variable), Storage::Global, bytes.clone())
             }
             ObjectKind::Shared(site) => self.named(site, Storage::Shared, bytes),
-            ObjectKind::Block(HeapBlock { is_variable, made_at, freed_at, .. }) => Target {
+            ObjectKind::Block(HeapBlock { is_variable, made_at, freed_at, .. }) => OwnObject {
                 made_at: self.images.frames(made_at),
                 freed_at: freed_at.map(|site| self.images.frames(site)),
                 ..self.named(

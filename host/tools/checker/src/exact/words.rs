@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use offramp_core::check::races::Touch;
-use offramp_core::check::{Allocation, Finding, Name};
+use offramp_core::check::{Allocation, AllocationName, Finding};
 use offramp_jit::checked::FrontEnd;
 use offramp_plugin::Fault;
 use offramp_system::memory::is_mapped;
 
-use super::incidents::{Incident, Mistake, Party, Storage, Target};
+use super::incidents::{AccessMistake, Incident, OwnObject, Party, Storage};
 use crate::checker::Checker;
 use crate::current::current_site;
 use crate::devices::KernelHistory;
-use crate::report::{FindingId, Language, Position, Report, title, unmangled};
+use crate::report::{Diagnostic, FindingId, Language, Position, title, unmangled};
 use crate::{errors, warnings};
 
 /// An incident, with what its bytes belong to.
@@ -57,7 +57,7 @@ impl Party {
     }
 }
 
-impl Target {
+impl OwnObject {
     fn spelling(&self) -> Option<String> {
         // clang's optimiser adds this when it moves a variable to shared memory.
         let name: &str = self.name.strip_suffix("_shared").unwrap_or(&self.name);
@@ -82,14 +82,15 @@ impl Target {
 }
 
 impl<'a> Case<'a> {
-    fn target(&self) -> Option<&'a Target> {
+    fn target(&self) -> Option<&'a OwnObject> {
         self.incident.target.as_ref()
     }
 
     fn language(&self) -> Language {
         let extension = |file: &str| Path::new(file).extension()?.to_str().map(str::to_lowercase);
         let by_file = self.incident.party.frames.first().and_then(|frame| extension(&frame.file));
-        let by_name = self.kernel.items.iter().map(|item| Language::of(&Name::Item(item.label)));
+        let by_name =
+            self.kernel.items.iter().map(|item| Language::of(&AllocationName::Item(item.label)));
         let is_fortran: bool = by_file.is_some_and(|it| it.starts_with('f'))
             || by_name.take(4).any(|it| it == Language::Fortran);
         if is_fortran { Language::Fortran } else { Language::C }
@@ -97,13 +98,13 @@ impl<'a> Case<'a> {
 
     fn title(&self) -> String {
         let of_ledger = self.allocation.as_ref().map(|allocation| title(self.checker, allocation));
-        of_ledger.or(self.target().map(Target::title)).unwrap_or_else(|| "memory".into())
+        of_ledger.or(self.target().map(OwnObject::title)).unwrap_or_else(|| "memory".into())
     }
 
     /// The lines that say where, who, and which element.
-    fn start(&self, headline: String) -> Report<'a> {
+    fn start(&self, headline: String) -> Diagnostic<'a> {
         let Incident { party, bytes, loaded_at, .. } = self.incident;
-        let mut report = Report::new(self.checker, headline)
+        let mut report = Diagnostic::new(self.checker, headline)
             .site(party.place)
             .frames("in kernel", &party.frames);
         report = report.line("thread", party.describe());
@@ -125,7 +126,7 @@ impl<'a> Case<'a> {
     }
 
     /// The lines about the variable.
-    fn about(&self, report: Report<'a>) -> Report<'a> {
+    fn about(&self, report: Diagnostic<'a>) -> Diagnostic<'a> {
         if let Some(allocation) = &self.allocation {
             return errors::add_pointer(self.checker, report, &self.kernel, Some(allocation))
                 .history(allocation);
@@ -150,7 +151,7 @@ impl<'a> Case<'a> {
         report.frames("freed", target.freed_at.as_deref().unwrap_or_default())
     }
 
-    fn closed(&self, writes: bool) -> Report<'a> {
+    fn closed(&self, writes: bool) -> Diagnostic<'a> {
         let (address, verb) = (self.incident.bytes.start, verb(writes));
         let Some(target) = self.target() else {
             return errors::bad_address(
@@ -176,7 +177,7 @@ impl<'a> Case<'a> {
         self.about(report).of(Finding::OutOfBounds).fix("check the index, or make it larger")
     }
 
-    fn bad_read(&self, finding: Finding) -> Report<'a> {
+    fn bad_read(&self, finding: Finding) -> Diagnostic<'a> {
         if let Some(allocation) = &self.allocation {
             let start = |it| {
                 errors::add_pointer(self.checker, self.start(it), &self.kernel, Some(allocation))
@@ -184,7 +185,8 @@ impl<'a> Case<'a> {
             return warnings::bad_read(self.checker, finding, allocation, start);
         }
 
-        let name: String = self.target().and_then(Target::spelling).unwrap_or_else(|| "...".into());
+        let name: String =
+            self.target().and_then(OwnObject::spelling).unwrap_or_else(|| "...".into());
         let fix: String = match (self.target().map(|it| it.storage), self.incident.party.front_end)
         {
             (Some(Storage::Shared), _) => {
@@ -240,7 +242,7 @@ impl<'a> Case<'a> {
         (if is_one_team { "two threads of a team" } else { "two teams" }, fix)
     }
 
-    fn race(&self, rival: &Party) -> Report<'a> {
+    fn race(&self, rival: &Party) -> Diagnostic<'a> {
         let (who, fix) = self.race_between(rival);
         let mut report =
             self.start(format!("{who} race on {}", self.title())).frames("other", &rival.frames);
@@ -250,24 +252,28 @@ impl<'a> Case<'a> {
         self.about(report.line("by thread", rival.describe())).of(Finding::Race).fix(fix)
     }
 
-    fn words(&self) -> Report<'a> {
+    fn words(&self) -> Diagnostic<'a> {
         let address: usize = self.incident.bytes.start;
         match (self.incident.mistake, &self.incident.rival) {
-            (Mistake::Closed { writes }, _) => self.closed(writes),
-            (Mistake::Unfilled, _) => self.bad_read(Finding::UnfilledRead),
-            (Mistake::Stale, _) => self.bad_read(Finding::StaleRead),
-            (Mistake::Race { .. }, rival) => self.race(rival.as_ref().unwrap_or(&Party::default())),
-            (Mistake::WritesConstant, _) => {
+            (AccessMistake::Closed { writes }, _) => self.closed(writes),
+            (AccessMistake::Unfilled, _) => self.bad_read(Finding::UnfilledRead),
+            (AccessMistake::Stale, _) => self.bad_read(Finding::StaleRead),
+            (AccessMistake::Race { .. }, rival) => {
+                self.race(rival.as_ref().unwrap_or(&Party::default()))
+            }
+            (AccessMistake::WritesConstant, _) => {
                 self.about(self.start("a kernel writes to a constant".into()))
             }
-            (Mistake::BadCall, _) if is_mapped(address) => errors::calls_host(|it| self.start(it)),
-            (Mistake::BadCall, _) => {
+            (AccessMistake::BadCall, _) if is_mapped(address) => {
+                errors::calls_host(|it| self.start(it))
+            }
+            (AccessMistake::BadCall, _) => {
                 self.start(format!("a kernel calls the invalid address {address:#x}"))
             }
-            (Mistake::HeapFull, _) => {
+            (AccessMistake::HeapFull, _) => {
                 self.start("the device's heap is full".into()).fix("raise LIBOMPTARGET_HEAP_SIZE")
             }
-            (Mistake::BadFree, _) => {
+            (AccessMistake::BadFree, _) => {
                 let (headline, fix) = match self.target().filter(|it| it.freed_at.is_some()) {
                     Some(_) => {
                         (format!("a kernel frees {} a second time", self.title()), "free it once")
@@ -294,7 +300,7 @@ pub(super) fn report(checker: &Checker, index: i32, incident: &Incident) -> Opti
         checker.claim_error();
     }
     let case = Case { checker, index, incident, allocation, kernel };
-    let report: Report<'_> = case.words();
+    let report: Diagnostic<'_> = case.words();
     if incident.ends_kernel { report.stop() } else { report.give() }
 }
 
@@ -303,7 +309,7 @@ pub(super) fn report_fault(checker: &Checker, fault: &Fault) {
     let site = current_site();
     let line: Option<String> = fault.place.as_ref().map(|it| format!("{}:{}", it.file, it.line));
     let report = || {
-        Report::new(checker, format_args!("a kernel fails: {}", fault.report))
+        Diagnostic::new(checker, format_args!("a kernel fails: {}", fault.report))
             .site(site)
             .in_kernel(line)
     };

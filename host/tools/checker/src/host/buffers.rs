@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use offramp_core::check::{Allocation, Finding, Name};
+use offramp_core::check::{Allocation, AllocationName, Finding};
 use offramp_core::mapping::Label;
 use offramp_system::interposer::CallStack;
 use offramp_system::{arch, memory};
 
 use crate::checker::Checker;
 use crate::current::current_site;
-use crate::report::{Language, Position, Report, in_clause, spelling, title};
+use crate::report::{Diagnostic, Language, Position, in_clause, spelling, title};
 use crate::warnings::Given;
 
 /// Where the host's buffer of a mapping was freed, if it was.
@@ -21,10 +21,10 @@ pub(crate) fn freed_at(checker: &Checker, allocation: &Allocation) -> Option<Cal
 /// Ends a report of a mapping whose buffer was freed in these calls.
 pub(crate) fn add_free<'a>(
     checker: &Checker,
-    report: Report<'a>,
+    report: Diagnostic<'a>,
     allocation: &Allocation,
     calls: &CallStack,
-) -> Report<'a> {
+) -> Diagnostic<'a> {
     let item: String = in_clause(checker, &allocation.name);
     let exit =
         Language::of(&allocation.name).directive(&format!("target exit data map(delete: {item})"));
@@ -40,7 +40,7 @@ pub(super) fn unless_freed(checker: &Checker, verb: &str, allocation: &Allocatio
         format!("a construct's copy {verb} the host's buffer of {what}, which has been freed");
     add_free(
         checker,
-        Report::new(checker, headline).site(current_site()).history(allocation),
+        Diagnostic::new(checker, headline).site(current_site()).history(allocation),
         allocation,
         &calls,
     )
@@ -80,7 +80,8 @@ pub(crate) fn unless_in_buffer(
         return;
     }
 
-    let name: Name = mapping.map_or(Name::Item(Label::default()), |it| it.name.clone());
+    let name: AllocationName =
+        mapping.map_or(AllocationName::Item(Label::default()), |it| it.name.clone());
     let can_go_on: bool = verb == "reads" && gap.is_none();
     if !can_go_on {
         checker.claim_error();
@@ -100,7 +101,7 @@ pub(crate) fn unless_in_buffer(
         }
         None => format!("{routine} {verb} {len} bytes{of}, of which the host has only {readable}"),
     };
-    let report = Report::new(checker, headline)
+    let report = Diagnostic::new(checker, headline)
         .of(Finding::OutOfBounds)
         .site(current_site())
         .variable(&name);

@@ -5,16 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use offramp_core::HostAddr;
-use offramp_core::check::{Allocation, ByteSet, Finding, Origin, Site};
+use offramp_core::check::{Allocation, ByteSet, Finding, Origin, SourceSite};
 
 use super::buffers;
 use super::diversions::Diversions;
-use super::scout::{self, Ban, Sighting, Watch};
+use super::scout::{self, Ban, BannedAccess, BannedBytes};
 use super::tasks::PendingCopy;
 use crate::checker::Checker;
 use crate::current;
 use crate::devices::{self, DeviceState};
-use crate::report::{Language, Position, Report, in_clause, title};
+use crate::report::{Diagnostic, Language, Position, in_clause, title};
 use crate::warnings::Given;
 
 /// The most mappings that one scout watches.
@@ -83,7 +83,7 @@ fn all_unfetched(checker: &Checker) -> Vec<Unfetched> {
 }
 
 /// The call at `site` is about to return. Sends a scout after it, if one is due.
-pub(crate) fn after_call(checker: &Checker, site: Site) {
+pub(crate) fn after_call(checker: &Checker, site: SourceSite) {
     if current::is_in_call() || checker.host.tasks.claim(site) {
         return;
     }
@@ -100,7 +100,7 @@ pub(crate) fn after_call(checker: &Checker, site: Site) {
 
     stale.extend(all_unfetched(checker));
     let copies: &[Arc<PendingCopy>] = &copies[copies.len().saturating_sub(MAX_WATCHED)..];
-    let of_stale = stale.iter().map(|it| Watch {
+    let of_stale = stale.iter().map(|it| BannedBytes {
         bytes: bytes_on_host(&it.allocation),
         set: Some(&it.set),
         ban: Ban::StaleRead,
@@ -109,11 +109,11 @@ pub(crate) fn after_call(checker: &Checker, site: Site) {
     let of_copies = copies.iter().flat_map(|copy| {
         let changed: Range<usize> = if copy.changed.is_some() { copy.bytes.clone() } else { 0..0 };
         [
-            Watch { bytes: changed, set: copy.changed.as_ref(), ban: Ban::EarlyRead },
-            Watch { bytes: copy.bytes.clone(), set: None, ban: Ban::EarlyWrite },
+            BannedBytes { bytes: changed, set: copy.changed.as_ref(), ban: Ban::EarlyRead },
+            BannedBytes { bytes: copy.bytes.clone(), set: None, ban: Ban::EarlyWrite },
         ]
     });
-    let watches: Vec<Watch<'_>> = of_stale.chain(of_copies).collect();
+    let watches: Vec<BannedBytes<'_>> = of_stale.chain(of_copies).collect();
     if watches.is_empty() {
         return;
     }
@@ -144,23 +144,28 @@ pub(crate) fn after_call(checker: &Checker, site: Site) {
 fn start<'a>(
     checker: &'a Checker,
     finding: Finding,
-    (sighting, allocation): (&Sighting, &Allocation),
+    (sighting, allocation): (&BannedAccess, &Allocation),
     headline: impl FnOnce(String) -> String,
-) -> Option<Report<'a>> {
+) -> Option<Diagnostic<'a>> {
     // The instruction may be in the C library, so its callers count too.
     let calls: usize = sighting.calls.iter().take(4).fold(0, |sum, it| sum.rotate_left(7) ^ it);
-    let site = Site { caller: HostAddr(calls), ..Site::default() };
+    let site = SourceSite { caller: HostAddr(calls), ..SourceSite::default() };
     checker.is_new(Given(finding, site, allocation.name.clone())).then(|| {
         let offset: isize =
             sighting.address.wrapping_sub(bytes_on_host(allocation).start).cast_signed();
-        Report::new(checker, headline(title(checker, allocation)))
+        Diagnostic::new(checker, headline(title(checker, allocation)))
             .of(finding)
             .position("on host", Position::of_frames(checker, &sighting.calls))
             .element(Language::of(&allocation.name), offset, sighting.width)
     })
 }
 
-fn stale_read(checker: &Checker, site: Site, sighting: &Sighting, allocation: &Allocation) {
+fn stale_read(
+    checker: &Checker,
+    site: SourceSite,
+    sighting: &BannedAccess,
+    allocation: &Allocation,
+) {
     let headline =
         |what: String| format!("the host reads {what}, which only the device has updated");
     let Some(report) = start(checker, Finding::StaleHostRead, (sighting, allocation), headline)
@@ -182,7 +187,7 @@ fn stale_read(checker: &Checker, site: Site, sighting: &Sighting, allocation: &A
     report.fix(fix).give();
 }
 
-fn race(checker: &Checker, sighting: &Sighting, copy: &PendingCopy, ban: Ban) {
+fn race(checker: &Checker, sighting: &BannedAccess, copy: &PendingCopy, ban: Ban) {
     let verb: &str = if ban == Ban::EarlyWrite { "writes" } else { "reads" };
     let way: &str = if copy.changed.is_some() { "copying it back" } else { "sending it" };
     let headline = |what: String| {

@@ -39,7 +39,7 @@ pub(super) enum Ban {
     EarlyWrite,
 }
 
-pub(super) struct Watch<'a> {
+pub(super) struct BannedBytes<'a> {
     pub(super) bytes: Range<usize>,
     /// Which of them, unless all.
     pub(super) set: Option<&'a ByteSet>,
@@ -48,7 +48,7 @@ pub(super) struct Watch<'a> {
 
 /// A banned access.
 #[derive(Clone, Copy)]
-pub(super) struct Sighting {
+pub(super) struct BannedAccess {
     /// The watch's index.
     pub(super) watch: usize,
     pub(super) address: usize,
@@ -60,11 +60,11 @@ pub(super) struct Sighting {
 struct Log {
     is_confined: bool,
     count: usize,
-    sightings: [Sighting; 8],
+    sightings: [BannedAccess; 8],
 }
 
 pub(super) struct Outing {
-    pub(super) sightings: Vec<Sighting>,
+    pub(super) sightings: Vec<BannedAccess>,
     pub(super) is_timed_out: bool,
 }
 
@@ -158,7 +158,7 @@ impl Scout {
                 calls[0] = interrupted.unwrap_or(0);
                 let (address, width) =
                     if range.len() <= 8 { (range.start, range.len()) } else { (address, 0) };
-                self.log.sightings[self.log.count] = Sighting { watch, address, width, calls };
+                self.log.sightings[self.log.count] = BannedAccess { watch, address, width, calls };
                 self.log.count += 1;
                 // The unwinder reads the stack, and may crash.
                 self.set_all(PageAccess::Open);
@@ -259,7 +259,7 @@ fn room_for<T>(count: usize) -> io::Result<*mut T> {
 /// # Safety
 /// This must be the copy, and `shared` must have room for a [`Log`].
 unsafe fn set_out(
-    watches: &[Watch<'_>],
+    watches: &[BannedBytes<'_>],
     shared: &SharedPages,
     diversions: &Diversions,
 ) -> io::Result<()> {
@@ -271,7 +271,7 @@ unsafe fn set_out(
     // SAFETY: the memory is new and lasts as long as the copy, and each part is filled before it is used.
     // The handler ends the copy unless it knows the signal.
     unsafe {
-        for (index, Watch { bytes, set, ban }) in watches.iter().enumerate() {
+        for (index, BannedBytes { bytes, set, ban }) in watches.iter().enumerate() {
             let bits = set.map(ByteSet::bits).map(|bits| {
                 let copy: &mut [u8] = slice::from_raw_parts_mut(spare, bits.len());
                 copy.copy_from_slice(bits);
@@ -306,7 +306,10 @@ unsafe fn set_out(
 
 /// Sends a scout, and waits for it. In the scout this gives nothing, and the caller must then return to
 /// the program without taking a lock.
-pub(super) fn send(watches: &[Watch<'_>], diversions: &Diversions) -> io::Result<Option<Outing>> {
+pub(super) fn send(
+    watches: &[BannedBytes<'_>],
+    diversions: &Diversions,
+) -> io::Result<Option<Outing>> {
     let shared = SharedPages::new(size_of::<Log>())?;
     // SAFETY: the copy is confined, or else ends, before it leaves this function.
     let Copied::Ended { is_timed_out } = (unsafe { sandbox::run_copy() })? else {

@@ -6,8 +6,8 @@ use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use offramp_core::check::tasks::{Dependence, Pending};
-use offramp_core::check::{Allocation, ByteSet, Memory, Site};
+use offramp_core::check::tasks::{DependItem, Pending};
+use offramp_core::check::{Allocation, ByteSet, Memory, SourceSite};
 use offramp_core::mapping::{MapItem, MapType, Step};
 use offramp_system::fork::ForkMutex;
 use offramp_system::interposer::{Depend, TaskHooks};
@@ -27,27 +27,27 @@ pub(super) struct PendingCopy {
     /// Those that it changes, if it copies to the host.
     pub(super) changed: Option<ByteSet>,
     pub(super) allocation: Allocation,
-    pub(super) site: Site,
+    pub(super) site: SourceSite,
 }
 
 #[derive(Default)]
-struct Record {
+struct TaskWork {
     /// Of its work on the simulator.
     epochs: Vec<Range<u32>>,
     copies: Vec<Arc<PendingCopy>>,
-    site: Site,
+    site: SourceSite,
 }
 
 /// By the thread that made them.
 #[derive(Default)]
 pub(crate) struct Tasks {
-    pending: ForkMutex<HashMap<u64, Pending<Record>>>,
+    pending: ForkMutex<HashMap<u64, Pending<TaskWork>>>,
     /// Lets a program with no such constructs go past with no lock.
     has_any: AtomicBool,
 }
 
 impl Tasks {
-    fn own<T>(&self, work: impl FnOnce(&mut Pending<Record>) -> T) -> Option<T> {
+    fn own<T>(&self, work: impl FnOnce(&mut Pending<TaskWork>) -> T) -> Option<T> {
         self.has_any
             .load(Ordering::Relaxed)
             .then(|| self.pending.lock().get_mut(&thread::token()).map(work))?
@@ -70,7 +70,7 @@ impl Tasks {
     /// The epochs of the work that may run beside this thread's, unless no construct is pending at all.
     pub(crate) fn beside(&self) -> Option<Vec<Range<u32>>> {
         let epochs =
-            |own: &mut Pending<Record>| own.beside().flat_map(|it| it.epochs.clone()).collect();
+            |own: &mut Pending<TaskWork>| own.beside().flat_map(|it| it.epochs.clone()).collect();
         self.has_any.load(Ordering::Relaxed).then(|| self.own(epochs).unwrap_or_default())
     }
 
@@ -85,7 +85,7 @@ impl Tasks {
     }
 
     /// If this thread is running a `nowait` construct, records that the call at `site` is part of it.
-    pub(super) fn claim(&self, site: Site) -> bool {
+    pub(super) fn claim(&self, site: SourceSite) -> bool {
         self.own(|own| own.running().map(|record| record.site = site)).flatten().is_some()
     }
 
@@ -101,7 +101,7 @@ pub(super) fn note_copy(checker: &Checker, index: i32, step: &Step, allocation: 
         return;
     };
     let has_room =
-        |own: &mut Pending<Record>| own.running().is_some_and(|it| it.copies.len() < MAX_COPIES);
+        |own: &mut Pending<TaskWork>| own.running().is_some_and(|it| it.copies.len() < MAX_COPIES);
     // A private copy's source and a descriptor are the compiler's, which gives each task its own.
     let is_descriptor =
         |item: &MapItem| item.kind.has(MapType::DESCRIPTOR) && item.range.contains(host);
@@ -133,16 +133,16 @@ static CHECKER: OnceLock<Arc<Checker>> = OnceLock::new();
 
 /// # Safety
 /// There must be that many items.
-unsafe fn dependences(items: *const Depend, count: usize) -> Vec<Dependence> {
+unsafe fn dependences(items: *const Depend, count: usize) -> Vec<DependItem> {
     let items: &[Depend] = match count {
         0 => &[],
         // SAFETY: the caller's promise.
         _ => unsafe { slice::from_raw_parts(items, count) },
     };
     let of = |item: &Depend| match item.flags {
-        _ if item.flags & Depend::ALL != 0 || item.address == usize::MAX => Dependence::Everything,
-        Depend::IN => Dependence::Reads(item.address),
-        _ => Dependence::Writes(item.address),
+        _ if item.flags & Depend::ALL != 0 || item.address == usize::MAX => DependItem::Everything,
+        Depend::IN => DependItem::Reads(item.address),
+        _ => DependItem::Writes(item.address),
     };
     items.iter().map(of).collect()
 }
@@ -159,7 +159,7 @@ unsafe extern "C" fn begin(items: *const Depend, count: usize) {
 extern "C" fn end() {
     let Some(checker) = CHECKER.get() else { return };
     let site = checker.host.tasks.own(|own| {
-        let site: Option<Site> = own.running().map(|record| record.site);
+        let site: Option<SourceSite> = own.running().map(|record| record.site);
         own.end();
         site
     });
@@ -174,7 +174,7 @@ fn end_watches() -> bool {
 unsafe extern "C" fn wait_for(items: *const Depend, count: usize) {
     if let Some(checker) = CHECKER.get().filter(|_| !end_watches()) {
         // SAFETY: the interposer passes the compiler's list.
-        let named: Vec<Dependence> = unsafe { dependences(items, count) };
+        let named: Vec<DependItem> = unsafe { dependences(items, count) };
         checker.host.tasks.own(|own| own.wait_for(&named));
     }
 }

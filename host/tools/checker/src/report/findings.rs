@@ -15,7 +15,7 @@ use super::{Words, printable, sarif};
 #[derive(Clone, Copy)]
 pub(crate) struct FindingId(usize);
 
-struct Entry {
+struct FindingEntry {
     finding: Finding,
     /// Its line and variable.
     about: String,
@@ -31,7 +31,7 @@ struct Launches {
 
 #[derive(Default)]
 struct Tally {
-    entries: Vec<Entry>,
+    entries: Vec<FindingEntry>,
     known: HashMap<(Finding, String), usize>,
     exact: Launches,
     sampled: Launches,
@@ -91,7 +91,7 @@ impl Tally {
         };
 
         let mut text: String = format!("checked {checked}: {found}\n");
-        for Entry { finding, about, count } in &self.entries {
+        for FindingEntry { finding, about, count } in &self.entries {
             // A race that is known is not looked for again.
             let repeats: String = if *count > 1 && *finding != Finding::Race {
                 format!(", {count} times")
@@ -170,7 +170,7 @@ impl Findings {
             let index: usize =
                 *tally.known.entry((words.finding, key)).or_insert(tally.entries.len());
             let is_new: bool = index == tally.entries.len();
-            tally.entries.extend(is_new.then_some(Entry {
+            tally.entries.extend(is_new.then_some(FindingEntry {
                 finding: words.finding,
                 about,
                 count: 0,

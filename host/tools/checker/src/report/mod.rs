@@ -7,7 +7,7 @@ mod sarif;
 
 use std::fmt::Display;
 
-use offramp_core::check::{Allocation, Finding, Level, Name, Origin, Site};
+use offramp_core::check::{Allocation, AllocationName, Finding, Level, Origin, SourceSite};
 use offramp_diagnostics::{Source, without_column};
 
 pub(crate) use self::findings::{FindingId, Findings};
@@ -24,7 +24,7 @@ const MAX_CALLERS: usize = 8;
 const MAIN_LABELS: [&str; 4] = ["in kernel", "on host", "construct", "call"];
 
 /// One line under a headline.
-struct Detail {
+struct ReportLine {
     label: &'static str,
     text: String,
     /// `file:line`, if it starts with that.
@@ -35,11 +35,11 @@ struct Detail {
 pub(crate) struct Words {
     finding: Finding,
     headline: String,
-    details: Vec<Detail>,
+    details: Vec<ReportLine>,
 }
 
 impl Words {
-    fn detail(&self, label: &str) -> Option<&Detail> {
+    fn detail(&self, label: &str) -> Option<&ReportLine> {
         self.details.iter().find(|detail| detail.label == label)
     }
 
@@ -49,7 +49,7 @@ impl Words {
     }
 
     fn body(&self) -> String {
-        let line = |Detail { label, text, .. }: &Detail| {
+        let line = |ReportLine { label, text, .. }: &ReportLine| {
             format!(
                 "  {:11}{}\n",
                 if label.is_empty() { String::new() } else { format!("{label}:") },
@@ -67,13 +67,13 @@ fn printable(text: &str) -> String {
 
 /// A report that is being put together.
 #[must_use]
-pub(crate) struct Report<'a> {
+pub(crate) struct Diagnostic<'a> {
     checker: &'a Checker,
     words: Words,
     lacks_debug_information: bool,
 }
 
-impl<'a> Report<'a> {
+impl<'a> Diagnostic<'a> {
     /// Of a kernel's fault, unless it is said to be of something else.
     pub(crate) fn new(checker: &'a Checker, headline: impl Display) -> Self {
         let words = Words {
@@ -90,12 +90,12 @@ impl<'a> Report<'a> {
     }
 
     pub(crate) fn line(mut self, label: &'static str, text: impl Display) -> Self {
-        self.words.details.push(Detail { label, text: text.to_string(), place: None });
+        self.words.details.push(ReportLine { label, text: text.to_string(), place: None });
         self
     }
 
     fn placed(mut self, label: &'static str, place: String, text: impl Display) -> Self {
-        self.words.details.push(Detail { label, text: text.to_string(), place: Some(place) });
+        self.words.details.push(ReportLine { label, text: text.to_string(), place: Some(place) });
         self
     }
 
@@ -112,7 +112,7 @@ impl<'a> Report<'a> {
     }
 
     /// The construct, or the call of a routine, at `site`.
-    pub(crate) fn site(self, site: Site) -> Self {
+    pub(crate) fn site(self, site: SourceSite) -> Self {
         let find = if site == current_site() { Position::of_this_call } else { Position::of };
         let position: Option<Position> = find(self.checker, site);
         self.position(if site.location.0 == 0 { "call" } else { "construct" }, position)
@@ -139,7 +139,7 @@ impl<'a> Report<'a> {
         })
     }
 
-    pub(crate) fn variable(self, name: &Name) -> Self {
+    pub(crate) fn variable(self, name: &AllocationName) -> Self {
         let Source { name, place } = source_of(self.checker, name);
         let declared = place.map(|place| format!("declared at {}", without_column(&place)));
         let parts: Vec<String> =
@@ -154,7 +154,7 @@ impl<'a> Report<'a> {
             _ => ("mapped", "unmapped"),
         };
         let (checker, len) = (self.checker, allocation.placement.section.len());
-        let bare = |site: Site| {
+        let bare = |site: SourceSite| {
             Position::of(checker, site).map(|it| Position {
                 function: None,
                 callers: Vec::new(),

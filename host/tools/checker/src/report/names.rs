@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use offramp_core::check::{Allocation, Name, Origin};
+use offramp_core::check::{Allocation, AllocationName, Origin};
 use offramp_core::mapping::Label;
 use offramp_diagnostics::Source;
 
@@ -16,10 +16,10 @@ pub(crate) enum Language {
 }
 
 impl Language {
-    pub(crate) fn of(name: &Name) -> Self {
+    pub(crate) fn of(name: &AllocationName) -> Self {
         let is_fortran: bool = match name {
-            Name::Item(label) => Source::is_from_flang(*label),
-            Name::Symbol(symbol) => symbol.starts_with("_Q"),
+            AllocationName::Item(label) => Source::is_from_flang(*label),
+            AllocationName::Symbol(symbol) => symbol.starts_with("_Q"),
         };
         if is_fortran { Self::Fortran } else { Self::C }
     }
@@ -34,7 +34,7 @@ impl Language {
 }
 
 /// The variable as a clause would have it.
-pub(crate) fn in_clause(checker: &Checker, name: &Name) -> String {
+pub(crate) fn in_clause(checker: &Checker, name: &AllocationName) -> String {
     spelling(checker, name).unwrap_or_else(|| "...".into())
 }
 
@@ -42,7 +42,9 @@ pub(crate) fn in_clause(checker: &Checker, name: &Name) -> String {
 fn name_declared_at(checker: &Checker, place: &str) -> Option<String> {
     let mut labels: HashSet<Label> = HashSet::new();
     for index in checker.indexes() {
-        let label = |name: &Name| if let Name::Item(label) = name { Some(*label) } else { None };
+        let label = |name: &AllocationName| {
+            if let AllocationName::Item(label) = name { Some(*label) } else { None }
+        };
         labels.extend(checker.state(index).ledger.names().filter_map(label));
     }
     let mut sources = labels.into_iter().map(Source::of_item);
@@ -72,22 +74,22 @@ pub(crate) fn unmangled(symbol: &str) -> Option<String> {
     Some(parts.join("::"))
 }
 
-pub(super) fn source_of(checker: &Checker, name: &Name) -> Source {
+pub(super) fn source_of(checker: &Checker, name: &AllocationName) -> Source {
     match name {
-        Name::Item(label) => match Source::of_item(*label) {
+        AllocationName::Item(label) => match Source::of_item(*label) {
             Source { name: None, place: Some(place) } => {
                 Source { name: name_declared_at(checker, &place), place: Some(place) }
             }
             source => source,
         },
-        Name::Symbol(symbol) => {
+        AllocationName::Symbol(symbol) => {
             Source { name: Some(unmangled(symbol).unwrap_or_else(|| symbol.clone())), place: None }
         }
     }
 }
 
 /// What the program calls it, if that is known.
-pub(crate) fn spelling(checker: &Checker, name: &Name) -> Option<String> {
+pub(crate) fn spelling(checker: &Checker, name: &AllocationName) -> Option<String> {
     source_of(checker, name).name
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use offramp_core::HostAddr;
-use offramp_core::check::Site;
+use offramp_core::check::SourceSite;
 use offramp_diagnostics::{Source, Symbolizer};
 use offramp_system::loader::LoadedObject;
 use offramp_system::signal;
@@ -67,7 +67,7 @@ pub(crate) struct Position {
 }
 
 impl Position {
-    pub(crate) fn of(checker: &Checker, site: Site) -> Option<Self> {
+    pub(crate) fn of(checker: &Checker, site: SourceSite) -> Option<Self> {
         let line =
             |text: String, function| Self { text, function, is_line: true, callers: Vec::new() };
         if let Some(place) = site.rust {
@@ -82,7 +82,7 @@ impl Position {
     }
 
     /// The same for the call that this thread is in, with its callers.
-    pub(super) fn of_this_call(checker: &Checker, site: Site) -> Option<Self> {
+    pub(super) fn of_this_call(checker: &Checker, site: SourceSite) -> Option<Self> {
         let position: Self = Self::of(checker, site)?;
         let frames: [usize; 64] = signal::backtrace(None);
         let first: usize = frames.iter().position(|&it| it + 1 == site.caller.0).unwrap_or(0);

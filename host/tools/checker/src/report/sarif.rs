@@ -10,7 +10,7 @@ use std::path::Path;
 use offramp_core::check::{Finding, Level};
 use serde_json::{Value, json};
 
-use super::{Detail, Words};
+use super::{ReportLine, Words};
 
 fn empty_log() -> Value {
     let rule = |finding: &Finding| {
@@ -73,7 +73,7 @@ fn location(place: &str) -> Option<Value> {
 }
 
 pub(super) fn add_result(path: &Path, words: &Words, level: &str) -> io::Result<()> {
-    let related = |(id, Detail { label, text, place }): (usize, &Detail)| {
+    let related = |(id, ReportLine { label, text, place }): (usize, &ReportLine)| {
         let mut related: Value = location(place.as_deref()?)?;
         let text: String = if label.is_empty() { text.clone() } else { format!("{label}: {text}") };
         (related["id"], related["message"]) = (id.into(), json!({ "text": text }));

@@ -3,9 +3,9 @@
 use std::mem;
 
 use hashbrown::HashMap;
-use offramp_runtime::internal::Action;
+use offramp_runtime::internal::Movement;
 
-use crate::report::{DeviceUse, Span};
+use crate::report::{DeviceUse, Stretch};
 
 /// With this many spans or points, neighbours are joined until half are left.
 const MOST: usize = 2048;
@@ -14,18 +14,18 @@ const MOST: usize = 2048;
 const SEVERAL: &str = "(several)";
 
 /// A kernel's or a variable's name, and for the latter the way that it moved.
-type Name = (&'static str, Option<Action>);
+type Name = (&'static str, Option<Movement>);
 
 #[derive(Default)]
-pub(super) struct Lane {
-    spans: Vec<Span<Name>>,
+pub(super) struct Track {
+    spans: Vec<Stretch<Name>>,
     /// Spans that fit in this many nanoseconds together are one.
     resolution: u64,
 }
 
-impl Lane {
+impl Track {
     pub(super) fn add(&mut self, name: Name, start_ns: u64, busy_ns: u64) {
-        self.push(Span { name, start_ns, end_ns: start_ns + busy_ns, busy_ns, calls: 1 });
+        self.push(Stretch { name, start_ns, end_ns: start_ns + busy_ns, busy_ns, calls: 1 });
         if self.spans.len() < MOST {
             return;
         }
@@ -38,25 +38,27 @@ impl Lane {
         }
     }
 
-    fn push(&mut self, span: Span<Name>) {
+    fn push(&mut self, span: Stretch<Name>) {
         let bounds =
-            |last: &Span<Name>| (last.start_ns.min(span.start_ns), last.end_ns.max(span.end_ns));
+            |last: &Stretch<Name>| (last.start_ns.min(span.start_ns), last.end_ns.max(span.end_ns));
         match self.spans.last_mut().map(|last| (bounds(last), last)) {
             Some(((start_ns, end_ns), last)) if end_ns - start_ns < self.resolution => {
                 let name: Name = if last.name == span.name { span.name } else { (SEVERAL, None) };
                 let (busy_ns, calls) = (last.busy_ns + span.busy_ns, last.calls + span.calls);
-                *last = Span { name, start_ns, end_ns, busy_ns, calls };
+                *last = Stretch { name, start_ns, end_ns, busy_ns, calls };
             }
             _ => self.spans.push(span),
         }
     }
 
-    fn finished(&self) -> Vec<Span<String>> {
+    fn finished(&self) -> Vec<Stretch<String>> {
         let named =
-            |&Span { name: (name, action), start_ns, end_ns, busy_ns, calls }: &Span<Name>| {
+            |&Stretch { name: (name, action), start_ns, end_ns, busy_ns, calls }: &Stretch<
+                Name,
+            >| {
                 let name: String =
                     action.map_or_else(|| name.into(), |it| format!("{name} {}", it.name()));
-                Span { name, start_ns, end_ns, busy_ns, calls }
+                Stretch { name, start_ns, end_ns, busy_ns, calls }
             };
         self.spans.iter().map(named).collect()
     }
@@ -65,8 +67,8 @@ impl Lane {
 #[derive(Default)]
 pub(super) struct DeviceHistory {
     plugin: String,
-    pub(super) kernels: Lane,
-    pub(super) copies: Lane,
+    pub(super) kernels: Track,
+    pub(super) copies: Track,
     /// The size of each mapping and block, by its address on the device.
     blocks: HashMap<usize, u64>,
     bytes: u64,

@@ -16,7 +16,7 @@ use hashbrown::HashMap;
 use offramp_core::mapping::{Change, MapType, Mapping};
 use offramp_diagnostics::Symbolizer;
 use offramp_runtime::internal::{
-    Action, Cause, ConstructKind, Detail, Device, Event, KernelRun, MemorySpace, Outcome, Phase,
+    Cause, ConstructKind, Detail, Device, Event, KernelRun, MemorySpace, Movement, Outcome, Phase,
     Pointer, Request, Runtime, Shutdown, Site, Tool, Transfer,
 };
 use offramp_system::deferral::defer_signals;
@@ -70,10 +70,10 @@ struct KernelTotals {
 }
 
 #[derive(Default)]
-struct Tables {
+struct Tallies {
     /// Each instance of a template has a symbol of its own.
     kernels: HashMap<(Subject, &'static str), KernelTotals>,
-    transfers: HashMap<(Subject, Action), Totals>,
+    transfers: HashMap<(Subject, Movement), Totals>,
     waste: waste::WasteFinder,
     devices: BTreeMap<usize, DeviceHistory>,
     allocation_ns: u64,
@@ -85,7 +85,7 @@ struct Tables {
     is_offloading: bool,
 }
 
-impl Tables {
+impl Tallies {
     fn history(&mut self, device: &Device) -> &mut DeviceHistory {
         self.devices.entry(device.number()).or_insert_with(|| DeviceHistory::of(device.origin().0))
     }
@@ -103,7 +103,7 @@ pub(crate) struct Outputs {
 
 /// Totals for each kernel, variable and line. The child of a `fork` starts afresh.
 pub(crate) struct Profile {
-    tables: PerProcess<Mutex<Tables>>,
+    tables: PerProcess<Mutex<Tallies>>,
     names: Names,
     sampler: Sampler,
     outputs: Outputs,
@@ -141,8 +141,8 @@ impl Profile {
         profile
     }
 
-    fn tables(&self) -> MutexGuard<'_, Tables> {
-        let make = || Mutex::new(Tables { start: clock::now(), ..Tables::default() });
+    fn tables(&self) -> MutexGuard<'_, Tallies> {
+        let make = || Mutex::new(Tallies { start: clock::now(), ..Tallies::default() });
         let mut tables = self.tables.get_or_init(make).lock();
         if self.has_launched.load(Ordering::Relaxed)
             && self.has_launched.swap(false, Ordering::Relaxed)
@@ -187,7 +187,7 @@ impl Profile {
         totals.add(transfer.len, nanoseconds);
         if let Some(sent) = sent.or(fetched) {
             tables.waste.record(subject, transfer, sent, is_update, nanoseconds);
-        } else if transfer.action == Action::ToHost {
+        } else if transfer.action == Movement::ToHost {
             tables.waste.record_small_fetch(transfer);
         }
         if is_routine && matches!(transfer.from.space, MemorySpace::Device(_)) {
@@ -196,7 +196,7 @@ impl Profile {
         if let Some(kernel) = kernel {
             let KernelTotals { bytes_in, bytes_out, .. } =
                 tables.kernels.entry(kernel).or_default();
-            let bytes = if transfer.action == Action::ToHost { bytes_out } else { bytes_in };
+            let bytes = if transfer.action == Movement::ToHost { bytes_out } else { bytes_in };
             *bytes += transfer.len as u64;
         }
 

@@ -28,7 +28,7 @@ impl Counter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Key {
+struct SampleKey {
     kernel: HostAddr,
     device: usize,
     epoch: u64,
@@ -36,8 +36,8 @@ struct Key {
 
 #[derive(Clone, Copy)]
 #[repr(align(16))]
-struct Slot {
-    key: Key,
+struct SampleSlot {
+    key: SampleKey,
     short_in_a_row: u32,
     /// A launch with more iterations than any that was short may be long.
     most_iterations: u64,
@@ -45,8 +45,8 @@ struct Slot {
     untimed: Option<(&'static Counter, u64)>,
 }
 
-impl Slot {
-    const fn new(key: Key) -> Self {
+impl SampleSlot {
+    const fn new(key: SampleKey) -> Self {
         Self { key, short_in_a_row: 0, most_iterations: 0, untimed: None }
     }
 }
@@ -55,8 +55,8 @@ impl Slot {
 static NEXT_EPOCH: AtomicU32 = AtomicU32::new(1);
 
 thread_local! {
-    static HOT: [Cell<Slot>; SLOTS] = const {
-        [const { Cell::new(Slot::new(Key { kernel: HostAddr(0), device: 0, epoch: 0 })) }; _]
+    static HOT: [Cell<SampleSlot>; SLOTS] = const {
+        [const { Cell::new(SampleSlot::new(SampleKey { kernel: HostAddr(0), device: 0, epoch: 0 })) }; _]
     };
 }
 
@@ -79,11 +79,11 @@ impl Sampler {
         &self,
         kernel: HostAddr,
         device: usize,
-        work: impl FnOnce(&Cell<Slot>, Key) -> T,
+        work: impl FnOnce(&Cell<SampleSlot>, SampleKey) -> T,
     ) -> T {
         // The child of a `fork` has counters of its own.
         let process = u64::from(Generation::current().number());
-        let key = Key {
+        let key = SampleKey {
             kernel,
             device,
             epoch: process << 32 | u64::from(self.epoch.load(Ordering::Relaxed)),
@@ -96,7 +96,7 @@ impl Sampler {
     #[inline(always)]
     pub(super) fn count_untimed(&self, kernel: HostAddr, device: usize, trip_count: u64) -> bool {
         self.with_slot(kernel, device, |slot, key| {
-            let slot: Slot = slot.get();
+            let slot: SampleSlot = slot.get();
             let Some((counter, until)) = slot.untimed else { return false };
             let count: u64 = counter.get();
             let is_untimed = slot.key == key && trip_count <= slot.most_iterations && count < until;
@@ -118,11 +118,11 @@ impl Sampler {
     ) {
         self.with_slot(kernel, device, |cell, key| {
             if nanoseconds >= SHORT {
-                return cell.set(Slot::new(key));
+                return cell.set(SampleSlot::new(key));
             }
 
             let mut slot =
-                Some(cell.get()).filter(|slot| slot.key == key).unwrap_or(Slot::new(key));
+                Some(cell.get()).filter(|slot| slot.key == key).unwrap_or(SampleSlot::new(key));
             slot.short_in_a_row = slot.short_in_a_row.saturating_add(1);
             slot.most_iterations = slot.most_iterations.max(trip_count);
             if slot.short_in_a_row >= SHORT_LAUNCHES_BEFORE_SAMPLING {

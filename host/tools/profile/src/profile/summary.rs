@@ -2,9 +2,9 @@
 
 use offramp_system::rank;
 
-use super::{KernelTotals, Tables, findings};
+use super::{KernelTotals, Tallies, findings};
 use crate::names;
-use crate::report::{self, FORMAT, Kernel, Process, Report, Time};
+use crate::report::{self, FORMAT, KernelRow, Process, Report, Time};
 
 /// Its calls, and its time with the untimed ones taken to be as long as the short ones were.
 fn calls_and_time(kernel: &KernelTotals) -> (u64, u64) {
@@ -13,10 +13,10 @@ fn calls_and_time(kernel: &KernelTotals) -> (u64, u64) {
     (kernel.timed.calls + untimed, kernel.timed.nanoseconds + (mean * untimed as f64) as u64)
 }
 
-pub(super) fn of(tables: &Tables, elapsed_ns: u64) -> Report {
+pub(super) fn of(tables: &Tallies, elapsed_ns: u64) -> Report {
     let kernels = tables.kernels.iter().map(|(&(subject, symbol), kernel)| {
         let (calls, time_ns) = calls_and_time(kernel);
-        Kernel {
+        KernelRow {
             name: subject.name.into(),
             symbol: symbol.into(),
             line: subject.line.into(),

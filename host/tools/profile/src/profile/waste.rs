@@ -7,9 +7,9 @@ use std::{ptr, slice};
 
 use hashbrown::{HashMap, HashSet};
 use offramp_core::{DeviceAddr, HostRange};
-use offramp_runtime::internal::{Action, Cause, Transfer};
+use offramp_runtime::internal::{Cause, Movement, Transfer};
 
-use super::{Subject, Tables, Totals};
+use super::{Subject, Tallies, Totals};
 use crate::names::UNNAMED;
 
 /// Smaller items are flags, sums and Fortran's descriptors, which often repeat and must still move.
@@ -76,7 +76,7 @@ pub(super) struct Sent {
 /// The last copy of a host range.
 #[derive(Clone, Copy)]
 struct LastCopy {
-    action: Action,
+    action: Movement,
     len: usize,
     hash: u64,
     device_address: usize,
@@ -108,7 +108,7 @@ pub(super) struct WasteFinder {
 /// The copy's host address and device address.
 fn addresses(transfer: &Transfer<'_>) -> (usize, usize) {
     let (to, from) = (transfer.to.address, transfer.from.address);
-    if transfer.action == Action::ToHost { (to, from) } else { (from, to) }
+    if transfer.action == Movement::ToHost { (to, from) } else { (from, to) }
 }
 
 /// The copy must not be empty.
@@ -119,7 +119,7 @@ fn host_bytes<'a>(transfer: &'a Transfer<'_>) -> &'a [u8] {
     }
 }
 
-fn hash_if(transfer: &Transfer<'_>, action: Action) -> Option<u64> {
+fn hash_if(transfer: &Transfer<'_>, action: Movement) -> Option<u64> {
     (transfer.action == action && transfer.len >= LEAST_BYTES).then(|| {
         let mut hasher = foldhash::quality::FixedState::default().build_hasher();
         hasher.write(host_bytes(transfer));
@@ -130,9 +130,9 @@ fn hash_if(transfer: &Transfer<'_>, action: Action) -> Option<u64> {
 /// Looks at a copy to a device that is about to start.
 pub(super) fn examine_upload<'a>(
     transfer: &Transfer<'_>,
-    tables: impl FnOnce() -> MutexGuard<'a, Tables>,
+    tables: impl FnOnce() -> MutexGuard<'a, Tallies>,
 ) -> Option<Sent> {
-    let hash = hash_if(transfer, Action::ToDevice)?;
+    let hash = hash_if(transfer, Movement::ToDevice)?;
     let last = tables().waste.equal_copy(transfer, hash);
     // The same bytes may be sent to undo what a kernel wrote.
     let is_needed = last.is_none_or(|last| !last.is_remapped && !device_has(transfer));
@@ -141,7 +141,7 @@ pub(super) fn examine_upload<'a>(
 
 /// Looks at a copy to the host that has just ended.
 pub(super) fn examine_download(transfer: &Transfer<'_>) -> Option<Sent> {
-    hash_if(transfer, Action::ToHost).map(|hash| Sent { hash, is_needed: false })
+    hash_if(transfer, Movement::ToHost).map(|hash| Sent { hash, is_needed: false })
 }
 
 /// Whether the upload's destination holds its bytes already.
@@ -236,7 +236,7 @@ impl WasteFinder {
         let mapping: Option<(Subject, bool)> =
             self.mapping_at(key).filter(|_| is_item).map(|mapping| {
                 mapping.nanoseconds += time;
-                mapping.is_fetched |= action == Action::ToHost;
+                mapping.is_fetched |= action == Movement::ToHost;
                 (mapping.subject, mapping.is_fetched)
             });
         let mapper: Option<Subject> = mapping.map(|(mapper, _)| mapper);
@@ -248,23 +248,23 @@ impl WasteFinder {
         let equal: Option<LastCopy> = self.equal_copy(transfer, sent.hash);
         let waste =
             equal.filter(|_| !sent.is_needed).and_then(|last| match (last.action, action) {
-                (Action::ToDevice, Action::ToDevice) => Some(Waste::SentAgain),
-                (_, Action::ToDevice) => Some(Waste::UnchangedOnHost),
+                (Movement::ToDevice, Movement::ToDevice) => Some(Waste::SentAgain),
+                (_, Movement::ToDevice) => Some(Waste::UnchangedOnHost),
                 // A kernel has computed it afresh.
                 _ if last.is_remapped => None,
-                (Action::ToDevice, _) if !is_update => Some(Waste::UnchangedOnDevice),
+                (Movement::ToDevice, _) if !is_update => Some(Waste::UnchangedOnDevice),
                 _ => Some(Waste::FetchedUnchanged),
             });
         if let Some(waste) = waste {
             self.add(occasion(waste), len, time);
-        } else if action == Action::ToHost && self.written.0.len() < MOST_RANGES {
+        } else if action == Movement::ToHost && self.written.0.len() < MOST_RANGES {
             self.written.0.insert(host);
             self.written.1.extend(Some(subject.name).filter(|&name| name != UNNAMED));
         }
 
         // A fetch of any part of a mapping may have used an upload.
-        let is_unread: bool = action == Action::ToDevice && matches!(mapping, Some((_, false)));
-        if action == Action::ToDevice {
+        let is_unread: bool = action == Movement::ToDevice && matches!(mapping, Some((_, false)));
+        if action == Movement::ToDevice {
             *self.other_uploads.entry(subject).or_default() += 1;
         }
         let if_unused =

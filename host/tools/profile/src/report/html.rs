@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use offramp_system::text::printable_lines;
 
 use super::units::{ShortPaths, duration, percent, share, size};
-use super::{DeviceUse, Finding, Process, Report, Span};
+use super::{DeviceUse, Finding, Process, Report, Stretch};
 
 const STYLE: &str = include_str!("page.css");
 
@@ -17,9 +17,9 @@ const TICKS: u64 = 8;
 const ZOOMS: [u32; 4] = [1, 4, 16, 64];
 
 /// A program's text, which stays text in an element or an attribute.
-struct Text<'a>(&'a str);
+struct Escaped<'a>(&'a str);
 
-impl Display for Text<'_> {
+impl Display for Escaped<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         printable_lines(self.0).chars().try_for_each(|c| match c {
             '&' | '<' | '>' | '"' | '\'' => write!(out, "&#{};", u32::from(c)),
@@ -51,7 +51,7 @@ impl Report {
              <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
              <meta name=viewport content=\"width=device-width\">\n<title>Offramp: {0}</title>\n\
              <style>\n{STYLE}</style>\n<h1>Offramp: {0}</h1>\n{1}</html>\n",
-            Text(&title),
+            Escaped(&title),
             sections.concat()
         )
     }
@@ -109,7 +109,7 @@ impl Report {
         };
 
         // A span that stands for several calls is as tall as they were busy.
-        let block = |span: &Span<String>| {
+        let block = |span: &Stretch<String>| {
             let len: u64 = span.end_ns.saturating_sub(span.start_ns).max(1);
             let height: f64 =
                 (HEIGHT * span.busy_ns as f64 / len as f64).clamp(HEIGHT / 8.0, HEIGHT);
@@ -122,7 +122,7 @@ impl Report {
                 HEIGHT - height,
                 x(len),
                 hue(&span.name),
-                Text(&span.name),
+                Escaped(&span.name),
                 duration(span.busy_ns),
                 duration(span.start_ns)
             )
@@ -135,7 +135,7 @@ impl Report {
             format!("<path d=\"M0 {HEIGHT}{steps}H{:.2}V{HEIGHT}Z\"/>", x(process.elapsed_ns));
         format!(
             "<h3>{}</h3>\n{}{}{}",
-            Text(&self.device_name(process, device)),
+            Escaped(&self.device_name(process, device)),
             lane("kernels", each(&device.kernels, block)),
             lane("copies", each(&device.copies, block)),
             lane(&format!("memory, up to {}", size(device.peak_bytes)), memory)
@@ -155,10 +155,10 @@ impl Report {
             format!(
                 "<tr><td><i class=key style=\"--hue:{}\"></i>{}<td title=\"{}\">{}{}\n",
                 hue(key),
-                Text(name),
-                Text(line),
-                Text(paths.shorten(line)),
-                each(cells, |cell| format!("<td>{}", Text(cell)))
+                Escaped(name),
+                Escaped(line),
+                Escaped(paths.shorten(line)),
+                each(cells, |cell| format!("<td>{}", Escaped(cell)))
             )
         };
 
@@ -191,8 +191,8 @@ impl Report {
 /// Sets what stands between backticks as code.
 fn prose(text: &str) -> String {
     each(text.split('`').enumerate(), |(index, part)| match index % 2 {
-        0 => Text(part).to_string(),
-        _ => format!("<code>{}</code>", Text(part)),
+        0 => Escaped(part).to_string(),
+        _ => format!("<code>{}</code>", Escaped(part)),
     })
 }
 
@@ -201,11 +201,11 @@ fn card(finding: &Finding, paths: &ShortPaths<'_>) -> String {
         finding.line.rsplit_once(':').and_then(|(_, number)| number.parse().ok());
     let source: String = each(&finding.source, |(number, text)| {
         let tag: &str = if Some(*number) == own { "mark" } else { "span" };
-        format!("<{tag}>{number:>5}  {}</{tag}>", Text(text))
+        format!("<{tag}>{number:>5}  {}</{tag}>", Escaped(text))
     });
     format!(
         "<article><div><h3>{} &middot; {}</h3><p>{}.</p><p><b>Fix:</b> {}.</p></div><pre>{source}</pre></article>\n",
-        Text(paths.shorten(&finding.line)),
+        Escaped(paths.shorten(&finding.line)),
         finding.cost(),
         prose(&finding.headline(usize::MAX)),
         prose(&finding.fix)

@@ -22,7 +22,7 @@ pub struct Report {
     pub(crate) format: String,
     pub(crate) processes: Vec<Process>,
     pub(crate) time: Time,
-    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) kernels: Vec<KernelRow>,
     pub(crate) copies: Vec<Copy>,
     pub(crate) findings: Vec<Finding>,
 }
@@ -43,13 +43,13 @@ pub(crate) struct DeviceUse {
     pub(crate) peak_bytes: u64,
     /// Each time at which the bytes in use changed, with those bytes.
     pub(crate) memory: Vec<[u64; 2]>,
-    pub(crate) kernels: Vec<Span<String>>,
-    pub(crate) copies: Vec<Span<String>>,
+    pub(crate) kernels: Vec<Stretch<String>>,
+    pub(crate) copies: Vec<Stretch<String>>,
 }
 
 /// A stretch of a timeline, from the process's start. It may stand for several calls.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Span<Name> {
+pub(crate) struct Stretch<Name> {
     pub(crate) name: Name,
     pub(crate) start_ns: u64,
     pub(crate) end_ns: u64,
@@ -69,7 +69,7 @@ pub(crate) struct Time {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Kernel {
+pub(crate) struct KernelRow {
     pub(crate) name: String,
     pub(crate) symbol: String,
     pub(crate) line: String,
@@ -164,7 +164,7 @@ impl Report {
         add(&mut self.time.rest_ns, other.time.rest_ns);
         add(&mut self.time.waste_ns, other.time.waste_ns);
 
-        let key = |it: &Kernel| [it.line.clone(), it.symbol.clone()];
+        let key = |it: &KernelRow| [it.line.clone(), it.symbol.clone()];
         combine(&mut self.kernels, key, |sum, row| {
             add(&mut sum.calls, row.calls);
             add(&mut sum.time_ns, row.time_ns);

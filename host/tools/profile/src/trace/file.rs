@@ -7,14 +7,14 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use offramp_system::guarded::{FileIdentity, Guarded};
+use offramp_system::guarded::{FileIdentity, GuardedFile};
 use offramp_system::stderr::write_unsignalled;
 use offramp_system::{deferral, descriptor, rank};
 
 use super::paged::{ENDING, PagedJson};
 
 pub(super) struct TraceFile {
-    file: Guarded<File>,
+    file: GuardedFile<File>,
     pub(super) path: PathBuf,
     /// None for a pipe, which cannot be overwritten, and so gets an ending only at the end.
     pages: Option<PagedJson>,
@@ -49,7 +49,7 @@ impl TraceFile {
         let is_stream = path.metadata().is_ok_and(|found| !found.is_file());
         let open = |path: &Path| {
             let mut options = File::options();
-            Guarded::new(
+            GuardedFile::new(
                 options.read(!is_stream).write(true).create(true).truncate(false).open(path)?,
             )
         };
@@ -62,7 +62,7 @@ impl TraceFile {
         if is_stream {
             deferral::stop_deferring();
         }
-        let mut file: Guarded<File> = open(&path)?;
+        let mut file: GuardedFile<File> = open(&path)?;
         if is_stream {
             // A second trace in a pipe would spoil the first, and there is no name to vary.
             if file.get()?.metadata()?.file_type().is_fifo() && is_taken(file.get()?) {
@@ -93,7 +93,7 @@ impl TraceFile {
             return Err(closed);
         }
         // The old one would close its number if the new one had it.
-        std::mem::forget(std::mem::replace(&mut self.file, Guarded::new(file)?));
+        std::mem::forget(std::mem::replace(&mut self.file, GuardedFile::new(file)?));
         Ok(())
     }
 

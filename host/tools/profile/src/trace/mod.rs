@@ -22,23 +22,23 @@ use self::titles::Title;
 use crate::names::{self, Names};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Level {
+enum Nesting {
     Call,
     /// A copy or a kernel inside a call.
     Step,
 }
 
 /// Work that has begun.
-struct Span {
+struct OpenSpan {
     thread: u32,
-    level: Level,
+    level: Nesting,
     /// All of its record but the phase and the times.
     fields: String,
     start: u64,
 }
 
 #[derive(Default)]
-enum Output {
+enum TraceOutput {
     #[default]
     Unopened,
     Open(TraceFile),
@@ -46,19 +46,19 @@ enum Output {
 }
 
 #[derive(Default)]
-struct State {
-    output: Output,
+struct TraceState {
+    output: TraceOutput,
     process: u32,
     /// Records that are not in the file yet.
     pending: String,
     /// Outermost first.
-    unfinished: Vec<Span>,
+    unfinished: Vec<OpenSpan>,
 }
 
 /// Writes every call, copy and kernel to a file. The child of a `fork` writes one of its own.
 pub struct Trace {
     path: PathBuf,
-    state: PerProcess<Mutex<State>>,
+    state: PerProcess<Mutex<TraceState>>,
     names: Names,
 }
 
@@ -76,7 +76,7 @@ fn push_record(text: &mut String, process: u32, fields: &str, timing: fmt::Argum
     let _ = write!(text, ",\n{{{fields},\"pid\":{process},{timing}}}");
 }
 
-impl State {
+impl TraceState {
     fn open(&mut self, path: &Path) {
         self.process = std::process::id();
         let rank = rank::in_job().map(|rank| format!(" rank {rank}")).unwrap_or_default();
@@ -84,20 +84,20 @@ impl State {
             "ts": 0, "args": {"name": names::program() + &rank}});
         let header = format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{process}");
         match TraceFile::create(path, &header) {
-            Ok(file) => self.output = Output::Open(file),
+            Ok(file) => self.output = TraceOutput::Open(file),
             Err(error) => self.give_up(path, &error),
         }
     }
 
     fn give_up(&mut self, path: &Path, error: &io::Error) {
         stderr::warn(format_args!("cannot write the trace {}: {error}", path.display()));
-        self.output = Output::Closed;
+        self.output = TraceOutput::Closed;
     }
 
     /// What is running now, which is what a trace should end with if the process dies.
     fn running(&self) -> String {
         let mut text = String::new();
-        for Span { fields, start, .. } in &self.unfinished {
+        for OpenSpan { fields, start, .. } in &self.unfinished {
             let timing = format_args!(r#""ph":"B","ts":{}"#, Micros(*start));
             push_record(&mut text, self.process, fields, timing);
         }
@@ -106,7 +106,7 @@ impl State {
 
     fn flush(&mut self) {
         let (finished, running) = (std::mem::take(&mut self.pending), self.running());
-        if let Output::Open(file) = &mut self.output
+        if let TraceOutput::Open(file) = &mut self.output
             && let Err(error) = file.write(&finished, &running)
         {
             // Even a full disk lets what is no longer running be blanked out.
@@ -118,10 +118,10 @@ impl State {
     fn finish(&mut self) {
         self.flush();
         let running: String = self.running();
-        if let Output::Open(file) = &mut self.output {
+        if let TraceOutput::Open(file) = &mut self.output {
             match (file.end(&running), file.path.clone()) {
                 (Ok(true), _) => {}
-                (Ok(false), _) => self.output = Output::Closed,
+                (Ok(false), _) => self.output = TraceOutput::Closed,
                 (Err(error), path) => self.give_up(&path, &error),
             }
         }
@@ -136,21 +136,21 @@ impl Trace {
         Self { path, state: PerProcess::new(), names: Names::new(symbolizer) }
     }
 
-    fn with(&self, work: impl FnOnce(&mut State)) {
+    fn with(&self, work: impl FnOnce(&mut TraceState)) {
         let mut state = self.state.get().lock();
-        if let Output::Unopened = state.output {
+        if let TraceOutput::Unopened = state.output {
             state.open(&self.path);
         }
-        if let Output::Open(_) = state.output {
+        if let TraceOutput::Open(_) = state.output {
             work(&mut state);
         }
     }
 
-    fn span_begins(&self, level: Level, title: &Title) {
+    fn span_begins(&self, level: Nesting, title: &Title) {
         let thread: u32 = thread::id();
         let fields: String = title.fields(thread);
         self.with(|state| {
-            state.unfinished.push(Span { thread, level, fields, start: clock::now() });
+            state.unfinished.push(OpenSpan { thread, level, fields, start: clock::now() });
             state.flush();
             // The write is not part of the work.
             state.unfinished.last_mut().into_iter().for_each(|span| span.start = clock::now());
@@ -158,16 +158,16 @@ impl Trace {
     }
 
     /// Ends this thread's innermost span, if it is of this level.
-    fn span_ends(&self, level: Level) {
+    fn span_ends(&self, level: Nesting) {
         let (end, thread) = (clock::now(), thread::id());
         self.with(|state| {
-            let is_own = |span: &Span| span.thread == thread;
+            let is_own = |span: &OpenSpan| span.thread == thread;
             let innermost = state.unfinished.iter().rposition(is_own);
             let Some(index) = innermost.filter(|&it| state.unfinished[it].level == level) else {
                 return;
             };
 
-            let Span { fields, start, .. } = state.unfinished.remove(index);
+            let OpenSpan { fields, start, .. } = state.unfinished.remove(index);
             let (start, duration) = (Micros(start), Micros(end - start));
             let timing = format_args!(r#""ph":"X","ts":{start},"dur":{duration}"#);
             push_record(&mut state.pending, state.process, &fields, timing);
@@ -197,7 +197,7 @@ impl Tool for Trace {
 
     fn finish(&self, shutdown: Shutdown) {
         defer_signals(|| match shutdown {
-            Shutdown::Abort => self.with(State::finish),
+            Shutdown::Abort => self.with(TraceState::finish),
             Shutdown::Exit => self.state.get().lock().finish(),
         });
     }
@@ -212,14 +212,14 @@ impl Trace {
             Event::Started(_) | Event::Retired(_) => self.with(|_| {}),
             Event::Begin(site, request) => {
                 let title = Title::of_request(names, site, request);
-                title.iter().for_each(|title| self.span_begins(Level::Call, title));
+                title.iter().for_each(|title| self.span_begins(Nesting::Call, title));
             }
             Event::End(_, request, outcome) => {
                 if outcome == Outcome::Failed {
-                    self.span_ends(Level::Step);
+                    self.span_ends(Nesting::Step);
                 }
                 if titles::is_traced(request) {
-                    self.span_ends(Level::Call);
+                    self.span_ends(Nesting::Call);
                 }
             }
             Event::Mapping(site, device, note) => {
@@ -228,13 +228,16 @@ impl Trace {
                     .for_each(|title| self.instant(title));
             }
             Event::Copy(Phase::Begin, site, device, step) => {
-                self.span_begins(Level::Step, &Title::of_step(names, site, device, step));
+                self.span_begins(Nesting::Step, &Title::of_step(names, site, device, step));
             }
             Event::Launch(Phase::Begin, site, device, run) => {
-                self.span_begins(Level::Step, &Title::of_kernel(names, runtime, site, device, run));
+                self.span_begins(
+                    Nesting::Step,
+                    &Title::of_kernel(names, runtime, site, device, run),
+                );
             }
             Event::Copy(Phase::End, ..) | Event::Launch(Phase::End, ..) => {
-                self.span_ends(Level::Step)
+                self.span_ends(Nesting::Step)
             }
             _ => {}
         }

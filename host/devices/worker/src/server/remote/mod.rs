@@ -15,7 +15,7 @@ use offramp_system::signal::{self, SIGUSR1, SIGUSR2};
 use offramp_system::sync::Mutex;
 use offramp_system::{descriptor, environment, process, rank, shared_memory, stderr};
 
-pub use self::responder::{Next, Responder, Surroundings, Turn};
+pub use self::responder::{Next, Responder, ServerProcess, Turn};
 use self::threads::Threads;
 pub use self::work::Executor;
 use super::probe::Probe;
@@ -79,7 +79,7 @@ unsafe fn serve<P: Probe>(
     signal::unblock_all();
 
     let taken: Mutex<u64> = Mutex::new(0);
-    let surroundings = Surroundings {
+    let surroundings = ServerProcess {
         open_plugin: Box::new(session::installed_plugin),
         prepare,
         take_output: Box::new(move || take_output(&printed, &taken)),

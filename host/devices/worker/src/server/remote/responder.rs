@@ -9,7 +9,7 @@ use offramp_system::sync::Mutex;
 
 use super::work::{Executor, Setback, Streams};
 use crate::protocol::{
-    self, Answer, CrashReport, Output, Peer, Reply, Request, StartMessage, Undelivered,
+    self, Answer, CrashReport, Output, Peer, Reply, StartMessage, Undelivered, WorkerRequest,
 };
 use crate::server::images;
 use crate::server::session::{self, OpenPlugin, Session};
@@ -17,7 +17,7 @@ use crate::transport::frame::{FrameHeader, FrameKind, FrameReceiver, FrameSender
 use crate::transport::mpi::{Job, PeerEnd};
 
 /// The process that a [`Responder`] is in.
-pub struct Surroundings {
+pub struct ServerProcess {
     pub open_plugin: Box<OpenPlugin>,
     /// Makes the process's environment suit a `Start`, and may change which plugins that names.
     pub prepare: fn(&mut StartMessage),
@@ -44,7 +44,7 @@ pub enum Next {
 }
 
 pub struct Responder {
-    surroundings: Surroundings,
+    surroundings: ServerProcess,
     /// Empty once the last reply has gone.
     sender: Mutex<Option<Box<dyn FrameSender>>>,
     is_greeted: OnceLock<()>,
@@ -80,7 +80,7 @@ impl<T: Turn> Streams for Exchange<'_, T> {
 }
 
 impl Responder {
-    pub fn new(surroundings: Surroundings, sender: Box<dyn FrameSender>) -> Self {
+    pub fn new(surroundings: ServerProcess, sender: Box<dyn FrameSender>) -> Self {
         Self {
             surroundings,
             sender: Mutex::new(Some(sender)),
@@ -120,17 +120,19 @@ impl Responder {
         header: FrameHeader,
         turn: &mut impl Turn,
     ) -> Result<Next, Undelivered> {
-        let request: Request<'_> = match turn.receiver()?.whole(header, &mut executor.message)? {
-            FrameKind::Message => protocol::decode(&executor.message)?,
-            // A request was refused before all its data had come.
-            FrameKind::Data => return Ok(Next::GoOn),
-            _ => return Err(Undelivered::Malformed),
-        };
+        let request: WorkerRequest<'_> =
+            match turn.receiver()?.whole(header, &mut executor.message)? {
+                FrameKind::Message => protocol::decode(&executor.message)?,
+                // A request was refused before all its data had come.
+                FrameKind::Data => return Ok(Next::GoOn),
+                _ => return Err(Undelivered::Malformed),
+            };
         // An image's bytes are not worth keeping room for.
         executor.message.clear();
         executor.message.shrink_to(protocol::MAX_COPY);
-        let next: Next = if matches!(request, Request::Leave) { Next::Leave } else { Next::GoOn };
-        if !matches!(request, Request::Work(_)) && next == Next::GoOn {
+        let next: Next =
+            if matches!(request, WorkerRequest::Leave) { Next::Leave } else { Next::GoOn };
+        if !matches!(request, WorkerRequest::Work(_)) && next == Next::GoOn {
             turn.end();
         }
 
@@ -163,7 +165,7 @@ impl Responder {
     unsafe fn answer(
         &self,
         executor: &mut Executor,
-        request: Request<'_>,
+        request: WorkerRequest<'_>,
         exchange: &mut Exchange<'_, impl Turn>,
     ) -> Result<Answer, Setback> {
         let device = || self.session()?.device(exchange.route.device);
@@ -171,11 +173,11 @@ impl Responder {
         // SAFETY: the caller's promise.
         unsafe {
             match request {
-                Request::Hello { version } => {
+                WorkerRequest::Hello { version } => {
                     Ok(session::greet(version).inspect(|_| *self.is_greeted.get_or_init(|| ()))?)
                 }
-                Request::Start(start) => Ok(self.start(*start)?),
-                Request::Leave => {
+                WorkerRequest::Start(start) => Ok(self.start(*start)?),
+                WorkerRequest::Leave => {
                     // Another thread's kernel may need any of the images.
                     if let (Ok(session), 1) =
                         (self.session(), self.under_way.load(Ordering::Relaxed))
@@ -185,15 +187,15 @@ impl Responder {
                     Ok(Answer::Done)
                 }
 
-                Request::Work(work) => {
+                WorkerRequest::Work(work) => {
                     let results: Vec<u8> =
                         executor.work((self.session()?, device()?), &work, exchange)?;
                     Ok(Answer::Bytes(results.into()))
                 }
-                Request::SendToPeer(extent, peer) => {
+                WorkerRequest::SendToPeer(extent, peer) => {
                     executor.send_to_peer(device()?, extent, self.peer(peer)?).map(done)
                 }
-                Request::ReceiveFromPeer(extent, peer) => {
+                WorkerRequest::ReceiveFromPeer(extent, peer) => {
                     executor.receive_from_peer(device()?, extent, self.peer(peer)?).map(done)
                 }
                 other => Ok(self.session()?.answer(exchange.route.device, other)?),

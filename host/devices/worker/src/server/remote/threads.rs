@@ -25,7 +25,7 @@ const IDLE_TICKS: u32 = 100;
 type Assignment = (Box<dyn FrameReceiver>, FrameHeader);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Activity {
+enum ServerActivity {
     Idle,
     Busy,
     Replying,
@@ -37,7 +37,7 @@ struct Roster {
     unattended: Option<Box<dyn FrameReceiver>>,
     /// How many times it has been put there.
     turns: u64,
-    executors: Vec<(Activity, Sender<Assignment>)>,
+    executors: Vec<(ServerActivity, Sender<Assignment>)>,
     is_relief_asleep: bool,
     /// Whether requests overlap, so that the next should not wait for a tick.
     is_urgent: bool,
@@ -75,7 +75,7 @@ impl Turn for ExecutorTurn {
     }
 
     fn will_reply(&mut self) {
-        self.threads.roster.lock().executors[self.index].0 = Activity::Replying;
+        self.threads.roster.lock().executors[self.index].0 = ServerActivity::Replying;
     }
 }
 
@@ -125,18 +125,19 @@ impl Threads {
             // The host may ask again before the thread that has answered it is back. That thread is
             // worth a short wait, but no more: its reply may be held up until this request is read.
             let is_patient: bool = step < STEPS_PER_TICK;
-            let is_near =
-                |it: Activity| it == Activity::Idle || it == Activity::Replying && is_patient;
+            let is_near = |it: ServerActivity| {
+                it == ServerActivity::Idle || it == ServerActivity::Replying && is_patient
+            };
             let count: usize = roster.executors.len();
             match roster.executors.iter_mut().find(|(activity, _)| is_near(*activity)) {
-                Some((activity @ Activity::Idle, inbox)) => {
-                    *activity = Activity::Busy;
+                Some((activity @ ServerActivity::Idle, inbox)) => {
+                    *activity = ServerActivity::Busy;
                     // An executor never ends, so its inbox is open.
                     return drop(inbox.send(assignment));
                 }
                 None if count < MAILBOXES => {
                     let (inbox, assignments) = mpsc::channel();
-                    roster.executors.push((Activity::Idle, inbox));
+                    roster.executors.push((ServerActivity::Idle, inbox));
                     kernels::spawn(move || self.execute(count, &assignments));
                 }
                 _ => roster = self.changed.wait_timeout(roster, TICK / STEPS_PER_TICK),
@@ -167,7 +168,7 @@ impl Threads {
         let mut roster = self.roster.lock();
         let receiver = roster.unattended.take_if(|_| index == 0);
         roster.executors[index].0 =
-            if receiver.is_some() { Activity::Busy } else { Activity::Idle };
+            if receiver.is_some() { ServerActivity::Busy } else { ServerActivity::Idle };
         receiver
     }
 }

@@ -2,7 +2,7 @@
 
 use offramp_plugin::Failure;
 
-use crate::protocol::{Extent, MAX_COPY, Undelivered, Work};
+use crate::protocol::{DeviceBytes, MAX_COPY, Undelivered, Work};
 use crate::server::images::{self, ImageUse};
 use crate::server::memory::{HeldMemory, ServedDevice, sized};
 use crate::server::session::Session;
@@ -61,7 +61,7 @@ impl Executor {
         work: &Work,
         streams: &mut impl Streams,
     ) -> Result<Vec<u8>, Setback> {
-        let inline_len = |extents: &[Extent]| -> usize {
+        let inline_len = |extents: &[DeviceBytes]| -> usize {
             extents.iter().filter(|it| it.is_inline()).map(|it| it.len).sum()
         };
         if inline_len(&work.writes) != work.inline.len() || inline_len(&work.reads) > MAX_COPY {
@@ -113,13 +113,13 @@ impl Executor {
     fn write_streamed(
         &mut self,
         device: &ServedDevice,
-        writes: &[Extent],
+        writes: &[DeviceBytes],
         inline: &mut &[u8],
         streams: &mut impl Streams,
     ) -> Result<(), Setback> {
         for chunk in writes.iter().flat_map(|it| it.chunks().map(|chunk| (it.is_inline(), chunk))) {
             match chunk {
-                (true, Extent { address, len }) => {
+                (true, DeviceBytes { address, len }) => {
                     let bytes: &[u8] = inline.split_off(..len).unwrap_or_default();
                     // SAFETY: the bytes outlast the queue.
                     device.with_queue(|it| unsafe { device.hold().write(address, bytes, it) })?
@@ -136,7 +136,7 @@ impl Executor {
     pub(super) fn send_to_peer(
         &mut self,
         device: &ServedDevice,
-        extent: Extent,
+        extent: DeviceBytes,
         mut peer: PeerEnd,
     ) -> Result<(), Setback> {
         let sent = extent.chunks().try_for_each(|chunk| {
@@ -152,7 +152,7 @@ impl Executor {
     pub(super) fn receive_from_peer(
         &mut self,
         device: &ServedDevice,
-        extent: Extent,
+        extent: DeviceBytes,
         mut peer: PeerEnd,
     ) -> Result<(), Setback> {
         let mut outcome: Result<(), Setback> = Ok(());

@@ -1,12 +1,12 @@
 //! Fitting a launch's arguments to a SYCL kernel's table of parameters.
 
-use offramp_core::hcf::{Kernel, Parameter, ParameterKind};
+use offramp_core::hcf::{HcfKernel, Parameter, ParameterKind};
 
 use crate::Argument;
 
 /// One value for each parameter, from either those or the arguments in the kernel's source.
 pub(super) fn lay_out<'a>(
-    kernel: &Kernel,
+    kernel: &HcfKernel,
     arguments: &[Argument<'a>],
 ) -> Result<Vec<Argument<'a>>, String> {
     match refusal(&kernel.parameters, arguments) {
@@ -43,7 +43,7 @@ fn misfit(parameter: &Parameter, given: &Argument<'_>) -> Option<String> {
 }
 
 /// The parameters' values, if the arguments are those in the kernel's source.
-fn cut_up<'a>(kernel: &Kernel, arguments: &[Argument<'a>]) -> Option<Vec<Argument<'a>>> {
+fn cut_up<'a>(kernel: &HcfKernel, arguments: &[Argument<'a>]) -> Option<Vec<Argument<'a>>> {
     let sizes: Vec<usize> = kernel.argument_sizes()?;
     if sizes.is_empty() || sizes.len() != arguments.len() {
         return None;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use offramp_core::hcf::{self, ObjectId};
 use offramp_core::image::Format;
 use offramp_core::registry::Unit;
-use offramp_jit::sycl::Destination;
+use offramp_jit::sycl::LoweringTarget;
 pub(crate) use versions::Sycl;
 
 use super::foreign::Body;
@@ -107,7 +107,7 @@ impl Device {
     }
 }
 
-fn destination(device: &Device) -> Result<Destination> {
-    Destination::of_device(device.plugin(), &device.arch())
+fn destination(device: &Device) -> Result<LoweringTarget> {
+    LoweringTarget::of_device(device.plugin(), &device.arch())
         .ok_or_else(|| Error::Image(format!("{device:?} cannot run SYCL kernels")))
 }

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use offramp_core::hcf::{self, ParameterKind};
 use offramp_core::registry::{LibraryId, Provider, Unit};
 use offramp_jit::Jit;
-use offramp_jit::sycl::{Destination, KnownParameter, Lowered, Lowering};
+use offramp_jit::sycl::{KnownParameter, Lowered, Lowering, LoweringTarget};
 use offramp_system::sync::Mutex;
 
 use super::arguments::lay_out;
@@ -29,10 +29,10 @@ struct Specialization {
 /// A kernel, and the versions of it that are loaded on one device.
 pub(crate) struct Sycl {
     unit: Arc<Unit>,
-    entry: hcf::Kernel,
+    entry: hcf::HcfKernel,
     image: usize,
     device: Device,
-    destination: Destination,
+    destination: LoweringTarget,
     versions: Mutex<HashMap<Specialization, Kernel>>,
 }
 
@@ -45,7 +45,7 @@ impl std::fmt::Debug for Sycl {
 impl Sycl {
     pub(super) fn new(device: &Device, unit: Arc<Unit>, name: &str) -> Result<Self> {
         let (object, id) = (&unit.object, unit.object.id);
-        let entry: hcf::Kernel = match object.kernel(name) {
+        let entry: hcf::HcfKernel = match object.kernel(name) {
             Some(Ok(entry)) => entry.clone(),
             Some(Err(why)) => return Err(Error::Image(format!("in HCF object {id}, {why}"))),
             None => return Err(Error::Image(format!("HCF object {id} has no kernel `{name}`"))),
@@ -58,7 +58,7 @@ impl Sycl {
         let image: usize = object.bitcode_of(&entry).ok_or_else(|| {
             Error::Image(format!(
                 "kernel `{name}` has no image of format `{}`",
-                hcf::Image::BITCODE
+                hcf::HcfImage::BITCODE
             ))
         })?;
         let (device, destination) = (device.clone(), destination(device)?);
