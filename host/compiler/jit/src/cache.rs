@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use offramp_system::environment::{boolean, path, setting, size};
-use offramp_system::process::file_size_limit;
+use offramp_system::process::{self, file_size_limit};
 
 /// Its last byte is the format's version. An entry of any other version is a miss.
 const MAGIC: &[u8; 8] = b"OFFRAMP1";
@@ -76,7 +76,7 @@ fn read_trusted(path: &Path) -> Option<(File, Vec<u8>)> {
     // Opening a pipe would wait for a writer.
     let mut file: File = path.is_file().then(|| File::open(path))?.ok()?;
     let metadata: fs::Metadata = file.metadata().ok()?;
-    if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid())
+    if ![0, process::user()].contains(&metadata.uid())
         || metadata.mode() & 0o022 != 0
         || metadata.len() > MAX_ENTRY
     {

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use offramp_system::fork::PerProcess;
 use offramp_system::sync::Mutex;
-use offramp_system::{environment, progress};
+use offramp_system::{environment, progress, shared_memory};
 use serde::de::DeserializeOwned;
 use serde_bytes::Bytes;
 
@@ -181,8 +181,7 @@ impl Jit {
 
     /// Uses files and not pipes, since writing to a child that has crashed would kill a C program.
     fn run_compiler(&self, request: &JitRequest<'_>) -> io::Result<CompilerExit> {
-        let scratch =
-            || rustix::fs::memfd_create(COMPILER, rustix::fs::MemfdFlags::CLOEXEC).map(File::from);
+        let scratch = || shared_memory::create_file(COMPILER, 0).map(File::from);
         let (mut input, output, errors) = (scratch()?, scratch()?, scratch()?);
         cache::fill(&mut input, &postcard::to_stdvec(request).map_err(io::Error::other)?)?;
         input.rewind()?;

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::process::Command;
 
 use offramp_jit::{IMPORT_TABLE, ImportedVariable};
+use offramp_system::shared_memory;
 
 use super::Result;
 use super::ir::{
@@ -166,8 +167,7 @@ fn compute_at_run_time(
 /// Makes a shared object of an object file.
 pub fn link_shared(linker: &Path, object: &[u8], options: &[&str]) -> Result<Vec<u8>> {
     // Standard input and output spare the need for a folder to write in.
-    let mut input =
-        fs::File::from(rustix::fs::memfd_create("object", rustix::fs::MemfdFlags::CLOEXEC)?);
+    let mut input = fs::File::from(shared_memory::create_file("object", 0)?);
     std::io::Write::write_all(&mut input, object)?;
     let mut command = Command::new(linker);
     let output = command

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 
 use offramp_device_protocol::output::{HEADER_BYTES, Kind};
 use offramp_device_protocol::{Argument, CONSOLE_CAPACITY, Console, Conversion, Piece, Pieces};
-use offramp_system::stderr;
 use offramp_system::stdio::CStream;
+use offramp_system::{memory, stderr};
 
 use crate::fortran;
 
@@ -134,7 +134,7 @@ fn format_conversion(
         };
         let len = usize::try_from(len).ok()?;
         text.extend(std::slice::from_raw_parts(printed.cast::<u8>(), len));
-        libc::free(printed.cast());
+        memory::free(printed.cast());
     }
     Some(())
 }

@@ -24,7 +24,7 @@ pub fn in_folder<T>(need: Retention, work: impl Fn(&Path) -> Result<T>) -> Resul
     let named =
         |name: &str| offramp_system::environment::path(name).filter(|path| path.is_absolute());
     let data = named("XDG_DATA_HOME").or_else(|| Some(named("HOME")?.join(".local/share")));
-    let user = rustix::process::geteuid().as_raw();
+    let user: u32 = offramp_system::process::user();
     let temporary = [env::temp_dir(), "/tmp".into()].map(|top| top.join(format!("offramp-{user}")));
     let temporary = temporary.into_iter().filter(|_| need == Retention::Now);
     let mut reasons: Vec<String> = Vec::new();

@@ -4,7 +4,7 @@
 //! dies. For the program, it sends the servers away if the program has never joined the job.
 
 use std::ffi::OsStr;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::{env, fs};
@@ -14,7 +14,6 @@ use offramp_core::image::elf::{Elf, Import};
 use offramp_plugin_remote::{MpiUse, RemoteDevices, RemoteSettings, USES_MPI};
 use offramp_system::signal::{self, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use offramp_system::{rank, stderr};
-use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::installation::Installation;
 use crate::remote::{self, Remotes};
@@ -45,8 +44,7 @@ pub fn role() -> Result<RankRole> {
 /// Starts a child that does not outlive this process.
 fn spawn(mut command: Command) -> Result<Child> {
     command.envs(NO_BACKTRACES.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
-    // SAFETY: the closure makes one system call.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+    offramp_system::process::end_with_parent(&mut command);
     command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 

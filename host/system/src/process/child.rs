@@ -4,11 +4,15 @@ use std::ffi::{CString, OsStr, OsString, c_char};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 use std::{fmt, io, ptr};
 
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, kill_process, set_parent_process_death_signal, waitpid,
+};
 
 /// A program that this process has started.
 #[derive(Clone, Copy, Debug)]
@@ -152,4 +156,10 @@ pub fn allow_random_addresses() -> bool {
             && persona & libc::ADDR_NO_RANDOMIZE != 0
             && libc::personality((persona & !libc::ADDR_NO_RANDOMIZE) as libc::c_ulong) >= 0
     }
+}
+
+/// Has the kernel kill the command's process when the thread that starts it ends.
+pub fn end_with_parent(command: &mut Command) {
+    // SAFETY: the closure makes one system call.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }

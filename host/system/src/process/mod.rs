@@ -9,13 +9,19 @@ use std::ptr;
 use rustix::process::{Resource, getrlimit};
 
 pub use self::child::{
-    ChildEnding, ChildProcess, allow_random_addresses, keep_only_descriptors, kill_with_descendants,
+    ChildEnding, ChildProcess, allow_random_addresses, end_with_parent, keep_only_descriptors,
+    kill_with_descendants,
 };
 
 /// Whether the program is set-user-id, and so must not load or write whatever its caller names.
 pub fn is_privileged() -> bool {
     // SAFETY: `getauxval` takes any key.
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// The effective user's id.
+pub fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
 }
 
 /// The most bytes that `ulimit -f` lets a file have. Writing past that kills the program.
