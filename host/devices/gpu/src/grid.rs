@@ -6,7 +6,7 @@ use offramp_plugin::table::{Convention, Shape};
 
 use crate::GpuSettings;
 
-/// A short loop's blocks shrink no further than this, whatever the size of a warp.
+/// By default a short loop's blocks shrink no further than this, whatever the size of a warp.
 const FEWEST_THREADS: u32 = 32;
 
 /// What a device allows and prefers.
@@ -80,7 +80,8 @@ impl LaunchGrid {
                 // Smaller blocks spread a short loop over more multiprocessors.
                 let enough = covering(limits.filling_blocks).checked_next_power_of_two();
                 let enough = enough.filter(|_| stated(shape.threads[0]).is_none());
-                let threads = enough.map_or(threads, |it| it.max(FEWEST_THREADS).min(threads));
+                let fewest: u32 = settings.fewest_threads.unwrap_or(FEWEST_THREADS);
+                let threads = enough.map_or(threads, |it| it.max(fewest).min(threads));
                 (covering(threads).min(limits.filling_blocks), threads)
             }
         };

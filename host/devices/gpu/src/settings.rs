@@ -28,6 +28,8 @@ pub struct GpuSettings {
     pub heap_size: Option<usize>,
     /// `LIBOMPTARGET_STACK_SIZE`: the bytes of each thread's stack on a real GPU.
     pub stack_size: Option<usize>,
+    /// `LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT`: how far a short loop's blocks may shrink.
+    pub fewest_threads: Option<u32>,
 }
 
 impl GpuSettings {
@@ -39,6 +41,7 @@ impl GpuSettings {
             thread_limit: count(TEAM_THREADS),
             heap_size: size("LIBOMPTARGET_HEAP_SIZE", HEAP_SIZES),
             stack_size: size("LIBOMPTARGET_STACK_SIZE", 1..=i32::MAX as u64),
+            fewest_threads: count("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT"),
         }
     }
 

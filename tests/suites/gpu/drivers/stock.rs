@@ -48,10 +48,14 @@ fn on_offramp(program: &Path, trips: &[&str]) -> Result<Vec<Seen>> {
 }
 
 /// The runtime in `folder` serves the program under the name that it asks for.
-fn on_llvm(program: &Path, folders: &[PathBuf], trips: &[&str]) -> Result<Vec<Seen>> {
+fn with_llvm(program: &Path, folders: &[PathBuf]) -> Result<Run> {
     let path = std::env::join_paths(folders.iter().chain([&Double::Cuda.folder()?]))?;
     let run = Run::plain(program).with_double(Double::Cuda)?.env("LD_LIBRARY_PATH", path);
-    launches(run.env("OMP_TARGET_OFFLOAD", "mandatory").env("DOUBLE_DEVICES", "sm_80"), trips)
+    Ok(run.env("OMP_TARGET_OFFLOAD", "mandatory").env("DOUBLE_DEVICES", "sm_80"))
+}
+
+fn on_llvm(program: &Path, folders: &[PathBuf], trips: &[&str]) -> Result<Vec<Seen>> {
+    launches(with_llvm(program, folders)?, trips)
 }
 
 fn grids(seen: &[Seen]) -> Vec<&str> {
@@ -95,6 +99,21 @@ fn clang_19_and_22_get_llvms_grids_and_records() -> Result<()> {
             assert_eq!((&own.first[0], &llvm.first[0]), (&"0".into(), &"0".into()));
             assert!(room(&own.first[1])? >= room(&llvm.first[1])?.max(8 * blocks(own)?), "{own:?}");
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_fewest_threads_of_a_short_loop_can_be_chosen() -> Result<()> {
+    let executable = from_clang_22()?;
+    for (fewest, expected) in [("8", "[125, 1, 1] [8, 1, 1] 0"), ("64", "[16, 1, 1] [64, 1, 1] 0")]
+    {
+        let seen = |run: Run| {
+            launches(run.env("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", fewest), &["1000"])
+        };
+        let ours = seen(Run::on_double(Double::Cuda, &executable)?)?;
+        assert_eq!(ours[0].grid, expected);
+        assert_eq!(grids(&ours), grids(&seen(with_llvm(&executable, &[llvm_runtime()])?)?));
     }
     Ok(())
 }
