@@ -35,17 +35,34 @@ pub struct Site {
     pub caller: HostAddr,
     /// The key of the kernel that it launches, or null if it launches none that a library lists.
     pub kernel: HostAddr,
-    /// Whether it runs in a task of its own, so that others are likely to run beside it.
-    pub is_nowait: bool,
+    /// Whether its thread waits for it.
+    pub timing: Timing,
+}
+
+/// When a call runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Each call's site is copied by words, and the load of a word stalls after the store of a byte.
+#[repr(usize)]
+pub enum Timing {
+    /// At once.
+    Immediate,
+    /// In a task of its own, so that others are likely to run beside it.
+    Nowait,
 }
 
 impl Site {
+    /// Whether it runs in a task of its own.
+    #[inline]
+    pub fn is_nowait(&self) -> bool {
+        self.timing == Timing::Nowait
+    }
+
     /// The call of the Rust function that this is called from, through any that track their callers.
     #[inline]
     #[track_caller]
     pub fn of_caller() -> Self {
         let location = Location::Rust(panic::Location::caller());
-        Self { location, caller: HostAddr(0), kernel: HostAddr(0), is_nowait: false }
+        Self { location, caller: HostAddr(0), kernel: HostAddr(0), timing: Timing::Immediate }
     }
 }
 

@@ -36,7 +36,7 @@ pub mod internal {
     pub use crate::error::{Error, Result};
     pub use crate::event::{
         ConstructKind, Event, KernelRun, Location, MemorySpace, Outcome, Phase, Pointer, Request,
-        Site,
+        Site, Timing,
     };
     pub use crate::registration::{ListObjects, Objects, Preloading, VisitObject, dump_object};
     pub use crate::runtime::Runtime;

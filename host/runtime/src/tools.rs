@@ -11,7 +11,8 @@ use crate::runtime::Runtime;
 /// How much a tool wants to hear of the program's calls. Each level includes those before it, and a
 /// runtime tells all its tools as much as any asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(u8)]
+// A word, as `Timing` is.
+#[repr(usize)]
 pub enum Detail {
     /// Nothing, so that a call pays for one branch.
     Off,

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use offramp_core::HostAddr;
-use offramp_runtime::internal::{Location, Site};
+use offramp_runtime::internal::{Location, Site, Timing};
 use offramp_system::arch::Caller;
 use std::slice;
 
@@ -25,7 +25,8 @@ pub(crate) fn location(ident: Option<&Ident>) -> HostAddr {
 #[inline]
 pub(crate) fn site_of(caller: Caller) -> Site {
     let (location, kernel) = (Location::OpenMp(HostAddr(0)), HostAddr(0));
-    Site { location, caller: caller.address(), kernel, is_nowait: caller.is_marked() }
+    let timing = if caller.is_marked() { Timing::Nowait } else { Timing::Immediate };
+    Site { location, caller: caller.address(), kernel, timing }
 }
 
 #[repr(C)]

@@ -35,7 +35,7 @@ pub(super) unsafe fn run(
         let uploaded = construct.start_steps(plan.steps(), &mut queue);
 
         // Another region that reads the same input must not have to wait for this one's kernel.
-        if has_new_input && (call.site.is_nowait || device.is_contended()) {
+        if has_new_input && (call.site.is_nowait() || device.is_contended()) {
             device.finish(uploaded, &mut queue).map_err(|error| construct.cancel(plan, error))?;
             construct.commit(plan)?;
             let ran = region.launch(plan.parameters());

@@ -217,7 +217,11 @@ impl<'a> Client<'a> {
                 Construct::Exit => runtime.call(site).exit_data(device, workspace),
                 Construct::Update => runtime.call(site).update_data(device, workspace),
                 Construct::Nowait(key) => runtime
-                    .call(Site { kernel: key, is_nowait: true, ..site })
+                    .call(Site {
+                        kernel: key,
+                        timing: offramp_runtime::internal::Timing::Nowait,
+                        ..site
+                    })
                     .run_region(device, shape, workspace),
                 Construct::Target(key) => {
                     runtime.call(Site { kernel: key, ..site }).run_region(device, shape, workspace)

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 use offramp_core::HostAddr;
 use offramp_core::mapping::{MapItem, MapType};
 use offramp_plugin::table::Shape;
-use offramp_runtime::internal::{Call, Device, Location, Result, RunningRegion, Site, Workspace};
+use offramp_runtime::internal::{
+    Call, Device, Location, Result, RunningRegion, Site, Timing, Workspace,
+};
 use offramp_system::fork::ForkMutex;
 use offramp_system::libomp::{self, Libomp};
 
@@ -116,7 +118,7 @@ pub(crate) unsafe extern "C" fn query(handle: Option<&mut *mut c_void>) {
         let Suspended { mut region, ident, .. } = *Box::from_raw(taken.cast::<Suspended>());
         let (location, none) =
             (Location::OpenMp(crate::abi::location(ident.as_ref())), HostAddr(0));
-        let site = Site { location, caller: none, kernel: none, is_nowait: true };
+        let site = Site { location, caller: none, kernel: none, timing: Timing::Nowait };
         if let Err(error) = runtime.call(site).finish_region(device, &mut region) {
             stop(ident.as_ref(), &error);
         }

@@ -120,8 +120,12 @@ pub(super) fn begin(tool: &OmptTool, site: &Site, request: &Request<'_>) {
         target_id,
         task_data: ask(tool.task_data).unwrap_or_default(),
         // A `nowait` construct runs inside its target task, and libomp's other answer is not that task's.
-        target_task_data: ask(if site.is_nowait { tool.task_data } else { tool.target_task_data })
-            .unwrap_or_default(),
+        target_task_data: ask(if site.is_nowait() {
+            tool.task_data
+        } else {
+            tool.target_task_data
+        })
+        .unwrap_or_default(),
         target_data: Cell::new(0),
         operation_id: Cell::new(0),
         operation_start: Cell::new(0),
@@ -203,7 +207,7 @@ impl CallRecord {
                 ConstructKind::Enter => abi::ENTER_DATA,
                 ConstructKind::Exit => abi::EXIT_DATA,
                 ConstructKind::Update => abi::UPDATE,
-            } + if site.is_nowait { abi::NOWAIT } else { 0 };
+            } + if site.is_nowait() { abi::NOWAIT } else { 0 };
             devices::announce(tool, device.number());
             self.region(tool, endpoint, device.number(), kind);
         } else if let Some(operation) = DataOperation::of_routine(request, outcome) {
