@@ -5,6 +5,7 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::mem;
 
 /// A chain of calls is taken to be no worse than this many of the largest frames.
 const LONGEST_CHAIN: usize = 16;
@@ -69,8 +70,40 @@ pub fn depths(frames: &[usize], calls: &[(usize, usize)]) -> Vec<Option<usize>> 
     depths
 }
 
+/// For each function, the most stack that a call of it takes before any function is entered a second time.
+pub fn depths_without_recursion(frames: &[usize], calls: &[(usize, usize)]) -> Vec<usize> {
+    let mut callees: Vec<Vec<usize>> = vec![Vec::new(); frames.len()];
+    calls.iter().for_each(|&(caller, callee)| callees[caller].push(callee));
+
+    // A function on the path has no depth yet, so a call back to it adds nothing.
+    let (mut depths, mut is_seen) = (vec![0; frames.len()], vec![false; frames.len()]);
+    let mut path: Vec<(usize, usize)> = Vec::new();
+    for root in 0..frames.len() {
+        path.extend((!mem::replace(&mut is_seen[root], true)).then_some((root, 0)));
+        while let Some((function, next)) = path.pop() {
+            if let Some(&callee) = callees[function].get(next) {
+                path.push((function, next + 1));
+                path.extend((!mem::replace(&mut is_seen[callee], true)).then_some((callee, 0)));
+            } else {
+                let below = callees[function].iter().map(|&callee| depths[callee]).max();
+                depths[function] = frames[function].saturating_add(below.unwrap_or(0));
+            }
+        }
+    }
+    depths
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_frames_above_and_below_a_recursion_count_once() {
+        let calls = [(0, 1), (1, 2), (2, 2), (2, 3)];
+        assert_eq!(
+            super::depths_without_recursion(&[1, 10, 100, 1000], &calls),
+            [1111, 1110, 1100, 1000]
+        );
+    }
+
     #[test]
     fn a_depth_is_the_worst_chain_unless_a_cycle_is_below() {
         let calls = [(0, 1), (0, 2), (2, 1), (3, 4), (4, 4), (3, 0)];

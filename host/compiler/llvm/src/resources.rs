@@ -19,6 +19,8 @@ struct CallGraph {
     frames: Vec<usize>,
     /// The stack that a call of each takes, unless it can reach a recursion.
     depths: Vec<Option<usize>>,
+    /// The same if each recursion ends at once, which is what a code object records.
+    least_depths: Vec<usize>,
 }
 
 fn frame_of(module: IrModule, function: Value) -> usize {
@@ -47,7 +49,8 @@ impl CallGraph {
             calls.extend(callers.map(|&caller| (caller, callee)));
         }
         let frames: Vec<usize> = functions.iter().map(|&it| frame_of(module, it)).collect();
-        Self { depths: stack::depths(&frames, &calls), functions, frames }
+        let least_depths: Vec<usize> = stack::depths_without_recursion(&frames, &calls);
+        Self { depths: stack::depths(&frames, &calls), least_depths, functions, frames }
     }
 
     /// Each function, with its frame and with the part of its depth that is known.
@@ -60,9 +63,13 @@ impl CallGraph {
         self.functions.iter().zip(known).map(|(&function, (frame, depth))| (function, frame, depth))
     }
 
+    fn deepest(&self, test: impl Fn(Value) -> bool) -> usize {
+        let chosen = self.functions.iter().zip(&self.least_depths).filter(|(it, _)| test(**it));
+        chosen.map(|(_, &depth)| depth).max().unwrap_or(0)
+    }
+
     fn indirect_stack(&self) -> usize {
-        let targets = self.all().filter(|&(function, ..)| is_address_taken(function));
-        targets.map(|(.., depth)| depth).max().unwrap_or(0)
+        self.deepest(is_address_taken)
     }
 
     /// What the GPU's plugin gives each thread of a kernel whose stack is not known.
@@ -70,7 +77,9 @@ impl CallGraph {
         let (kernels, others): (Vec<_>, Vec<_>) = self.all().partition(|(it, ..)| it.is_kernel());
         let largest: usize = kernels.iter().map(|&(.., depth)| depth).max().unwrap_or(0);
         match vendor {
-            Vendor::Amd => stack::on_amd(largest, Some(self.indirect_stack())),
+            Vendor::Amd => {
+                stack::on_amd(self.deepest(Value::is_kernel), Some(self.indirect_stack()))
+            }
             Vendor::Nvidia => {
                 let frames = others.iter().map(|&(_, frame, _)| frame + stack::SAVED_REGISTERS);
                 stack::on_nvidia(largest, frames.collect())
