@@ -74,7 +74,7 @@ impl ByteSet {
     /// Adds the bytes from `start` on that a kernel has given other values than the host has.
     ///
     /// A number that the host has changed since it was `seen` is the host's own, even if some of its bytes
-    /// are the same as before.
+    /// are the same as before. So is a pointer that the device has another for, as in a linked list.
     pub fn add_unfetched(
         &mut self,
         start: usize,
@@ -85,7 +85,10 @@ impl ByteSet {
         let is_old = |index: usize| {
             let first: usize = index.saturating_sub((start + index) % 8);
             let word: Range<usize> = first..host.len().min(index + 8 - (start + index) % 8);
-            is_untouched || host[word.clone()] == seen[word]
+            let is_address =
+                |bytes: &[u8]| bytes[word.clone()].try_into().is_ok_and(looks_like_an_address);
+            (is_untouched || host[word.clone()] == seen[word.clone()])
+                && !(is_address(host) && is_address(device))
         };
         self.add_differences(start, [host, device], |index| is_result(index) && is_old(index));
     }
@@ -97,6 +100,15 @@ mod tests {
 
     fn offsets(set: &ByteSet) -> Vec<usize> {
         (0..99).filter(|&it| ByteSet::first_in(set.bits(), it..it + 1).is_some()).collect()
+    }
+
+    #[test]
+    fn a_pointer_that_each_side_has_its_own_of_is_not_unfetched() {
+        let bytes = |words: [u64; 2]| words.map(u64::to_le_bytes).concat();
+        let (host, device) = (bytes([0x5500_0000_0000, 0]), bytes([0x7700_0000_0000; 2]));
+        let mut set = ByteSet::default();
+        set.add_unfetched(0, [&host, &host, &device], |_| true);
+        assert_eq!(offsets(&set), [13]);
     }
 
     #[test]

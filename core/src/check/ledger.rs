@@ -427,6 +427,17 @@ impl Ledger {
         self.ahead.remove(&allocation.serial);
     }
 
+    /// These host bytes have come from another device. The host has then chosen that one's results over this
+    /// one's, for the mappings that lie within them.
+    pub fn fetched_elsewhere(&mut self, host: HostAddr, len: usize) {
+        let end: HostAddr = host.plus(len);
+        for (start, serial) in self.by_host.range(host..end) {
+            if self.contents.get(serial).is_some_and(|it| start.plus(it.device.len()) <= end) {
+                self.ahead.remove(serial);
+            }
+        }
+    }
+
     /// Records that the block at `address` is freed. Gives its allocation if that drops results.
     pub fn released(
         &mut self,

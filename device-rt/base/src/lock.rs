@@ -23,7 +23,8 @@ impl SpinLock {
     /// Takes the lock if it is open.
     #[inline(always)]
     pub fn try_lock(&self) -> bool {
-        self.0.swap(1, Ordering::Acquire) == 0
+        // Any other value counts as open, so that a lock which nobody initialised does not hang.
+        self.0.swap(1, Ordering::Acquire) != 1
     }
 
     /// Lanes in lock-step must not contend here: the one that wins cannot go on before the others.

@@ -33,12 +33,23 @@ fn refuse_contention_in_lock_step(lock: *const u8) {
             target::vote(lanes, is_shared && address == wanted)
         };
         if rivals.count_ones() > 1 {
-            console::fail(&[
-                b"lanes of one wave wait for the same OpenMP lock, which never ends on an \
-                AMD GPU; use `critical`, or call omp_test_lock in a loop and work inside it",
-            ]);
+            __offramp_stop_for_contention();
         }
         unchecked &= !(rivals | 1 << first);
+    }
+}
+
+/// The checker replaces this with one that returns, so its callers must not know that it never does.
+#[cold]
+#[inline(never)]
+#[unsafe(no_mangle)]
+extern "C" fn __offramp_stop_for_contention() {
+    // SAFETY: a reference can be read.
+    if unsafe { ptr::read_volatile(&true) } {
+        console::fail(&[
+            b"lanes of one wave wait for the same OpenMP lock, which never ends on an \
+            AMD GPU; use `critical`, or call omp_test_lock in a loop and work inside it",
+        ]);
     }
 }
 

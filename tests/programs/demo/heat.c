@@ -1,6 +1,7 @@
 /* The heat equation on a rod, by explicit finite differences, with one kernel for each time step.
    The result is checked against the exact solution, a sine wave that decays. */
 #include <math.h>
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,8 +21,9 @@ int main(void) {
     double *swap = now;
     now = next, next = swap;
   }
-  /* The host's copy is still the initial state, unless the kernels ran on the host. */
-  int ran_on_a_device = now[POINTS / 2] == 1.0;
+  /* Had the kernels run on the host, the copy back would undo their work. */
+  double *copy = omp_get_mapped_ptr(now, omp_get_default_device());
+  int ran_on_a_device = copy && copy != now;
 #pragma omp target exit data map(from : now[0 : POINTS]) map(release : next[0 : POINTS])
 
   double decay = exp(-M_PI * M_PI * STEPS * dt), error = 0;

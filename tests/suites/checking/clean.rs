@@ -1,5 +1,6 @@
-//! Correct programs get no error from the checker.
+//! Correct programs get no error from the checker, and only the warnings that are pinned.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -8,8 +9,20 @@ use offramp_tests::{Program, programs_folder};
 
 use crate::run;
 
-/// A checked device is lost in the child of a `fork`, and the checker's records take memory and time.
-const UNSUITABLE: [&str; 4] = ["fork()", "in_child(", "status.h", "COUNT = 1000000"];
+/// A worker is lost in the child of a `fork` and has its own rounding mode, and the checker's records take
+/// memory and time.
+const UNSUITABLE: [&str; 5] = ["fork()", "in_child(", "fesetround(", "status.h", "COUNT = 1000000"];
+
+/// Each program that gets warnings, with their names. Most test a rule of mapping by reading a stale copy.
+const WARNINGS: &str = include_str!("warnings.txt");
+
+/// The program's line for [`WARNINGS`], if it needs one.
+fn warnings_of(name: &str, stderr: &str) -> Option<String> {
+    let headlines = stderr.lines().filter(|line| line.starts_with("offramp: warning: "));
+    let names = headlines.filter_map(|line| Some(line.strip_suffix(']')?.rsplit_once(" [")?.1));
+    let names: Vec<&str> = names.collect::<BTreeSet<&str>>().into_iter().collect();
+    (!names.is_empty()).then(|| format!("{name} {}", names.join(" ")))
+}
 
 fn is_suitable(path: &Path) -> Result<bool> {
     let main =
@@ -20,7 +33,7 @@ fn is_suitable(path: &Path) -> Result<bool> {
 
 /// Runs the programs that the `programs` suite has built, and wants at least `least` of them.
 fn group_passes(group: &str, least: usize) -> Result<()> {
-    let mut count: usize = 0;
+    let (mut count, mut warned) = (0, BTreeSet::new());
     for entry in programs_folder().join(group).read_dir()? {
         let path = entry?.path();
         if !is_suitable(&path)? {
@@ -33,9 +46,16 @@ fn group_passes(group: &str, least: usize) -> Result<()> {
         let mut run = settings.iter().fold(run, |run, (name, value)| run.env(name, value));
         let outcome = run.finish()?.passed().with_context(|| path.display().to_string())?;
         ensure!(!outcome.stderr.contains("error:"), "{}: {}", path.display(), outcome.stderr);
+        let name = format!("{group}/{}", path.file_name().unwrap_or_default().display());
+        warned.extend(warnings_of(&name, &outcome.stderr));
         count += 1;
     }
     ensure!(count >= least, "only {count} programs of {group} were run");
+
+    let pinned = WARNINGS.lines().filter(|line| line.starts_with(&format!("{group}/")));
+    let pinned: BTreeSet<String> = pinned.map(String::from).collect();
+    let changed: Vec<&String> = pinned.symmetric_difference(&warned).collect();
+    ensure!(changed.is_empty(), "these are pinned or given, and not both: {changed:#?}");
     Ok(())
 }
 

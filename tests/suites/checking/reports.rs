@@ -34,7 +34,7 @@ fn a_run_goes_on_and_gives_each_finding_once_and_alike() -> Result<()> {
     let overrun: &str = all.iter().find(|it| it.contains("[out-of-bounds]")).unwrap();
     let in_callee: String = line("the overrun")? + ", in right_of";
     for part in
-        [&in_callee, &line("the race")?, &line("the caller")?, "element:   100,", " of team 1"]
+        [&in_callee, &line("the race")?, &line("the caller")?, "element:   100,", " of team 3"]
     {
         assert!(overrun.contains(part), "`{part}` is not in:\n{overrun}");
     }
@@ -114,4 +114,13 @@ fn both_modes_explain_a_virtual_call_and_advise_fortran_in_fortran() -> Result<(
 fn a_correct_fortran_stencil_is_left_alone() -> Result<()> {
     let program: PathBuf = Program::new("checking/stencil.f90").flag("-O2").build()?;
     run(&["--check"], &program)?.finish()?.passed()?.said(&["no findings"]).map(drop)
+}
+
+#[test]
+fn a_lock_that_amd_cannot_run_gets_a_note_and_hides_no_race() -> Result<()> {
+    let program: PathBuf = for_simulator("checking/lock-in-a-wave.c")?;
+    let one_team: Outcome = run(&["--check"], &program)?.finish()?.passed()?;
+    one_team.said(&["note: lanes of one wave", "exactly: no findings"])?;
+    let two_teams: Outcome = run(&["--check"], &program)?.args(["two"]).finish()?;
+    two_teams.said(&["two teams race on `total`"]).map(drop)
 }

@@ -49,6 +49,8 @@ pub enum Hook {
     Store4,
     /// The same for eight.
     Store8,
+    /// Takes the address and length of a store that is to come, and whether it will change nothing.
+    Repeat,
     /// Takes a destination, a source and a length.
     Copy,
     /// The same, with the shadow of a thread's own variable for the destination.
@@ -90,6 +92,8 @@ pub enum Hook {
     Start,
     /// Takes the address and size of the site's variable, which is in the team's shared memory.
     Share,
+    /// Lanes of one AMD wave ask for the same lock together.
+    Contend,
     /// Takes a size, an alignment and some [`heap`] bits.
     Allocate,
     /// Takes a block and a size.

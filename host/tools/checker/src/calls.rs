@@ -90,6 +90,12 @@ fn follow_step(checker: &Checker, index: i32, phase: Phase, step: &Step) {
         Step::Point { value, .. } => CopyEffect::Attached(value.0),
     };
     checker.state(index).ledger.copied(device.0, transfer);
+
+    if let Step::Download { host, .. } = *step {
+        for other in checker.indexes().filter(|&other| other != index) {
+            checker.state(other).ledger.fetched_elsewhere(host, len);
+        }
+    }
 }
 
 /// An update skips what is not mapped, without a word.
@@ -141,6 +147,10 @@ fn record_after(checker: &Checker, request: &Request<'_>, outcome: Outcome) {
         (Request::Allocate { space, kind, .. }, Outcome::Allocated(address)) => {
             let origin = if kind == MemoryKind::Device { Origin::Routine } else { Origin::Shared };
             if let Some(index) = index_at(checker, space) {
+                // The host may signal a running kernel through such a block, so it must not wait for one.
+                if checker.simulated(index).is_none() {
+                    checker.host.stop_following_tasks();
+                }
                 let DeviceState { ledger, memory, .. } = &mut *checker.state(index);
                 ledger.claim_for_routine(address, origin, memory);
             }

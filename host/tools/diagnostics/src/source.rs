@@ -10,6 +10,9 @@ use offramp_system::loader::read_constant_string;
 /// What flang gives for the file of a data construct.
 const NO_FORTRAN_FILE: &str = "FIRModule";
 
+/// For an item in an included file, flang gives no name, but its own form of the place.
+const MLIR_LOCATION: &str = "loc(";
+
 /// What is known of an item or construct. Without `-g`, clang says nothing.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Source {
@@ -26,7 +29,9 @@ impl Source {
     /// flang names its items with or without `-g`, and puts the file first.
     #[cold]
     pub fn is_from_flang(label: Label) -> bool {
-        text_of(label).is_some_and(|text| text.split(';').nth(1).is_some_and(is_fortran_file))
+        text_of(label).is_some_and(|text| {
+            text.starts_with(MLIR_LOCATION) || text.split(';').nth(1).is_some_and(is_fortran_file)
+        })
     }
 
     /// The place of a call, and its function if that is known.
@@ -49,6 +54,16 @@ impl Source {
 
     /// clang writes `;name;file;line;column;;`, flang swaps the first two, and an entry has only a name.
     fn parse(text: &str) -> Self {
+        if text.starts_with(MLIR_LOCATION) {
+            // As in `loc(fused<...>["inner.inc":3:18, "outer.f90":14:1])`.
+            let mut parts = text.split('"').skip(1);
+            let first =
+                parts.next().zip(parts.next().and_then(|it| it.split([',', ']', ')']).next()));
+            return Self {
+                name: None,
+                place: first.map(|(file, numbers)| [file, numbers].concat()),
+            };
+        }
         match text.split(';').collect::<Vec<&str>>()[..] {
             [_, file, name, line, column, ..]
                 if is_fortran_file(file) && !is_fortran_file(name) =>
@@ -103,5 +118,19 @@ impl fmt::Display for Source {
             None => write!(f, "an unnamed item")?,
         }
         self.place.iter().try_for_each(|place| write!(f, " (declared at {place})"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Source;
+
+    #[test]
+    fn an_item_of_an_included_fortran_file_has_only_a_place() {
+        let text = r#"loc(fused<#fir<loc_kind_array[ base,  inclusion]>>["/a/b.inc":304:18, "/a/c.F90":14:1])"#;
+        assert_eq!(
+            Source::parse(text),
+            Source { name: None, place: Some("/a/b.inc:304:18".into()) }
+        );
     }
 }

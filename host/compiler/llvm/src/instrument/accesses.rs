@@ -236,10 +236,28 @@ impl Checks<'_> {
             (Keeper::Checker, site) => {
                 let hook =
                     [(4, Hook::Store4), (8, Hook::Store8)].into_iter().find(|it| it.0 == len);
+                self.allow_repeat(store, site, len);
                 let words = [address, word(len), taint];
                 let answer = self.ask(store, hook.map_or(Hook::Store, |it| it.1), site, &words);
                 self.redirect(store, 1, answer, 0);
             }
+        }
+    }
+
+    /// The device runtime has every thread store the same value in a team's variable, which spares a barrier.
+    /// Only a store that changes such a variable can race.
+    fn allow_repeat(&mut self, store: Value, site: Value, len: u64) {
+        let [value, address] = store.operands()[..] else { return };
+        let (of, root) = (value.type_of(), root_of(address));
+        if store.has_mark(GENERATED)
+            && root.kind() == ValueKind::VARIABLE
+            && root.name().starts_with("__offramp_")
+            && self.of.with_runtime
+            && (of.is_pointer() || of == Type::integer(8 * len as u32))
+        {
+            let builder = Builder::before(store);
+            let is_same: Value = builder.is_equal(builder.load(of, address), value);
+            self.ask(store, Hook::Repeat, site, &[address, word(len), is_same]);
         }
     }
 

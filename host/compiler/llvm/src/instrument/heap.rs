@@ -3,10 +3,10 @@
 use offramp_jit::checked::Hook;
 use offramp_jit::checked::heap::{REQUIRED, VARIABLE, ZEROED};
 
-use super::helpers::{ASK, ask};
-use super::prepare::{UNCHECKED, is_of_runtime};
+use super::helpers::ask;
+use super::replacing::replace_in_runtime;
 use crate::Result;
-use crate::ir::{IrModule, Linkage};
+use crate::ir::IrModule;
 
 pub(super) const ALLOCATE_SHARED: &str = "__kmpc_alloc_shared";
 pub(super) const FREE_SHARED: &str = "__kmpc_free_shared";
@@ -95,30 +95,5 @@ pub(super) fn replace_allocators(module: IrModule) -> Result<()> {
         .map(|&(name, parameters, kind)| (name, "ptr", parameters, allocating(parameters, kind)))
         .chain(REALLOCATORS.map(|(name, parameters)| (name, "ptr", parameters, resizing.clone())))
         .chain(RELEASERS.map(|(name, parameters)| (name, "void", parameters, releasing.clone())));
-
-    let mut text: String = format!("declare {{ptr, i64}} @{ASK}(i64, i32, ptr, ptr, i64)\n");
-    let mut replaced: Vec<&str> = Vec::new();
-    for (name, result, parameters, body) in all {
-        if module.function(name).is_some_and(|it| !it.is_declaration() && is_of_runtime(module, it))
-        {
-            text += &format!(
-                "define {result} @new.{name}({parameters}) noinline nobuiltin \"{UNCHECKED}\" {{\n{body}\n}}\n"
-            );
-            replaced.push(name);
-        }
-    }
-    module.link(module.parse_companion(&text)?)?;
-
-    for name in replaced {
-        let (Some(old), Some(new)) =
-            (module.function(name), module.function(&format!("new.{name}")))
-        else {
-            continue;
-        };
-        old.replace_with(new);
-        old.delete();
-        new.rename(name);
-        new.set_linkage(Linkage::INTERNAL);
-    }
-    Ok(())
+    replace_in_runtime(module, all)
 }

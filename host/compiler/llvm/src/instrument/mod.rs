@@ -15,6 +15,7 @@ mod helpers;
 pub mod originals;
 mod places;
 mod prepare;
+mod replacing;
 mod stack;
 mod synchronization;
 mod tables;
@@ -60,6 +61,7 @@ pub fn instrument(
     machine.run("expand-variadics", module)?;
     prepare::mark_generated_code(module, with_runtime);
     heap::replace_allocators(module)?;
+    replacing::pass_contention(module)?;
     machine.run("globaldce", module)?;
     prepare::simplify(module, machine, &mut tables)?;
 

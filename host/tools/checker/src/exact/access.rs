@@ -117,6 +117,22 @@ impl Engine {
         // Several threads may set one flag there, since their stores are atomic.
         let may_repeat: bool =
             touch == Touch::WRITE && self.is_rusts_shared_memory(self.shadow.state(bytes.start));
+        self.touch_but_for(site, bytes, touch, |earlier| may_repeat && earlier.touch() == touch);
+    }
+
+    /// Makes this thread the last to have written some bytes, with no race.
+    pub(super) fn take_over(&mut self, site: u32, bytes: &Range<usize>) {
+        self.touch_but_for(site, bytes, Touch::WRITE, |_| true);
+    }
+
+    #[inline(always)]
+    fn touch_but_for(
+        &mut self,
+        site: u32,
+        bytes: &Range<usize>,
+        touch: Touch,
+        is_harmless: impl Fn(Stamp) -> bool,
+    ) {
         for part in cut(bytes.clone(), GRANULE) {
             let Some(chunk) = self.shadow.chunk(part.start) else { continue };
             let cell: &mut Cell = &mut chunk.cells[offset_of(part.start) / GRANULE];
@@ -132,7 +148,7 @@ impl Engine {
             };
 
             let is_known = |it: Stamp| {
-                may_repeat && it.touch() == touch
+                is_harmless(it)
                     || self.incidents.is_known(AccessMistake::Race { rival: it.site() }, site)
             };
             let mut rival: Option<Stamp> = None;

@@ -4,12 +4,14 @@
 
 use std::ptr;
 use std::slice;
+use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use offramp_core::check::races::{SyncScope, TeamBarrier, Touch};
 use offramp_core::check::shadow::Taint;
 use offramp_core::check::shadow::state::UNFILLED;
 use offramp_jit::checked::{Hook, HookAnswer, HookFunction, Notice, atomic};
+use offramp_system::stderr;
 
 use super::engine::Engine;
 use super::incidents::{AccessMistake, OwnObject, Storage};
@@ -143,6 +145,17 @@ impl Engine {
     }
 }
 
+/// It is no finding, since the program is correct OpenMP.
+fn tell_of_contention() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        stderr::write(
+            "offramp: note: lanes of one wave wait for the same OpenMP lock, which an AMD GPU cannot \
+             run; without --check, `sim` stops at that line\n",
+        );
+    });
+}
+
 pub(super) const ALL: [(Hook, HookFunction); Hook::COUNT] = [
     (Hook::Load, hook!(|engine, site, address, len, _| engine.load(site, address, len))),
     (Hook::Load4, load::<4>),
@@ -153,6 +166,12 @@ pub(super) const ALL: [(Hook, HookFunction); Hook::COUNT] = [
     ),
     (Hook::Store4, store::<4>),
     (Hook::Store8, store::<8>),
+    (
+        Hook::Repeat,
+        hook!(|engine, site, address, len, is_same| if is_same != 0 {
+            engine.take_over(site, &(address..address + len));
+        }),
+    ),
     (
         Hook::Copy,
         hook!(|engine, site, to, from, len| {
@@ -223,6 +242,7 @@ pub(super) const ALL: [(Hook, HookFunction); Hook::COUNT] = [
         ))),
     ),
     (Hook::Share, hook!(|engine, site, start, size, _| engine.share(site, start, size))),
+    (Hook::Contend, hook!(|_engine, _, _, _, _| tell_of_contention())),
     (
         Hook::Allocate,
         hook!(|engine, _, size, alignment, kind| engine.allocate(size, alignment, kind)),

@@ -236,7 +236,9 @@ impl<'a> Case<'a> {
                     true => format!("to read what another thread writes, put {barrier} or a new construct between"),
                     false => "`critical`, locks and barriers order only the threads of one team".into(),
                 };
-                format!("for a sum use `reduction(+: {name})` or {atomic}, and for scratch space `private({name})`; {rest}")
+                // `private` takes no section.
+                let whole: &str = name.split(['[', '(']).next().unwrap_or(&name);
+                format!("for a sum use `reduction(+: {name})` or {atomic}, and for scratch space `private({whole})` or a local variable; {rest}")
             }
         };
         (if is_one_team { "two threads of a team" } else { "two teams" }, fix)

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use offramp_system::loader::Scope;
-use offramp_system::{libomp, sandbox};
+use offramp_system::{libomp, sandbox, signal};
 
 use super::scout::with_scout;
 
@@ -74,6 +74,9 @@ extern "C" fn succeed() -> c_int {
 impl Diversions {
     /// This takes the loader lock.
     pub(super) fn find() -> Self {
+        // The first backtrace loads the unwinder, which a scout could not.
+        let _: [usize; 1] = signal::backtrace(None);
+
         // SAFETY: MPI's functions have these types.
         let queries = unsafe {
             Scope::GLOBAL

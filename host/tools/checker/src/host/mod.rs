@@ -55,6 +55,7 @@ impl HostWatch {
 
     pub(crate) fn stop_following_tasks(&self) {
         self.interposer.into_iter().for_each(|it| (it.follow_tasks)(None));
+        self.tasks.forget();
     }
 }
 

@@ -62,6 +62,11 @@ impl Tasks {
         }
     }
 
+    /// Takes every construct to have been waited for.
+    pub(super) fn forget(&self) {
+        self.wait(|_| true);
+    }
+
     /// Takes other threads' constructs to have been waited for.
     pub(crate) fn wait_elsewhere(&self) {
         self.wait(|thread| thread != thread::token());
