@@ -185,7 +185,8 @@ fn the_manual_lists_every_variable_and_a_blank_one_is_unset() -> Result<()> {
     grep.current_dir(root).args(["-rh", "--include=*.rs", "--exclude-dir=build", "_", "host"]);
     let used = variables_in(&xtask::shell::output(&mut grep)?, '"');
     assert!(used.len() > 30);
-    assert_eq!(used.iter().find(|name| !listed.contains(name)), None);
+    let is_listed = |name: &&String| listed.contains(&name.trim_end_matches("_ALL").into());
+    assert_eq!(used.iter().find(|name| !is_listed(name)), None);
     // libomp has its own opinion of OpenMP's.
     for name in listed.iter().filter(|name| !name.starts_with("OMP_")) {
         assert_eq!(log_with(name, " \t")?, "", "{name}");

@@ -1,6 +1,7 @@
 //! The profile, the trace, OMPT, and ranks.
 
 mod fixtures;
+mod manual;
 mod ompt;
 mod profile;
 mod ranks;
