@@ -31,7 +31,7 @@ pub use item::{Label, MapItem, MapType};
 pub use lease::Lease;
 pub use mapper::expand_mapper;
 pub use plan::{Change, Note, Plan, Step};
-pub use pool::{BLOCK_ALIGNMENT, Block};
+pub use pool::{BLOCK_ALIGNMENT, Block, Pool};
 pub use strided::{Dimension, Runs};
 pub use table::Table;
 

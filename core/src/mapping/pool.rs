@@ -40,7 +40,13 @@ impl Block {
     pub(super) fn size_for(range: HostRange, base: HostAddr) -> usize {
         let slack =
             kept_alignment(range, base) - BLOCK_ALIGNMENT + range.start().0 % BLOCK_ALIGNMENT;
-        let size = (range.len() + slack).max(BLOCK_ALIGNMENT);
+        Self::class_size(range.len() + slack)
+    }
+
+    /// The size of the smallest class that has this many bytes.
+    #[inline]
+    pub fn class_size(bytes: usize) -> usize {
+        let size: usize = bytes.max(BLOCK_ALIGNMENT);
         size.next_multiple_of(class_step(size))
     }
 
@@ -84,8 +90,9 @@ struct SizeClass {
     last_lost: Option<u64>,
 }
 
+/// Blocks that are kept for reuse.
 #[derive(Debug)]
-pub(super) struct Pool {
+pub struct Pool {
     classes: Vec<SizeClass>,
     bytes: usize,
     bytes_on_trust: usize,
@@ -97,7 +104,8 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(cap: usize) -> Self {
+    /// One that keeps at most `cap` bytes.
+    pub fn new(cap: usize) -> Self {
         Self {
             classes: Vec::new(),
             bytes: 0,
@@ -109,8 +117,9 @@ impl Pool {
         }
     }
 
+    /// A block of this size, which must be [a class's](Block::class_size).
     #[inline]
-    pub(super) fn take(&mut self, size: usize) -> Option<Block> {
+    pub fn take(&mut self, size: usize) -> Option<Block> {
         self.now += 1;
         let class: &mut SizeClass = self.classes.get_mut(class(size))?;
         let held: usize = class.blocks.len();
@@ -130,7 +139,7 @@ impl Pool {
 
     /// Keeps `block` if it is likely to be wanted. What the pool lets go goes to `surplus`.
     #[inline]
-    pub(super) fn give(&mut self, block: Block, surplus: &mut Vec<Block>) {
+    pub fn give(&mut self, block: Block, surplus: &mut Vec<Block>) {
         let index: usize = class(block.size);
         if self.classes.len() <= index {
             self.classes.resize_with(index + 1, SizeClass::default);
@@ -164,7 +173,7 @@ impl Pool {
     }
 
     /// Gives up the largest blocks until at most `bytes` are kept.
-    pub(super) fn trim_to(&mut self, bytes: usize, surplus: &mut Vec<Block>) {
+    pub fn trim_to(&mut self, bytes: usize, surplus: &mut Vec<Block>) {
         self.let_go(surplus, |pool, _, _| pool.bytes > bytes);
     }
 

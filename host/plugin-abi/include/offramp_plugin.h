@@ -56,7 +56,8 @@ enum {
   OFFRAMP_DEVICE_LOADS_EARLY = 16,  /* load_image takes the loader lock: call it at registration */
   OFFRAMP_DEVICE_PLAIN_MEMORY = 32, /* the runtime may use memmove in place of `copy` */
   OFFRAMP_DEVICE_REMOTE = 64,       /* far away: numbered and queued as an accelerator is */
-  OFFRAMP_DEVICE_BINDS_IMPORTS = 128 /* its imports go through `bind`, though the plugin has `link` */
+  OFFRAMP_DEVICE_BINDS_IMPORTS = 128, /* its imports go through `bind`, though the plugin has `link` */
+  OFFRAMP_DEVICE_WIDE_WARPS = 256     /* a warp has 64 threads, and not 32 */
 };
 
 typedef struct {
@@ -219,7 +220,7 @@ typedef struct {
    * waiting for the work on it. The queue stays the caller's until synchronize. */
   offramp_status (*interop)(int32_t device, offramp_queue *queue, offramp_foreign *out,
                             offramp_error *error);
-  /* Called on a thread whose launch or synchronize has just failed. If a kernel was at fault, this
+  /* Called on a thread whose launch or wait has just failed. If a kernel was at fault, this
    * fills in what it knows and gives 1. The strings must last until the thread's next call. */
   int32_t (*last_fault)(offramp_fault *out);
   /* Gives 1 if synchronize would return at once, as after a failure, and else 0. It must not wait.
@@ -229,6 +230,17 @@ typedef struct {
   /* Replaces the teams and threads of a launch that has no parameters with those that it would get.
    * It is called only for a log, a trace or a tool. */
   void (*choose_grid)(int32_t device, uintptr_t kernel, offramp_launch *launch);
+  /* A plugin with these four has streams: its queues are kept for long, `launch` has read the
+   * parameters when it returns, and `interop` gives the stream. `fill` sets `size` bytes to `value`. */
+  offramp_status (*fill)(int32_t device, uintptr_t to, uint8_t value, size_t size,
+                         offramp_queue *queue, offramp_error *error);
+  /* Gives a new event, which takes the time when the queue's work so far is done. */
+  offramp_status (*record_event)(int32_t device, offramp_queue *queue, uintptr_t *event,
+                                 offramp_error *error);
+  /* The time between two events whose queues have been waited for. It is negative if `to` is earlier. */
+  offramp_status (*time_events)(int32_t device, uintptr_t from, uintptr_t to, double *seconds,
+                                offramp_error *error);
+  void (*release_event)(int32_t device, uintptr_t event);
 } offramp_plugin;
 
 #ifdef __cplusplus

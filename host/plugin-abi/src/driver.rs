@@ -248,6 +248,39 @@ impl Driver {
         }
     }
 
+    pub fn has_streams(&self) -> bool {
+        let Table { fill, record_event, time_events, release_event, .. } = self.0;
+        fill.is_some() && record_event.is_some() && time_events.is_some() && release_event.is_some()
+    }
+
+    pub unsafe fn fill(
+        &self,
+        device: i32,
+        to: usize,
+        value: u8,
+        size: usize,
+        queue: &mut Queue,
+    ) -> Result<(), Failure> {
+        call!(self.0.fill, device, to, value, size, queue)
+    }
+
+    pub unsafe fn record_event(&self, device: i32, queue: &mut Queue) -> Result<usize, Failure> {
+        let mut event: usize = 0;
+        call!(self.0.record_event, device, queue, &mut event).map(|()| event)
+    }
+
+    pub unsafe fn time_events(&self, device: i32, from: usize, to: usize) -> Result<f64, Failure> {
+        let mut seconds: f64 = 0.0;
+        call!(self.0.time_events, device, from, to, &mut seconds).map(|()| seconds)
+    }
+
+    pub unsafe fn release_event(&self, device: i32, event: usize) {
+        if let Some(release) = self.0.release_event {
+            // SAFETY: the caller gives up the event.
+            unsafe { release(device, event) };
+        }
+    }
+
     pub fn queries(&self) -> bool {
         self.0.query.is_some()
     }
@@ -312,7 +345,8 @@ impl Driver {
     ) -> Result<Option<Foreign>, Failure> {
         let mut foreign = Foreign::default();
         if self.0.interop.is_some() {
-            call!(self.0.interop, device, queue, &mut foreign)?;
+            call!(self.0.interop, device, queue, &mut foreign)
+                .map_err(|why| self.with_fault(why))?;
         }
         Ok(Some(foreign).filter(|foreign| foreign.runtime != 0))
     }

@@ -27,6 +27,8 @@ pub trait Plugin {
     const LINKS: bool = false;
     /// Whether the plugin implements [`Plugin::query`].
     const QUERIES: bool = false;
+    /// Whether the plugin implements [`Plugin::fill`] and the three functions for events.
+    const HAS_STREAMS: bool = false;
 
     fn recognizes(image: &Image<'_>) -> bool;
     fn start() -> Result<i32, Failure>;
@@ -90,6 +92,22 @@ pub trait Plugin {
         true
     }
     unsafe fn choose_grid(_device: i32, _kernel: usize, _shape: &mut Shape) {}
+    unsafe fn fill(
+        _device: i32,
+        _to: usize,
+        _value: u8,
+        _size: usize,
+        _: &mut Queue,
+    ) -> Result<(), Failure> {
+        Err(Failure::new("the plugin has no streams"))
+    }
+    unsafe fn record_event(_device: i32, _queue: &mut Queue) -> Result<usize, Failure> {
+        Err(Failure::new("the plugin has no streams"))
+    }
+    unsafe fn time_events(_device: i32, _from: usize, _to: usize) -> Result<f64, Failure> {
+        Err(Failure::new("the plugin has no streams"))
+    }
+    unsafe fn release_event(_device: i32, _event: usize) {}
 }
 
 /// Exports `$plugin` under `$symbol`, which must be `offramp_plugin_` and the plugin's name.
@@ -134,6 +152,10 @@ pub const fn table_of<P: Plugin>() -> Table {
         last_fault: Some(fault::last_fault),
         query: if P::QUERIES { Some(query::<P>) } else { None },
         choose_grid: Some(choose_grid::<P>),
+        fill: if P::HAS_STREAMS { Some(fill::<P>) } else { None },
+        record_event: if P::HAS_STREAMS { Some(record_event::<P>) } else { None },
+        time_events: if P::HAS_STREAMS { Some(time_events::<P>) } else { None },
+        release_event: if P::HAS_STREAMS { Some(release_event::<P>) } else { None },
     }
 }
 
@@ -342,4 +364,42 @@ unsafe extern "C" fn interop<P: Plugin>(
 ) -> Status {
     // SAFETY: the runtime keeps the table's contract, which is also the trait's.
     answer(error, || unsafe { P::interop(device, queue) }.map(|foreign| *out = foreign))
+}
+
+unsafe extern "C" fn fill<P: Plugin>(
+    device: i32,
+    to: usize,
+    value: u8,
+    size: usize,
+    queue: &mut Queue,
+    error: Error,
+) -> Status {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    answer(error, || unsafe { P::fill(device, to, value, size, queue) })
+}
+
+unsafe extern "C" fn record_event<P: Plugin>(
+    device: i32,
+    queue: &mut Queue,
+    event: &mut usize,
+    error: Error,
+) -> Status {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    answer(error, || unsafe { P::record_event(device, queue) }.map(|made| *event = made))
+}
+
+unsafe extern "C" fn time_events<P: Plugin>(
+    device: i32,
+    from: usize,
+    to: usize,
+    seconds: &mut f64,
+    error: Error,
+) -> Status {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    answer(error, || unsafe { P::time_events(device, from, to) }.map(|time| *seconds = time))
+}
+
+unsafe extern "C" fn release_event<P: Plugin>(device: i32, event: usize) {
+    // SAFETY: the runtime keeps the table's contract, which is also the trait's.
+    quietly(|| unsafe { P::release_event(device, event) });
 }

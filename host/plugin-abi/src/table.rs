@@ -93,6 +93,7 @@ pub const LOADS_EARLY: u32 = 16;
 pub const PLAIN_MEMORY: u32 = 32;
 pub const REMOTE: u32 = 64;
 pub const BINDS_IMPORTS: u32 = 128;
+pub const WIDE_WARPS: u32 = 256;
 
 #[repr(C)]
 #[derive(Clone, Debug)]
@@ -317,6 +318,10 @@ pub struct Table {
     pub last_fault: Option<unsafe extern "C" fn(&mut FaultRecord) -> i32>,
     pub query: Option<unsafe extern "C" fn(i32, Queue) -> i32>,
     pub choose_grid: Option<unsafe extern "C" fn(i32, usize, &mut Launch<'_>)>,
+    pub fill: Option<unsafe extern "C" fn(i32, usize, u8, usize, &mut Queue, Error) -> Status>,
+    pub record_event: Option<unsafe extern "C" fn(i32, &mut Queue, &mut usize, Error) -> Status>,
+    pub time_events: Option<unsafe extern "C" fn(i32, usize, usize, &mut f64, Error) -> Status>,
+    pub release_event: Option<unsafe extern "C" fn(i32, usize)>,
 }
 
 type FindSymbolFn =

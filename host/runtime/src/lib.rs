@@ -29,7 +29,8 @@ pub mod internal {
 
     pub use crate::backend::{Backend, PluginSource};
     pub use crate::calls::{
-        Arguments, Call, FoundKernel, RunningRegion, Value, ValueClass, Workspace,
+        Arguments, Call, DeviceStream, FoundKernel, RunningRegion, Timestamp, Value, ValueClass,
+        Workspace,
     };
     pub use crate::config::{Config, Finder};
     pub use crate::devices::{Device, Skipped};

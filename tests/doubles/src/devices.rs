@@ -113,6 +113,8 @@ impl DoubleState {
             (false, 18) | (true, 16) => is_apu.into(),
             (false, 88) | (true, 65) => sees_host().into(),
             (false, 97) | (true, 74) => MAX_SHARED_BYTES,
+            // It has no pools of its own.
+            (false, 115) => 0,
             (false, 1) => MAX_THREADS[0],
             (false, 8) => 48 << 10,
             (false, 75) => capability / 10,

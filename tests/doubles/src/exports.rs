@@ -207,6 +207,16 @@ export! {
         locked |it| it.queue_copy([(to, None), (from, Some(it.current()?))], size, stream);
     cuMemcpyDtoDAsync_v2 | hipMemcpyDtoDAsync (to: usize, from: usize, size: usize, stream: usize)
         locked |it| it.queue_copy([(to, Some(it.current()?)), (from, Some(it.current()?))], size, stream);
+    cuMemsetD8Async | hipMemsetD8Async (to: usize, value: u8, size: usize, stream: usize)
+        locked |it| it.queue_fill(to, value, size, stream);
+    cuEventCreate | hipEventCreateWithFlags (event: &mut usize, _flags: u32) locked |it| {
+        give(event, it.create_event()?)
+    };
+    cuEventDestroy_v2 | cuEventDestroy | hipEventDestroy (event: usize) locked |it| it.destroy_event(event);
+    cuEventRecord | hipEventRecord (event: usize, stream: usize) locked |it| it.queue_event(event, stream);
+    cuEventElapsedTime | hipEventElapsedTime (milliseconds: &mut f32, from: usize, to: usize) locked |it| {
+        give(milliseconds, it.time_events(from, to)?)
+    };
     cuMemcpyPeerAsync (to: usize, to_context: usize, from: usize, from_context: usize, size: usize, stream: usize)
         locked |it| {
             let ends = [(to, Some(it.device_of(to_context))), (from, Some(it.device_of(from_context)))];

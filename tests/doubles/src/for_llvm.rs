@@ -43,14 +43,12 @@ export! {
     cuMemcpyHtoD_v2 (to: usize, from: usize, size: usize) locked |it| copy_now(it, to, to, from, size);
     cuMemcpyDtoH_v2 (to: usize, from: usize, size: usize) locked |it| copy_now(it, from, to, from, size);
 
-    // An event has happened as soon as it is recorded.
-    cuEventCreate (event: &mut usize) locked |it| give(event, it.new_handle());
-    cuEventRecord (_event: usize, stream: usize) locked |it| it.run(stream);
-    cuEventQuery | cuEventSynchronize | cuEventDestroy | cuStreamWaitEvent () locked |_| Ok(());
+    // An event has happened by the time that it is asked about.
+    cuEventQuery | cuEventSynchronize | cuStreamWaitEvent () locked |it| it.run_all();
 
     // It looks these up as it starts.
     cuLaunchHostFunc | cuStreamAddCallback | cuMemAllocAsync | cuMemFreeAsync | cuMemGetInfo
-        | cuMemsetD8Async | cuMemsetD16Async | cuMemsetD32Async
+        | cuMemsetD16Async | cuMemsetD32Async
         | cuMemsetD2D8Async | cuMemsetD2D16Async | cuMemsetD2D32Async
         | cuMemAddressReserve | cuMemAddressFree | cuMemCreate | cuMemRelease | cuMemMap | cuMemUnmap
         | cuMemSetAccess | cuMemGetAllocationGranularity | cuOccupancyMaxPotentialBlockSize

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `DOUBLE_SIMULATOR` | The `sim` plugin's file |
 //! | `OFFRAMP_JIT_KEEP` | The folder of twins |
+//! | `DOUBLE_OWN_LLVM` | The twins' simulator ignores `OFFRAMP_LLVM`, so that the program can be left without |
 //! | `DOUBLE_DEVICES` | Up to four architectures, separated by commas |
 //! | `DOUBLE_VERSION` | The driver's version, as it spells it |
 //! | `DOUBLE_MEMORY` | Each device's memory in bytes |

@@ -20,8 +20,8 @@ use offramp_plugin::{Driver, Failure};
 
 use crate::memory::{self, FakeMemory};
 use crate::state::{
-    CallResult, DoubleState, INVALID_PTX, NO_BINARY_FOR_GPU, NOT_FOUND, begin, broken, require,
-    setting,
+    CallResult, DoubleState, INVALID_PTX, NO_BINARY_FOR_GPU, NOT_FOUND, begin, broken, is_set,
+    require, setting,
 };
 
 /// The kernels that the vendors' code generators make, with the twin's own for each.
@@ -40,6 +40,20 @@ fn expect<T>(result: Result<T, impl std::fmt::Display>) -> T {
     result.unwrap_or_else(|why| broken(why))
 }
 
+fn with_own_llvm<T>(start: impl FnOnce() -> T) -> T {
+    const VARIABLE: &str = "OFFRAMP_LLVM";
+    let Some(theirs) = std::env::var_os(VARIABLE).filter(|_| is_set("DOUBLE_OWN_LLVM")) else {
+        return start();
+    };
+    // SAFETY: only programs with one thread are run with this setting.
+    unsafe {
+        std::env::remove_var(VARIABLE);
+        let started: T = start();
+        std::env::set_var(VARIABLE, theirs);
+        started
+    }
+}
+
 /// This calls the loader, so no lock is held.
 fn simulator() -> &'static Driver {
     static SIMULATOR: OnceLock<Driver> = OnceLock::new();
@@ -53,7 +67,7 @@ fn simulator() -> &'static Driver {
         library.into_raw();
         expect(Driver::new(table))
     };
-    (0..expect(driver.start())).for_each(|device| expect(driver.open(device)));
+    (0..with_own_llvm(|| expect(driver.start()))).for_each(|device| expect(driver.open(device)));
     SIMULATOR.get_or_init(|| driver)
 }
 

@@ -62,6 +62,8 @@ pub struct DoubleState {
     pub devices: Vec<FakeDevice>,
     pub memory: FakeMemory,
     pub streams: BTreeMap<usize, FakeStream>,
+    /// Each event, with its time once its stream has come to it.
+    pub events: BTreeMap<usize, Option<std::time::Instant>>,
     pub modules: BTreeMap<usize, Arc<FakeModule>>,
     pub functions: BTreeMap<usize, FakeFunction>,
     pub has_run_a_kernel: bool,
@@ -131,8 +133,8 @@ impl DoubleState {
         if self.devices[device].has_faulted { Err(LAUNCH_FAILED) } else { Ok(device) }
     }
 
-    /// Streams, modules and blocks.
+    /// Streams, events, modules and blocks.
     pub fn live(&self) -> usize {
-        self.streams.len() + self.modules.len() + self.memory.block_count()
+        self.streams.len() + self.events.len() + self.modules.len() + self.memory.block_count()
     }
 }

@@ -16,6 +16,8 @@ const OVERLAP_PATIENCE: Duration = Duration::from_secs(60);
 
 enum QueuedWork {
     Copy { to: usize, from: usize, size: usize },
+    Fill { to: usize, value: u8, size: usize },
+    Event(usize),
     Kernel { module: usize, name: String, values: Vec<Vec<u8>>, shape: Shape },
 }
 
@@ -67,7 +69,7 @@ impl DoubleState {
         let Some(wanted) = setting::<usize>("DOUBLE_OVERLAP") else { return Ok(false) };
         let is_marked = |work: &QueuedWork| match work {
             QueuedWork::Kernel { shape, .. } => shape.teams[0] > 1,
-            QueuedWork::Copy { .. } => false,
+            _ => false,
         };
         if self.has_overlapped || !self.stream(handle)?.queued.iter().any(is_marked) {
             return Ok(false);
@@ -112,6 +114,40 @@ impl DoubleState {
         }
         self.stream(stream)?.queued.push(QueuedWork::Copy { to: ends[0].0, from: ends[1].0, size });
         Ok(())
+    }
+
+    pub fn queue_fill(&mut self, to: usize, value: u8, size: usize, stream: usize) -> CallResult {
+        self.memory.check_device_range(to, size, self.current()?);
+        self.stream(stream)?.queued.push(QueuedWork::Fill { to, value, size });
+        Ok(())
+    }
+
+    pub fn create_event(&mut self) -> CallResult<usize> {
+        let handle: usize = self.current().map(|_| self.new_handle())?;
+        self.events.insert(handle, None);
+        Ok(handle)
+    }
+
+    fn event(&mut self, handle: usize) -> &mut Option<Instant> {
+        self.events.get_mut(&handle).unwrap_or_else(|| broken("an event is live"))
+    }
+
+    /// One that is still queued goes when its turn has come.
+    pub fn destroy_event(&mut self, handle: usize) -> CallResult {
+        require(self.events.remove(&handle).is_some(), "a destroyed event is live");
+        self.outcome()
+    }
+
+    pub fn queue_event(&mut self, event: usize, stream: usize) -> CallResult {
+        *self.event(event) = None;
+        self.stream(stream)?.queued.push(QueuedWork::Event(event));
+        // LLVM's runtime counts on work that is before an event to make progress by itself.
+        if self.serves_llvm { self.run(stream) } else { Ok(()) }
+    }
+
+    pub fn time_events(&mut self, from: usize, to: usize) -> CallResult<f32> {
+        let (from, to) = self.event(from).to_owned().zip(*self.event(to)).ok_or(NOT_READY)?;
+        Ok(((to - from).as_secs_f32() - (from - to).as_secs_f32()) * 1000.0)
     }
 
     /// # Safety
@@ -173,6 +209,17 @@ impl DoubleState {
             let ran = match work {
                 QueuedWork::Copy { to, from, size } => {
                     self.memory.copy(to, from, size);
+                    continue;
+                }
+                QueuedWork::Fill { to, value, size } => {
+                    // SAFETY: the range was checked when the fill was queued.
+                    self.memory.with_access(to, size, || unsafe {
+                        (to as *mut u8).write_bytes(value, size)
+                    });
+                    continue;
+                }
+                QueuedWork::Event(event) => {
+                    self.events.entry(event).and_modify(|time| *time = Some(Instant::now()));
                     continue;
                 }
                 QueuedWork::Kernel { values, .. } if is_set("DOUBLE_DRY") => {

@@ -74,7 +74,7 @@ fn layouts() -> Vec<Fact> {
         record!(offramp_plugin, Table: version, size, recognizes, start, describe, rank, open,
             load_image, unload_image, find_symbol, allocate, release, copy, launch, synchronize,
             numbered, bind, copy_between, library_added, library_removed, list_symbols, link,
-            interop, last_fault, query, choose_grid),
+            interop, last_fault, query, choose_grid, fill, record_event, time_events, release_event),
     ]
     .concat()
 }
@@ -107,6 +107,7 @@ fn constants() -> Vec<Fact> {
         ("DEVICE_PLAIN_MEMORY", PLAIN_MEMORY),
         ("DEVICE_REMOTE", REMOTE),
         ("DEVICE_BINDS_IMPORTS", BINDS_IMPORTS),
+        ("DEVICE_WIDE_WARPS", WIDE_WARPS),
         ("ENTRY_KERNEL", SymbolKind::Kernel as u32),
         ("ENTRY_VARIABLE", SymbolKind::Variable as u32),
         ("ENTRY_INDIRECT", SymbolKind::Indirect as u32),

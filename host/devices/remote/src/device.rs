@@ -48,10 +48,11 @@ impl RemoteDevice {
         offer: &Offer,
         position: u16,
     ) -> Self {
-        let DeviceMessage { name, arch, memory, is_accelerator } =
+        let DeviceMessage { name, arch, memory, is_accelerator, has_wide_warps } =
             &offer.devices[usize::from(position)];
         let flags: u32 = table::REMOTE
             | if *is_accelerator { table::ACCELERATOR } else { 0 }
+            | if *has_wide_warps { table::WIDE_WARPS } else { 0 }
             | if offer.links { 0 } else { table::BINDS_IMPORTS };
         let name: String = format!("{} on {}", printable(name), link.host());
         Self {

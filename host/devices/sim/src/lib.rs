@@ -15,7 +15,7 @@ use std::ffi::CStr;
 use std::ptr;
 use std::sync::OnceLock;
 
-use offramp_core::image::gpu::Vendor;
+use offramp_core::image::gpu::{Vendor, warp_size_of};
 use offramp_gpu::GpuSettings;
 use offramp_gpu::modules::{self, Modules};
 use offramp_jit::Jit;
@@ -96,6 +96,10 @@ impl Plugin for Simulator {
 
     fn describe(_device: i32) -> Result<Description, Failure> {
         let flags = table::SEES_HOST | table::SURVIVES_FORK | table::LOADS_EARLY;
+        // Rust's and SYCL's bitcode names no GPU, and so gets the warps of its vendor's usual one.
+        let is_wide = |vendor: Vendor| warp_size_of(vendor.default_arch()) == 64;
+        let flags =
+            flags | if simulator()?.vendor.is_some_and(is_wide) { table::WIDE_WARPS } else { 0 };
         let name = match simulator()?.vendor {
             None => "Simulated NVIDIA or AMD GPU",
             Some(Vendor::Nvidia) => "Simulated NVIDIA GPU",

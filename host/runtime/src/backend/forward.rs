@@ -126,6 +126,28 @@ macro_rules! forward_backend {
                 -> Result<Option<Foreign>, Failure>
         );
     };
+    (@has_streams $inner:tt) => {
+        $crate::forward_backend!(safe $inner has_streams() -> bool);
+    };
+    (@fill $inner:tt) => {
+        $crate::forward_backend!(
+            unsafe $inner fill(device: i32, to: usize, value: u8, size: usize, queue: &mut Queue)
+                -> Result<(), Failure>
+        );
+    };
+    (@record_event $inner:tt) => {
+        $crate::forward_backend!(
+            unsafe $inner record_event(device: i32, queue: &mut Queue) -> Result<usize, Failure>
+        );
+    };
+    (@time_events $inner:tt) => {
+        $crate::forward_backend!(
+            unsafe $inner time_events(device: i32, from: usize, to: usize) -> Result<f64, Failure>
+        );
+    };
+    (@release_event $inner:tt) => {
+        $crate::forward_backend!(unsafe $inner release_event(device: i32, event: usize));
+    };
     (safe $inner:tt $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?) => {
         #[inline]
         fn $name(&self, $($argument: $type),*) $(-> $result)? {

@@ -117,6 +117,32 @@ pub trait Backend: Send + Sync {
     unsafe fn interop(&self, _: i32, _: Option<&mut Queue>) -> Result<Option<Foreign>, Failure> {
         Ok(None)
     }
+
+    /// Whether it implements the four functions below.
+    fn has_streams(&self) -> bool {
+        false
+    }
+
+    unsafe fn fill(
+        &self,
+        _device: i32,
+        _to: usize,
+        _value: u8,
+        _size: usize,
+        _: &mut Queue,
+    ) -> Result<(), Failure> {
+        Err(Failure::new("the plugin has no streams"))
+    }
+
+    unsafe fn record_event(&self, _device: i32, _queue: &mut Queue) -> Result<usize, Failure> {
+        Err(Failure::new("the plugin has no streams"))
+    }
+
+    unsafe fn time_events(&self, _device: i32, _from: usize, _to: usize) -> Result<f64, Failure> {
+        Err(Failure::new("the plugin has no streams"))
+    }
+
+    unsafe fn release_event(&self, _device: i32, _event: usize) {}
 }
 
 /// An image as a backend is given it.

@@ -66,6 +66,7 @@ impl Backend for TableBackend {
     crate::forward_backend!(0: find_symbol allocate release copy launch synchronize numbered);
     crate::forward_backend!(0: binds bind copies_between copy_between links list_symbols link);
     crate::forward_backend!(0: library_added library_removed interop query choose_grid);
+    crate::forward_backend!(0: has_streams fill record_event time_events release_event);
 
     fn queries(&self, _device: i32) -> bool {
         self.0.queries()

@@ -7,6 +7,7 @@ mod narration;
 mod nowait;
 mod region;
 mod routines;
+mod streams;
 mod workspace;
 
 use offramp_plugin::table::{Launch, Shape};
@@ -14,6 +15,7 @@ use offramp_plugin::table::{Launch, Shape};
 pub use self::arguments::{Arguments, FoundKernel, Value, ValueClass};
 use self::construct::Construct;
 pub use self::nowait::RunningRegion;
+pub use self::streams::{DeviceStream, Timestamp};
 pub use self::workspace::Workspace;
 use crate::devices::Device;
 use crate::error::{Error, Result};

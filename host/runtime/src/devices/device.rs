@@ -43,21 +43,25 @@ impl Device {
         (plugin, backend): (&PluginSlot, &Arc<dyn Backend>),
         description: &Description,
     ) -> Self {
-        let pool_cap: usize = match description.memory {
-            0 => DEFAULT_POOL_CAP,
-            bytes => (bytes / POOL_SHARE) as usize,
-        };
         Self {
             number,
             key,
             plugin: plugin.name().into(),
             description: description.clone(),
             backend: Arc::clone(backend),
-            table: SharedTable::new(pool_cap),
+            table: SharedTable::new(Self::pool_cap(description)),
             progress: LoadProgress::default(),
             can_query: backend.queries(key.index),
             is_lost: AtomicBool::new(false),
             is_contended: AtomicBool::new(false),
+        }
+    }
+
+    /// The most bytes that a pool should keep of such a device's memory.
+    pub fn pool_cap(description: &Description) -> usize {
+        match description.memory {
+            0 => DEFAULT_POOL_CAP,
+            bytes => (bytes / POOL_SHARE) as usize,
         }
     }
 
@@ -82,6 +86,11 @@ impl Device {
     #[inline]
     pub fn can_query(&self) -> bool {
         self.can_query
+    }
+
+    /// Whether work can be left on its queues while the program goes on.
+    pub fn has_streams(&self) -> bool {
+        self.backend().has_streams()
     }
 
     /// Whether the device could run this image.

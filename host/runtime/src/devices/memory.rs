@@ -95,7 +95,29 @@ impl DeviceMemory<'_> {
         })
     }
 
+    /// The device must have streams.
+    pub(crate) unsafe fn start_fill(
+        self,
+        to: DeviceAddr,
+        value: u8,
+        len: usize,
+        queue: &mut Queue,
+    ) -> Result<()> {
+        let Self(device) = self;
+        // SAFETY: the caller vouches for the range.
+        let fill = || unsafe { device.backend().fill(device.index(), to.0, value, len, queue) };
+        device.with_room(fill).map_err(|failure| device.failed("fill memory", failure))
+    }
+
     pub(crate) unsafe fn fill(self, to: DeviceAddr, value: u8, len: usize) -> Result<()> {
+        if self.0.has_streams() && len > 0 {
+            let mut queue = Queue::default();
+            // SAFETY: the caller vouches for the range, and only this device uses the queue.
+            return unsafe {
+                self.0.finish(self.start_fill(to, value, len, &mut queue), &mut queue)
+            };
+        }
+
         let pattern: Vec<u8> = vec![value; len.min(STAGING_SIZE)];
         let host = HostAddr::of(pattern.as_ptr());
         // SAFETY: the caller vouches for the range, and the pattern is as long as any part.

@@ -24,6 +24,7 @@ struct DriverFunction {
 /// Reads `name(to: usize, flags: u32) = "cuName" | "hipName"`, and takes the symbol in `column`.
 fn read_declaration(declaration: &str, column: usize) -> Result<DriverFunction> {
     let size = |parameter: &str| match parameter.split_once(':').map(|(_, of)| of.trim()) {
+        Some("u8") => Ok(1),
         Some("i32" | "u32") => Ok(4),
         Some(of) if of == "usize" || of.starts_with(['&', '*']) => Ok(size_of::<usize>()),
         _ => bail!("the size of `{parameter}` is not known"),

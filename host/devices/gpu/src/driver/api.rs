@@ -199,6 +199,12 @@ driver_functions! {
             = "cuMemcpyDtoHAsync_v2" | "hipMemcpyDtoHAsync";
         copy(to: usize, from: usize, size: usize, stream: usize)
             = "cuMemcpyDtoDAsync_v2" | "hipMemcpyDtoDAsync";
+        fill(to: usize, value: u8, size: usize, stream: usize) = "cuMemsetD8Async" | "hipMemsetD8Async";
+        create_event(event: &mut usize, flags: u32) = "cuEventCreate" | "hipEventCreateWithFlags";
+        destroy_event(event: usize) = "cuEventDestroy_v2" | "hipEventDestroy";
+        record_event(event: usize, stream: usize) = "cuEventRecord" | "hipEventRecord";
+        time_events(milliseconds: &mut f32, from: usize, to: usize)
+            = "cuEventElapsedTime" | "hipEventElapsedTime";
         launch(
             function: usize, blocks_x: u32, blocks_y: u32, blocks_z: u32,
             threads_x: u32, threads_y: u32, threads_z: u32, shared_bytes: u32,

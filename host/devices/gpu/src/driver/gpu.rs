@@ -1,5 +1,6 @@
 //! One GPU: what it is, its context, and its memory.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
@@ -53,6 +54,8 @@ pub(super) struct Gpu {
     /// Whether an image could call the host through LLVM's RPC.
     has_rpc_client: AtomicBool,
     pub(super) lent: ServiceMemory,
+    /// The size of each pinned block that the program has, by its address.
+    pub(super) pinned: Mutex<BTreeMap<usize, usize>>,
     #[expect(clippy::vec_box, reason = "the runtime holds a stream by its address")]
     pub(super) idle: Mutex<Vec<Box<GpuStream>>>,
 }
@@ -108,6 +111,8 @@ impl Gpu {
         };
         // A driver opens its compiler when it first loads a module.
         let flags = table::ACCELERATOR | table::LOADS_EARLY | sharing;
+        let warp_size: u32 = ask(Attribute::WarpSize)?.max(1);
+        let flags: u32 = flags | if warp_size == 64 { table::WIDE_WARPS } else { 0 };
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
 
         let processors: u32 = ask(Attribute::Processors)?.max(1);
@@ -116,7 +121,7 @@ impl Gpu {
             device,
             description: Description::new(&name, &arch, memory as u64, flags),
             arch,
-            warp_size: ask(Attribute::WarpSize)?.max(1),
+            warp_size,
             resident_threads: processors.saturating_mul(ask(Attribute::ThreadsPerProcessor)?),
             filling_blocks: backend.filling_blocks(processors),
             max_threads: axes(Attribute::MaxThreads)?,
@@ -130,6 +135,7 @@ impl Gpu {
             wanted_stack: Mutex::new(0),
             has_rpc_client: AtomicBool::new(false),
             lent: ServiceMemory::default(),
+            pinned: Mutex::default(),
             idle: Mutex::default(),
         })
     }
@@ -194,6 +200,15 @@ impl Gpu {
         }
         self.context.get_or_init(|| context);
         Ok(current)
+    }
+
+    /// Whether a copy of these bytes of the host needs no staging.
+    pub(super) fn is_pinned(&self, address: usize, size: usize) -> bool {
+        let pinned = self.pinned.lock();
+        pinned
+            .range(..=address)
+            .next_back()
+            .is_some_and(|(start, len)| address + size <= start + len)
     }
 
     pub(super) fn note_rpc_client(&self) {

@@ -115,6 +115,7 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
     const COPIES_BETWEEN: bool = true;
     const LINKS: bool = true;
     const QUERIES: bool = true;
+    const HAS_STREAMS: bool = true;
 
     fn recognizes(image: &Image<'_>) -> bool {
         images::recognizes(V::VENDOR, image)
@@ -221,11 +222,17 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
             let idle = std::mem::take(&mut *Self::gpu(index)?.idle.lock());
             drop(idle);
         }
+        if let (Ok(address), MemoryKind::Pinned) = (&allocated, kind) {
+            Self::gpu(index)?.pinned.lock().insert(*address, size);
+        }
         allocated
     }
 
     unsafe fn release(index: i32, address: usize, kind: MemoryKind) -> Result<(), Failure> {
         let gpu = Self::gpu(index)?;
+        if kind == MemoryKind::Pinned {
+            gpu.pinned.lock().remove(&address);
+        }
         // SAFETY: the runtime gives back an address from `allocate`, once.
         unsafe { gpu.release(address, kind) }.map_err(|refusal| gpu.failure(refusal))
     }
@@ -312,18 +319,52 @@ impl<V: Connect> Plugin for GpuPlugin<V> {
     }
 
     unsafe fn interop(index: i32, queue: Option<&mut Queue>) -> Result<Foreign, Failure> {
-        Self::on(index, |current| {
-            let (runtime, vendor) = current.gpu.driver.traits.foreign;
-            let device = current.gpu.device as isize;
-            let context = current.context;
-            let mut foreign = Foreign { runtime, vendor, device, context, stream: 0 };
-            if let Some(queue) = queue {
-                // SAFETY: the runtime vouches for the queue.
-                let stream = unsafe { stream_of(current, queue) }?;
-                stream.wait(current)?;
-                foreign.stream = stream.handle;
-            }
-            Ok(foreign)
+        let gpu = Self::gpu(index)?;
+        let current = gpu.enter_to_finish().map_err(|refusal| gpu.failure(refusal))?;
+        let (runtime, vendor) = gpu.driver.traits.foreign;
+        let (device, context) = (gpu.device as isize, current.context);
+        let mut foreign = Foreign { runtime, vendor, device, context, stream: 0 };
+        if let Some(queue) = queue {
+            // SAFETY: the runtime vouches for the queue.
+            let stream = unsafe { stream_of(&current, queue) }.map_err(|why| gpu.failure(why))?;
+            current.drain(stream)?;
+            foreign.stream = stream.handle;
+        }
+        Ok(foreign)
+    }
+
+    unsafe fn fill(
+        index: i32,
+        to: usize,
+        value: u8,
+        size: usize,
+        queue: &mut Queue,
+    ) -> Result<(), Failure> {
+        // SAFETY: the runtime vouches for the queue and the range.
+        Self::on(index, |current| unsafe {
+            current.api.fill(to, value, size, stream_of(current, queue)?.handle)
         })
+    }
+
+    unsafe fn record_event(index: i32, queue: &mut Queue) -> Result<usize, Failure> {
+        // SAFETY: the runtime vouches for the queue, and the event is new.
+        Self::on(index, |current| unsafe {
+            let (stream, mut event) = (stream_of(current, queue)?.handle, 0);
+            current.api.create_event(&mut event, 0)?;
+            let recorded: DriverResult = current.api.record_event(event, stream);
+            recorded.map(|()| event).inspect_err(|_| _ = current.api.destroy_event(event))
+        })
+    }
+
+    unsafe fn time_events(index: i32, from: usize, to: usize) -> Result<f64, Failure> {
+        let mut milliseconds: f32 = 0.0;
+        // SAFETY: the runtime vouches for both events.
+        Self::on(index, |current| unsafe { current.api.time_events(&mut milliseconds, from, to) })?;
+        Ok(f64::from(milliseconds) / 1000.0)
+    }
+
+    unsafe fn release_event(index: i32, event: usize) {
+        // SAFETY: the runtime gives an event back once. A driver that cannot destroy it has lost its context.
+        let _ = Self::on(index, |current| unsafe { current.api.destroy_event(event) });
     }
 }

@@ -80,19 +80,29 @@ impl Current {
         }))
     }
 
-    /// Waits for the stream, prints what its kernels printed, and pools it unless it has failed.
+    /// Waits for the stream, and prints what its kernels printed.
     #[inline]
-    pub(super) fn finish(&self, mut stream: Box<GpuStream>) -> Result<(), Failure> {
+    pub(super) fn drain(&self, stream: &mut GpuStream) -> Result<(), Failure> {
         let has_launched = std::mem::take(&mut stream.has_launched);
         // SAFETY: the stream is live.
         let waited = unsafe { self.api.wait_for_stream(stream.handle) };
         let may_read = waited.as_ref().err().is_none_or(|refusal| refusal.is_kernel_fault());
         let fault = if has_launched && may_read { self.empty_console() } else { None };
-        waited.map_err(|refusal| self.gpu.failure(refusal))?;
-        if let Some(fault) = fault {
-            return Err(fault.into());
+
+        let outcome: Result<(), Failure> = waited
+            .map_err(|refusal| self.gpu.failure(refusal))
+            .and_then(|()| fault.map_or(Ok(()), |fault| Err(fault.into())));
+        match outcome {
+            Ok(()) => stream.deliver(),
+            Err(_) => stream.arrivals.clear(),
         }
-        stream.deliver();
+        outcome
+    }
+
+    /// Drains the stream, and pools it unless it has failed.
+    #[inline]
+    pub(super) fn finish(&self, mut stream: Box<GpuStream>) -> Result<(), Failure> {
+        self.drain(&mut stream)?;
         self.gpu.idle.lock().push(stream);
         Ok(())
     }
@@ -197,7 +207,7 @@ impl GpuStream {
     ) -> DriverResult {
         // SAFETY: the caller's promise.
         unsafe {
-            if size <= MAX_STAGED && !self.may_write_host {
+            if size <= MAX_STAGED && !self.may_write_host && !current.gpu.is_pinned(from, size) {
                 return self.upload_staged(current, to, from, size);
             }
             self.settle(current, from, size)?;
@@ -214,7 +224,7 @@ impl GpuStream {
         from: usize,
         size: usize,
     ) -> DriverResult {
-        if size <= MAX_STAGED {
+        if size <= MAX_STAGED && !current.gpu.is_pinned(to, size) {
             let staged = self.stage(current, size)?;
             // SAFETY: the caller's promise.
             unsafe { current.api.download(staged, from, size, self.handle) }?;

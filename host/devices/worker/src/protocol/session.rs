@@ -93,6 +93,7 @@ pub struct DeviceMessage {
     pub arch: String,
     pub memory: u64,
     pub is_accelerator: bool,
+    pub has_wide_warps: bool,
 }
 
 /// What a server's devices think of an image.

@@ -113,6 +113,7 @@ impl Session {
             arch: it.arch(),
             memory: it.memory,
             is_accelerator: it.has(ACCELERATOR),
+            has_wide_warps: it.has(offramp_plugin::table::WIDE_WARPS),
         };
         Offer {
             plugin: plugin.into(),
