@@ -51,6 +51,14 @@ pub(super) fn arch(bytes: &[u8]) -> Option<String> {
     arch_in(&metadata(&Elf::parse(bytes).ok()?).ok()?)
 }
 
+/// The vector and the scalar registers of a kernel.
+pub fn registers(bytes: &[u8], kernel: &str) -> Option<[usize; 2]> {
+    let documents: Vec<Packed<'_>> = metadata(&Elf::parse(bytes).ok()?).ok()?;
+    let found =
+        kernels(&documents).find(|it| it.get(".name").and_then(Packed::text) == Some(kernel))?;
+    Some([found.get(".vgpr_count")?.size()?, found.get(".sgpr_count")?.size()?])
+}
+
 fn parameter_sizes(kernel: Packed<'_>) -> Option<Vec<usize>> {
     let is_visible = |argument: &Packed<'_>| {
         let kind = argument.get(".value_kind").and_then(Packed::text);

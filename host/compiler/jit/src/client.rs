@@ -63,14 +63,18 @@ impl Jit {
     pub fn for_plugin() -> Result<Self, String> {
         let cache = Cache::from_environment(&offramp_system::stderr::warn);
         if embedded::is_available() {
-            let program = std::env::current_exe().unwrap_or_default();
-            let folder = program.parent().unwrap_or(Path::new("/"));
-            return Self::with_compiler(folder, THIS_PROGRAM.into(), cache);
+            return Self::embedded(cache);
         }
         let own = offramp_system::loader::own_folder().ok_or("it cannot find its own folder")?;
         let searched = environment::paths("PATH").into_iter().filter(|folder| folder.is_absolute());
         let mut folders = std::iter::once(own.clone()).chain(searched);
         Self::new(&folders.find(|folder| folder.join(COMPILER).is_file()).unwrap_or(own), cache)
+    }
+
+    /// The compiler in this very program, which must have [its constructor](embedded).
+    pub fn embedded(cache: Option<Cache>) -> Result<Self, String> {
+        let program = std::env::current_exe().unwrap_or_default();
+        Self::with_compiler(program.parent().unwrap_or(Path::new("/")), THIS_PROGRAM.into(), cache)
     }
 
     fn with_compiler(

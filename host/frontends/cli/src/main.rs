@@ -4,6 +4,7 @@ mod bundle;
 mod cache;
 mod check;
 mod devices;
+mod disassemble;
 mod flags;
 mod inspect;
 mod installation;
@@ -65,6 +66,8 @@ enum Command {
     },
     /// Show what device code files hold
     Inspect(inspect::InspectOptions),
+    /// Show a kernel's PTX or AMD code, and its registers
+    Disassemble(disassemble::Request),
     /// Run one kernel of a file, on arrays in .npy files
     Launch(launch::LaunchOptions),
     /// Merge profiles, such as those of a job's ranks, and print them or make a page of them
@@ -109,6 +112,7 @@ fn obey() -> anyhow::Result<ExitCode> {
         }
         Command::Serve { selection } => remote::serve(&installation, &selection.plugins),
         Command::Inspect(request) => inspect::run(&installation, &request),
+        Command::Disassemble(request) => disassemble::run(&installation, &request),
         Command::Launch(request) => launch::run(&installation, &request),
         Command::Report(request) => report::merge(&request),
         Command::Flags(choice) => print(&(flags::line(&installation, &choice)? + "\n")),

@@ -79,12 +79,16 @@ impl Value {
 
     /// Whether this inline assembly has no instructions and no operands, so any processor can run it.
     pub fn is_empty_assembly(self) -> bool {
-        let mut text_len: usize = 0;
-        llvm!(GetInlineAsmAsmString(self, &mut text_len));
-
         let mut len: usize = 0;
         let constraints = llvm!(GetInlineAsmConstraintString(self, &mut len));
-        text_len == 0 && matches!(&*bytes(constraints, len), b"" | b"~{memory}")
+        !self.has_instructions() && matches!(&*bytes(constraints, len), b"" | b"~{memory}")
+    }
+
+    /// Whether this inline assembly has any text.
+    pub fn has_instructions(self) -> bool {
+        let mut len: usize = 0;
+        llvm!(GetInlineAsmAsmString(self, &mut len));
+        len > 0
     }
 
     /// The text of this operand of metadata, if it is text. Such an operand may be null.

@@ -304,6 +304,12 @@ fn nvidia(text: &mut IrText) {
             &format!("fence {among} seq_cst"),
         );
     }
+    text.define(
+        "llvm.nvvm.lg2.approx.f",
+        "float",
+        "float %x",
+        "%r = call float @llvm.log2.f32(float %x)",
+    );
     text.forward("llvm.nvvm.activemask", "i32", "", "", BALLOT, [&converged, "1", "0"]);
     text.forward(
         "llvm.nvvm.bar.warp.sync",

@@ -3,6 +3,7 @@
 //! Address spaces stay as they are, since the host treats them all as one. A block runs wholly on one
 //! thread of the host, so its shared memory becomes that thread's own.
 
+mod assembly;
 mod intrinsics;
 mod layout;
 mod loops;
@@ -66,6 +67,7 @@ pub fn emit(
     let definitions =
         [records::definitions(), intrinsics::definitions(warp_size), math::definitions()];
     module.link(module.parse_companion(&definitions.concat())?)?;
+    assembly::replace(module, &own)?;
     own.iter().try_for_each(|&function| mark_polls(module, function))?;
     mark_meetings(module, &own)?;
     for function in declared {
@@ -147,13 +149,6 @@ fn mark_meetings(module: IrModule, functions: &[Value]) -> Result<()> {
     let mut sites: u64 = 0;
     for call in code.filter(|instruction| instruction.opcode() == Opcode::CALL) {
         let callee = call.callee();
-        if callee.kind() == ValueKind::INLINE_ASSEMBLY && !callee.is_empty_assembly() {
-            let name = call.function().name();
-            return Err(format!(
-                "the simulator cannot run the inline assembly in `{}`; `offramp flags --jit` builds without the vendor's math library",
-                name.trim_start_matches("device.")
-            ).into());
-        }
         if callee.kind() == ValueKind::FUNCTION
             && is_gpu_intrinsic(&callee.name())
             && callee.has_attribute("convergent")
