@@ -147,11 +147,15 @@ pub fn extract_image(binary: &Path) -> Result<PathBuf> {
     Ok(image)
 }
 
+/// The programs of the example `algorithms` that run on any device.
+pub const ALGORITHMS: [&str; 3] = ["generic-reduction", "softmax", "radix-sort"];
+
 /// The folder with the Rust examples, which this builds.
 pub fn built_examples() -> &'static Path {
     // With the whole workspace selected, cargo reuses what it built for the tests.
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let bins = crate::kit::EXAMPLES.map(|name| format!("--bin={name}"));
+        let names = crate::kit::EXAMPLES.into_iter().chain(ALGORITHMS).chain(["with-cudarc"]);
+        let bins = names.map(|name| format!("--bin={name}"));
         let mut cargo = shell::cargo();
         shell::output(cargo.args(["build", "--locked", "--workspace", "--test=rust"]).args(bins))
             .unwrap();

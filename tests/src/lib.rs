@@ -13,7 +13,8 @@ mod source;
 
 pub use doubles::Double;
 pub use gpu::{
-    built_examples, exam_code, extract_image, gpu_programs, images_in, offramp, plain_code,
+    ALGORITHMS, built_examples, exam_code, extract_image, gpu_programs, images_in, offramp,
+    plain_code,
 };
 pub use plugin::{open_plugin, table_image};
 pub use program::{Program, programs_folder};

@@ -8,8 +8,16 @@ use crate::{device, setup};
 
 const STABLE: [&str; 3] = ["offramp", "offramp-build", "offramp-plugin"];
 
-const UNPUBLISHED: [&str; 7] =
-    ["offramp-*tests", "offramp-doubles", "xtask", "saxpy", "reduction", "matmul", "mandelbrot"];
+const UNPUBLISHED: [&str; 8] = [
+    "offramp-*tests",
+    "offramp-doubles",
+    "xtask",
+    "saxpy",
+    "reduction",
+    "matmul",
+    "mandelbrot",
+    "algorithms",
+];
 
 /// Runs every check. A filter picks tests by name, and leaves out the lints.
 pub fn run(filter: Option<&str>) -> Result<()> {
@@ -21,7 +29,12 @@ pub fn run(filter: Option<&str>) -> Result<()> {
         shell::run(cargo().arg("clippy").args(everything).args(["--", "--deny", "warnings"]))?;
         shell::run(with_loom("clippy").args(["--", "--deny", "warnings"]))?;
         let mut reference = cargo();
-        reference.env("RUSTDOCFLAGS", "--deny warnings").args(["doc", "--locked", "--no-deps"]);
+        reference.env("RUSTDOCFLAGS", "--deny warnings").args([
+            "doc",
+            "--locked",
+            "--no-deps",
+            "--all-features",
+        ]);
         shell::run(reference.args(STABLE.map(|name| format!("--package={name}"))))?;
         // Without building each crate again, this still finds a file or version that a package lacks.
         let crates =

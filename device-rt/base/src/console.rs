@@ -237,6 +237,13 @@ impl LastMessage {
         unsafe { self.0.text(text.as_ptr(), text.len().min(FAILURE_CAPACITY) as u32) };
     }
 
+    /// Adds one byte.
+    #[inline(always)]
+    pub fn add_byte(&mut self, byte: u8) {
+        // SAFETY: only the first thread to fail writes the message.
+        unsafe { self.0.byte(byte) };
+    }
+
     /// Adds a number's digits.
     #[inline(always)]
     pub fn add_number(&mut self, number: u32) {

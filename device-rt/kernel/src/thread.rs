@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use crate::Xyz;
-use crate::place::Place;
+use crate::place::{Place, ShuffledWord};
 
 /// The thread that is running a kernel. Every kernel takes `&Thread` first.
 pub struct Thread(pub(crate) Place);
@@ -65,9 +65,32 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn number(&self) -> u32 {
+    pub(crate) fn number(&self) -> u32 {
         let (Xyz { x, y, z }, [width, height, _]) = (self.0.thread(), self.0.threads());
         (z as u32 * height + y as u32) * width + x as u32
+    }
+
+    #[inline(always)]
+    fn threads_in_block(&self) -> u32 {
+        let [x, y, z] = self.0.threads();
+        x * y * z
+    }
+
+    /// Its warp's number in the block.
+    #[inline(always)]
+    pub(crate) fn warp(&self) -> usize {
+        (self.number() / self.0.warp_size()) as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn warp_count(&self) -> usize {
+        self.threads_in_block().div_ceil(self.0.warp_size()) as usize
+    }
+
+    /// The threads in its warp, which may be the block's last and not full.
+    #[inline(always)]
+    pub(crate) fn lanes(&self) -> u32 {
+        (self.threads_in_block() - (self.number() - self.lane() as u32)).min(self.0.warp_size())
     }
 
     /// Waits until every thread of the block has come here, and makes what they wrote visible.
@@ -83,14 +106,12 @@ impl Thread {
     /// Every thread of the warp must make the call. What is read from one that does not is unspecified.
     #[inline(always)]
     pub fn shuffle<T: Pod>(&self, mut value: T, lane: usize) -> T {
-        let (number, own) = (self.number(), self.lane() as u32);
-        let [x, y, z] = self.0.threads();
-        let lanes = (x * y * z - (number - own)).min(self.0.warp_size());
-        let lane = if lane < lanes as usize { lane as u32 } else { own };
-        for part in bytemuck::bytes_of_mut(&mut value).chunks_mut(4) {
-            let mut word: [u8; 4] = [0; 4];
-            word[..part.len()].copy_from_slice(part);
-            let word = self.0.shuffle(number, lanes, u32::from_ne_bytes(word), lane).to_ne_bytes();
+        let (number, lanes) = (self.number(), self.lanes());
+        let lane = if lane < lanes as usize { lane } else { self.lane() } as u32;
+        for part in bytemuck::bytes_of_mut(&mut value).chunks_mut(size_of::<ShuffledWord>()) {
+            let mut word: ShuffledWord = 0;
+            bytemuck::bytes_of_mut(&mut word)[..part.len()].copy_from_slice(part);
+            let word = self.0.shuffle(number, lanes, word, lane).to_ne_bytes();
             part.copy_from_slice(&word[..part.len()]);
         }
         value
@@ -100,5 +121,50 @@ impl Thread {
     #[inline(always)]
     pub fn shuffle_down<T: Pod>(&self, value: T, distance: usize) -> T {
         self.shuffle(value, self.lane().saturating_add(distance))
+    }
+
+    /// [`Thread::shuffle`] from the lane that is `distance` below this one.
+    #[inline(always)]
+    pub fn shuffle_up<T: Pod>(&self, value: T, distance: usize) -> T {
+        self.shuffle(value, self.lane().checked_sub(distance).unwrap_or(usize::MAX))
+    }
+
+    /// [`Thread::shuffle`] from the lane whose number differs from this one's in the bits of `mask`.
+    #[inline(always)]
+    pub fn shuffle_xor<T: Pod>(&self, value: T, mask: usize) -> T {
+        self.shuffle(value, self.lane() ^ mask)
+    }
+
+    /// A bit for each lane of the warp that passes `true`, with lane 0 lowest.
+    ///
+    /// Every thread of the warp must make the call. The bit of one that does not is unspecified.
+    #[inline(always)]
+    pub fn ballot(&self, vote: bool) -> u64 {
+        self.0.ballot(self.number(), self.lanes(), vote)
+    }
+
+    /// Whether any lane of the warp passes `true`. It is a [`Thread::ballot`].
+    #[inline(always)]
+    pub fn any(&self, vote: bool) -> bool {
+        self.ballot(vote) != 0
+    }
+
+    /// Whether every lane of the warp passes `true`. It is a [`Thread::ballot`].
+    #[inline(always)]
+    pub fn all(&self, vote: bool) -> bool {
+        self.ballot(!vote) == 0
+    }
+
+    /// Has the block's threads see what this one wrote earlier before what it writes later, and orders
+    /// its reads likewise. It waits for no other thread.
+    #[inline(always)]
+    pub fn block_fence(&self) {
+        self.0.block_fence();
+    }
+
+    /// As [`Thread::block_fence`], for all the threads of the launch.
+    #[inline(always)]
+    pub fn device_fence(&self) {
+        self.0.device_fence();
     }
 }

@@ -3,43 +3,76 @@
 //! Types are known only by their spelling. A misleading one cannot be unsound, since the generated code
 //! passes the real types.
 
+use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, GenericArgument, Ident, ItemFn, Pat, PatType, PathArguments, Result};
 use syn::{ReturnType, Type};
+
+use crate::options::Options;
 
 /// How an argument reaches the threads. Each holds the type of the value or of its elements.
 pub enum Passing {
     Value(Type),
     Slice(Type),
     Atomics(Type),
-    Disjoint(Type),
+    Cells(Type),
+    Divided(Type, Division, Owner),
     /// A block's shared memory, which the host does not pass.
     Shared(Type),
+    /// The same, of which the host passes the length.
+    SharedSlice(Type),
+}
+
+/// What a slice is divided into.
+#[derive(Clone, Copy, Debug)]
+pub enum Division {
+    Elements,
+    Rows,
+}
+
+/// What each part belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Thread,
+    Warp,
+    Block,
 }
 
 pub struct Parameter {
     pub name: Ident,
     pub passing: Passing,
+    /// Its name and type, for messages.
+    pub declaration: String,
 }
 
 pub struct Kernel {
-    /// As it was written, less the `#[shared]` marks.
+    /// As it was written, less the marks on its parameters.
     pub function: ItemFn,
     /// Those after the thread.
     pub parameters: Vec<Parameter>,
+    pub options: Options,
 }
 
 const NEEDS_THREAD: &str = "a kernel's first parameter is `&Thread`";
 
 impl Kernel {
-    pub fn read(mut function: ItemFn) -> Result<Self> {
+    pub fn read(mut function: ItemFn, options: Options) -> Result<Self> {
         let signature = &mut function.sig;
+        let generic = signature.generics.params.first().map(Spanned::span);
         let refusals = [
             (signature.asyncness.map(|it| it.span()), "a kernel cannot be async"),
             (signature.abi.as_ref().map(Spanned::span), "a kernel cannot name an ABI"),
             (
-                signature.generics.params.first().map(Spanned::span),
-                "a kernel cannot be generic; call a generic function from it",
+                signature.generics.lifetimes().next().map(Spanned::span),
+                "a kernel cannot name a lifetime",
+            ),
+            (
+                generic.filter(|_| options.instances.is_empty()),
+                "a generic kernel lists its instances, as in `#[kernel(instances(<f32>, <f64>))]`",
+            ),
+            (
+                options.instances.first().filter(|_| generic.is_none()).map(Spanned::span),
+                "only a generic kernel has instances",
             ),
             (
                 matches!(signature.output, ReturnType::Type(..)).then(|| signature.output.span()),
@@ -64,18 +97,28 @@ impl Kernel {
             FnArg::Receiver(input) => Err(Error::new(input.span(), NEEDS_THREAD)),
         };
         let parameters: Vec<Parameter> = inputs.enumerate().map(read).collect::<Result<_>>()?;
-        Ok(Self { function, parameters })
+        Ok(Self { function, parameters, options })
     }
 }
 
 impl Parameter {
     fn read(index: usize, input: &mut PatType) -> Result<Self> {
-        let is_shared = input.attrs.extract_if(.., |it| it.path().is_ident("shared")).count() > 0;
+        let [is_shared, is_per_warp, is_per_block] = ["shared", "per_warp", "per_block"]
+            .map(|mark| input.attrs.extract_if(.., |it| it.path().is_ident(mark)).count() > 0);
         let name = match &*input.pat {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => quote::format_ident!("argument_{index}"),
         };
         let refuse = |why: &str| Err(Error::new_spanned(&input.ty, why));
+        let owner = match (is_per_warp, is_per_block) {
+            (false, false) => Owner::Thread,
+            (true, false) => Owner::Warp,
+            (false, true) => Owner::Block,
+            (true, true) => {
+                return refuse("this is divided `#[per_warp]` or `#[per_block]`, not both");
+            }
+        };
+
         let passing = match bare(&input.ty) {
             Type::Reference(reference) if reference.mutability.is_some() => {
                 return refuse(
@@ -83,23 +126,32 @@ impl Parameter {
                      take `Disjoint<T>` or `&[Atomic<T>]`",
                 );
             }
-            Type::Reference(reference) if is_shared => Passing::Shared((*reference.elem).clone()),
+            Type::Reference(reference) if is_shared => match bare(&reference.elem) {
+                Type::Slice(slice) => Passing::SharedSlice((*slice.elem).clone()),
+                _ => Passing::Shared((*reference.elem).clone()),
+            },
             _ if is_shared => {
                 return refuse("shared memory is a reference, as in `&[Atomic<f32>; 256]`");
             }
             Type::Reference(reference) => match bare(&reference.elem) {
-                Type::Slice(slice) => match wrapped(&slice.elem, "Atomic") {
-                    Some(number) => Passing::Atomics(number),
-                    None => Passing::Slice((*slice.elem).clone()),
-                },
+                Type::Slice(slice) => (wrapped(&slice.elem, "Atomic").map(Passing::Atomics))
+                    .or_else(|| wrapped(&slice.elem, "SharedCell").map(Passing::Cells))
+                    .unwrap_or_else(|| Passing::Slice((*slice.elem).clone())),
                 _ => return refuse("pass this by value or as a slice, or mark it `#[shared]`"),
             },
-            other => match wrapped(other, "Disjoint") {
-                Some(element) => Passing::Disjoint(element),
-                None => Passing::Value(other.clone()),
+            other => match (wrapped(other, "Disjoint"), wrapped(other, "Rows")) {
+                (Some(element), _) => Passing::Divided(element, Division::Elements, owner),
+                (_, Some(element)) => Passing::Divided(element, Division::Rows, owner),
+                _ => Passing::Value(other.clone()),
             },
         };
-        Ok(Self { name, passing })
+        if owner != Owner::Thread && !matches!(passing, Passing::Divided(..)) {
+            return refuse("only a `Disjoint<T>` or `Rows<T>` is divided among warps or blocks");
+        }
+
+        let written: String = input.ty.to_token_stream().to_string().replace(' ', "");
+        let declaration = format!("{name}: {}", written.replace(';', "; ").replace(',', ", "));
+        Ok(Self { name, passing, declaration })
     }
 }
 

@@ -265,3 +265,7 @@ pub fn reverse_in_block(
         *own = tile[63 - at].load();
     }
 }
+
+pub mod blocks;
+pub mod builds;
+pub mod numbers;

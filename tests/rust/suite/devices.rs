@@ -51,7 +51,8 @@ impl Kind {
     }
 }
 
-fn passing(kind: Kind, filter: &[&str]) -> Result<Outcome> {
+/// Runs some of these tests in a child, on that kind of device.
+pub fn passing(kind: Kind, filter: &[&str]) -> Result<Outcome> {
     let run =
         Run::plain(env::current_exe()?).args(filter).args(["--nocapture", "--test-threads=1"]);
     let outcome = kind.select(run)?.finish()?;

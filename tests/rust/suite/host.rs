@@ -149,6 +149,73 @@ fn threads_that_wait_when_another_panics_are_unwound() {
 }
 
 #[test]
+fn a_late_block_that_fails_unwinds_its_waiting_threads() {
+    static DROPPED: AtomicUsize = AtomicUsize::new(0);
+    struct Counted;
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            DROPPED.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Enough blocks that the failing one is not the first of its core's run.
+    #[kernel]
+    fn stop(thread: &Thread, panics: u32) {
+        let is_failing: bool = thread.block_index().x == 5;
+        let _held = is_failing.then(|| Counted);
+        thread.barrier();
+        if is_failing && thread.index_in_block().x == 3 {
+            return assert!(panics == 0);
+        }
+        thread.barrier();
+    }
+
+    let grid = Grid::new(1 << 16, 9);
+    assert!(matches!(cpu().launch(grid, stop(1)), Err(Error::Panic { .. })));
+    assert!(matches!(cpu().launch(grid, stop(0)), Err(Error::Device(_))));
+    assert_eq!(DROPPED.load(Ordering::Relaxed), 18);
+}
+
+/// The test below runs this with a variable that makes the recursion endless.
+#[test]
+fn kernels_may_recurse() -> Result<()> {
+    fn descend(depth: usize) -> usize {
+        let frame = std::hint::black_box([depth; 64]);
+        if depth == 0 { 0 } else { descend(depth - 1) + std::hint::black_box(frame)[1] - depth + 1 }
+    }
+
+    #[kernel]
+    fn deep(thread: &Thread, depth: usize, waits: u32, mut depths: Disjoint<usize>) {
+        if waits != 0 {
+            thread.barrier();
+        }
+        *depths.own().unwrap() = descend(if thread.index().x == 77 { depth } else { 9 });
+    }
+
+    let waits: Option<u32> = std::env::var("OVERFLOW").ok().and_then(|it| it.parse().ok());
+    let mut depths = cpu().zeros(128)?;
+    let depth: usize = if waits.is_some() { 1 << 30 } else { 9 };
+    depths
+        .device()
+        .clone()
+        .launch(Grid::new(16, 8), deep(depth, waits.unwrap_or(0), &mut depths))?;
+    assert_eq!(depths.to_vec()?, [9; 128]);
+    Ok(())
+}
+
+#[test]
+fn a_stack_overflow_names_its_kernel() -> anyhow::Result<()> {
+    for waits in ["0", "1"] {
+        let run = offramp_tests::Run::plain(std::env::current_exe()?).env("OVERFLOW", waits);
+        let outcome = run.args(["--exact", "host::kernels_may_recurse"]).finish()?;
+        assert!(
+            !outcome.said(&["kernel `rust::host::deep` overflowed its stack"])?.status.success()
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn a_long_panic_keeps_its_whole_message() {
     #[kernel]
     fn fail_at_length(thread: &Thread) {

@@ -9,6 +9,9 @@ use crate::{Thread, Xyz};
 /// Neither `Send` nor `Sync`, as on the CPU.
 pub(crate) struct Place(PhantomData<*const ()>);
 
+/// What one shuffle moves.
+pub(crate) type ShuffledWord = u32;
+
 /// The calling thread.
 #[inline(always)]
 pub fn this_thread() -> Thread {
@@ -39,6 +42,28 @@ impl Place {
     #[inline(always)]
     pub(crate) fn warp_size(&self) -> u32 {
         target::warp_size()
+    }
+
+    /// A GPU's thread runs all of a grid-stride loop at once.
+    #[inline(always)]
+    pub(crate) fn pass_start(&self) -> Option<Xyz> {
+        None
+    }
+
+    #[inline(always)]
+    pub(crate) fn block_fence(&self) {
+        target::fence_block();
+    }
+
+    #[inline(always)]
+    pub(crate) fn device_fence(&self) {
+        target::fence_device();
+    }
+
+    #[inline(always)]
+    pub(crate) fn ballot(&self, _number: u32, lanes: u32, vote: bool) -> u64 {
+        // SAFETY: every lane names the same lanes. One that stays away leaves its bit unspecified.
+        unsafe { target::vote(u64::MAX >> (u64::BITS - lanes), vote) }
     }
 
     #[inline(always)]

@@ -44,6 +44,12 @@ pub struct RustTarget {
     pub glue: &'static str,
 }
 
+impl RustTarget {
+    pub(crate) fn is_nvidia(self) -> bool {
+        self.triple.starts_with("nvptx")
+    }
+}
+
 /// NVIDIA and AMD.
 pub const VENDORS: [RustTarget; 2] = [
     RustTarget {

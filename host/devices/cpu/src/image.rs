@@ -167,7 +167,7 @@ impl LoadedImage {
                 // SAFETY: a function with this prefix has this signature.
                 let entry = unsafe { std::mem::transmute::<usize, Entry>(entry) };
                 kernels
-                    .insert(name, CpuKernel::Blocks(grid::BlockKernel { entry, unwinds: false }));
+                    .insert(name, CpuKernel::Blocks(grid::BlockKernel { entry, rust_name: None }));
             } else {
                 let function = CpuKernel::Once(FunctionKernel::new(entry, ImageNeeds::default()));
                 kernels.entry(symbol.name).or_insert(function);

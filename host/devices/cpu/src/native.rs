@@ -16,15 +16,15 @@ impl NativeImage {
     /// The image must have the address of a block function for each entry.
     pub(crate) unsafe fn new(load: &Load<'_>) -> Self {
         grid::install_hook();
+        grid::catch_overflows();
         let (addresses, _) = load.image.bytes.get().as_chunks();
         let kernels = load.entries.get().iter().zip(addresses).map(|(listed, &address)| {
             // SAFETY: the caller's promise.
             let entry =
                 unsafe { std::mem::transmute::<usize, Entry>(usize::from_ne_bytes(address)) };
-            (
-                listed.name.get().into(),
-                CpuKernel::Blocks(grid::BlockKernel { entry, unwinds: true }),
-            )
+            let name: &CStr = listed.name.get();
+            let rust_name = Some(name.to_string_lossy().replace('$', "::").into());
+            (name.into(), CpuKernel::Blocks(grid::BlockKernel { entry, rust_name }))
         });
         Self(kernels.collect())
     }

@@ -22,10 +22,10 @@
 //! That needs only cargo, and runs on every core. For GPUs, put the kernels in a `no_std` library whose
 //! build script calls `offramp_build::gpu_images()`.
 //!
-//! - Every call waits for its work, so Rust's borrows are all that is needed to keep it safe. Work
-//!   overlaps when it comes from several threads or [`Queue`]s.
+//! - Every call of a [`Device`] waits for its work. Those of a [`Stream`] do not: whatever next uses
+//!   the same memory waits for them.
 //! - Whatever crosses to a device is plain bits: it implements [`bytemuck::Pod`].
-//! - Safe kernels cannot race. They write through [`device::Disjoint`] or [`device::Atomic`].
+//! - Safe kernels cannot race. They write to what is their own, or through atomics.
 
 #![cfg_attr(not(unix), no_std)]
 #![warn(missing_docs)]
@@ -45,11 +45,16 @@ pub use host::*;
 /// | `T` | `T` | use its own copy |
 /// | `&[T]` | `&Buffer<T>` or [`Slice`] | read any element |
 /// | [`Disjoint<T>`](device::Disjoint) | `&mut Buffer<T>` or [`SliceMut`] | change its own elements |
+/// | [`Rows<T>`](device::Rows) | a [shaped](SliceMut::shaped) [`SliceMut`] | change its own rows |
 /// | <code>&[[Atomic](device::Atomic)&lt;T>]</code> | `&mut Buffer<T>` or [`SliceMut`] | change any element |
-/// | `#[shared] &[Atomic<T>; N]` | nothing | change any element of its block's copy |
+/// | <code>&[[SharedCell](device::SharedCell)&lt;T>]</code> | `&mut Buffer<T>` or [`SliceMut`] | replace any element |
+/// | `#[shared] &S` | nothing | change its block's copy |
+/// | `#[shared] &[S]` | the length | change any element of its block's copy |
 ///
-/// Shared memory may be one `Atomic` or nested arrays of them, up to 48 KiB in all. It starts with
-/// unspecified values. More does not compile:
+/// `#[per_block]` or `#[per_warp]` on a `Disjoint` or `Rows` divides it among those instead of the threads.
+///
+/// Shared memory is an `Atomic`, a `SharedCell` or nested arrays of them, up to 48 KiB in all. It starts with
+/// unspecified values. More does not compile, or if the launch chooses the length, is an error:
 ///
 /// ```compile_fail,E0080
 /// # use offramp::device::*;
@@ -77,6 +82,40 @@ pub use host::*;
 /// assert_eq!(values.to_vec()?, [4, 3, 2, 1, 8, 7, 6, 5]);
 /// # Ok::<(), offramp::Error>(())
 /// ```
+///
+/// # Options
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `instances(<f32, 64>, <u32, 256>)` | The generic arguments that it is compiled for. A call with others does not compile |
+/// | `max_threads = N` | A larger block is an error on every device, so a GPU may give each thread more registers |
+/// | `min_blocks = N` | With `max_threads`: NVIDIA's compiler leaves a multiprocessor room for this many blocks |
+/// | `fma` | A GPU may fuse a multiplication and an addition, in the kernel and what is inlined in it |
+///
+/// ```
+/// use core::ops::Add;
+///
+/// use offramp::device::*;
+///
+/// #[offramp::kernel(instances(<u32, 4>, <f64, 64>), max_threads = N)]
+/// fn sums<T: Pod + Add<Output = T>, const N: usize>(
+///     thread: &Thread,
+///     values: &[T],
+///     #[per_block] mut sums: Disjoint<T>,
+///     #[shared] scratch: &Scratch<T>,
+/// ) {
+///     let sum = thread.block_reduce(values[thread.index().x], scratch, T::add);
+///     if let Some(own) = sums.own() {
+///         *own = sum;
+///     }
+/// }
+///
+/// let device = offramp::Runtime::new().best_device()?;
+/// let (values, mut out) = (device.upload(&[1, 2, 3, 4, 5, 6, 7, 8])?, device.zeros(2)?);
+/// device.launch(offramp::Grid::new(2, 4), sums::<u32, 4>(&values, &mut out))?;
+/// assert_eq!(out.to_vec()?, [10, 26]);
+/// # Ok::<(), offramp::Error>(())
+/// ```
 pub use offramp_macros::kernel;
 
 /// What kernels use. It is meant to be imported whole.
@@ -88,7 +127,10 @@ pub mod device {
     #[doc(no_inline)]
     pub use std::{print, println};
 
-    pub use offramp_kernel::{Atomic, Disjoint, Float, Integer, Number, Thread, Xyz};
+    pub use offramp_kernel::{
+        Atomic, Disjoint, Float, Half, Integer, Number, Pod, Rows, Scratch, SharedCell, Thread,
+        Xyz, native,
+    };
     #[cfg(not(unix))]
     pub use offramp_kernel::{print, println};
 }
@@ -96,7 +138,7 @@ pub mod device {
 /// Not a stable interface: it serves `#[kernel]` and Offramp's own command.
 #[doc(hidden)]
 pub mod internal {
-    pub use offramp_kernel::{packing, place};
+    pub use offramp_kernel::{packing, place, signature};
     #[cfg(unix)]
     pub use offramp_runtime::internal::*;
 

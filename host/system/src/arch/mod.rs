@@ -16,6 +16,7 @@ compile_error!(
 pub use self::host::call::{PlainCall, TooManyArguments, call_with_words};
 pub use self::host::context::Interrupted;
 pub use self::host::exports::Caller;
+pub use self::host::fiber::{FiberContext, FiberStart, new_fiber, switch_fiber};
 pub use self::host::float_mode::FloatMode;
 pub use self::host::frames::{FrameRegisters, walk_frames};
 pub(crate) use self::host::recovery::call_unless_it_faults;

@@ -44,7 +44,7 @@ extern "C-unwind" fn count_block(_: *const *const u8, _: *const Block, _: u32, _
 
 #[test]
 fn a_launch_that_is_out_of_memory_has_run_no_block() {
-    let kernel = BlockKernel { entry: count_block, unwinds: false };
+    let kernel = BlockKernel { entry: count_block, rust_name: None };
     let single = Shape::single(Convention::Values);
     let shape = Shape { teams: [BLOCKS, 1, 1], group_memory: SHARED_BYTES, ..single };
     // SAFETY: the kernel takes no values.
@@ -59,7 +59,9 @@ fn fault_of(entry: Entry) -> Fault {
     super::install_hook();
     let shape = Shape { teams: [3, 1, 1], threads: [2, 2, 1], ..Shape::single(Convention::Values) };
     // SAFETY: the kernel takes no values.
-    let failure = unsafe { BlockKernel { entry, unwinds: true }.run(&[], &shape) }.unwrap_err();
+    let failure =
+        unsafe { BlockKernel { entry, rust_name: Some("kernel".into()) }.run(&[], &shape) }
+            .unwrap_err();
     failure.fault().unwrap().clone()
 }
 

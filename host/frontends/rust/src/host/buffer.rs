@@ -3,13 +3,18 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
+use std::ptr;
+use std::sync::Arc;
 
 use bytemuck::Pod;
+use offramp_core::mapping::Block;
 use offramp_core::{DeviceAddr, HostAddr};
 use offramp_kernel::Xyz;
 use offramp_plugin::table::MemoryKind;
 use offramp_runtime::internal::{Location, MemorySpace, Pointer, Site};
 
+use super::stream::StreamState;
+use super::usage::{Access, Usage};
 use crate::{Device, Error, Result};
 
 /// What every plugin aligns its memory to.
@@ -28,8 +33,18 @@ pub struct Buffer<T> {
     device: Device,
     address: DeviceAddr,
     len: usize,
-    made_at: Location,
+    origin: Origin,
+    usage: Usage,
     element: PhantomData<T>,
+}
+
+/// Where a buffer's memory goes back to.
+pub(crate) enum Origin {
+    /// It has none, or it is the program's to free.
+    Nowhere,
+    /// A drop has no caller to name, so tools see it where the buffer was made.
+    Device(Location),
+    Pool(Arc<StreamState>, Block),
 }
 
 /// Elements in a device's memory that may be read.
@@ -37,6 +52,7 @@ pub struct Slice<'a, T> {
     pub(crate) device: &'a Device,
     pub(crate) address: DeviceAddr,
     len: usize,
+    pub(crate) usage: &'a Usage,
     element: PhantomData<&'a [T]>,
 }
 
@@ -67,34 +83,81 @@ impl Device {
         Ok(buffer)
     }
 
+    /// A buffer that stands for memory of another library's, such as a cudarc slice or a PyTorch tensor.
+    /// Dropping it waits for the streams that use it, and frees nothing.
+    ///
+    /// It fails if `start` is null or is not aligned for `T`.
+    ///
+    /// # Safety
+    /// `start` must have `len` elements that this device's kernels can use, until the buffer is dropped. Any
+    /// other work that conflicts with the buffer's must be ordered against it, by a wait or by going on the
+    /// [same stream](crate::Stream::raw).
+    pub unsafe fn buffer_from_raw<T: Pod>(&self, start: *mut T, len: usize) -> Result<Buffer<T>> {
+        let address = match size_in_bytes::<T>(len)? {
+            0 => Slice::<T>::NOWHERE,
+            _ if start.is_null() || !start.is_aligned() => {
+                let name: &str = std::any::type_name::<T>();
+                return Err(Error::InvalidArgument(format!("no `{name}` can be at {start:p}")));
+            }
+            _ => DeviceAddr(start.expose_provenance()),
+        };
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Buffer::new(self, address, len, Origin::Nowhere) })
+    }
+
     #[track_caller]
     fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let bytes = len.saturating_mul(size_of::<T>());
-        let address = match bytes {
-            0 => Slice::<T>::NOWHERE,
-            _ if bytes > isize::MAX as usize => return Err(Error::OutOfMemory { bytes }),
-            _ => {
-                let space = MemorySpace::Device(self.engine());
-                let block = self.call().allocate("allocate", space, bytes, MemoryKind::Device);
-                DeviceAddr(block.map_err(|failure| match failure.is_out_of_memory() {
-                    true => Error::OutOfMemory { bytes },
-                    false => {
-                        Error::Device(format!("{self:?} could not allocate memory: {failure}"))
-                    }
-                })?)
+        let (address, origin) = match size_in_bytes::<T>(len)? {
+            0 => (Slice::<T>::NOWHERE, Origin::Nowhere),
+            bytes => {
+                let address: DeviceAddr = self.allocate_bytes(bytes, MemoryKind::Device)?;
+                (address, Origin::Device(Site::of_caller().location))
             }
         };
-        Ok(Buffer {
-            device: self.clone(),
-            address,
-            len,
-            made_at: Site::of_caller().location,
-            element: PhantomData,
+        // SAFETY: the block is new, and as large.
+        Ok(unsafe { Buffer::new(self, address, len, origin) })
+    }
+
+    #[track_caller]
+    pub(crate) fn allocate_bytes(&self, bytes: usize, kind: MemoryKind) -> Result<DeviceAddr> {
+        let block =
+            self.call().allocate("allocate", MemorySpace::Device(self.engine()), bytes, kind);
+        block.map(DeviceAddr).map_err(|failure| match failure.is_out_of_memory() {
+            true => Error::OutOfMemory { bytes },
+            false => Error::Device(format!("{self:?} could not allocate memory: {failure}")),
         })
+    }
+
+    /// # Safety
+    /// The block must come from [`Device::allocate_bytes`] with this kind, and be in no more use.
+    pub(crate) unsafe fn free(&self, address: DeviceAddr, kind: MemoryKind, location: Location) {
+        let call = self.runtime.0.engine.call(Site { location, ..Site::of_caller() });
+        // SAFETY: the caller's promise. A device that has failed says so at its next use.
+        drop(unsafe { call.free("free", self.pointer(address), kind) });
+    }
+}
+
+/// The size of `len` elements, if any memory could hold them.
+pub(crate) fn size_in_bytes<T>(len: usize) -> Result<usize> {
+    match len.saturating_mul(size_of::<T>()) {
+        bytes if bytes > isize::MAX as usize => Err(Error::OutOfMemory { bytes }),
+        bytes => Ok(bytes),
     }
 }
 
 impl<T: Pod> Buffer<T> {
+    /// # Safety
+    /// The device must have that many elements at `address` for the buffer alone, from that origin.
+    pub(crate) unsafe fn new(
+        device: &Device,
+        address: DeviceAddr,
+        len: usize,
+        origin: Origin,
+    ) -> Self {
+        let (device, usage) = (device.clone(), Usage::default());
+        Self { device, address, len, origin, usage, element: PhantomData }
+    }
+
     /// The device that it is on.
     pub fn device(&self) -> &Device {
         &self.device
@@ -115,7 +178,7 @@ impl<T: Pod> Buffer<T> {
     #[track_caller]
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Slice<'_, T> {
         // SAFETY: the buffer has the elements, and `self` is borrowed.
-        unsafe { Slice::new(&self.device, self.address, self.len) }.slice(range)
+        unsafe { Slice::new(&self.device, self.address, self.len, &self.usage) }.slice(range)
     }
 
     /// Borrows some elements for writing, or all with `..`. It panics if the range is out of bounds.
@@ -135,18 +198,19 @@ impl<T: Pod> Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        if self.len * size_of::<T>() > 0 {
-            // A drop has no caller to name, so tools see it where the buffer was made.
-            let call = self
-                .device
-                .runtime
-                .0
-                .engine
-                .call(Site { location: self.made_at, ..Site::of_caller() });
-            // SAFETY: the block is this buffer's own. A device that has failed says so at its next use.
-            drop(unsafe {
-                call.free("free", self.device.pointer(self.address), MemoryKind::Device)
-            });
+        // A pool's block is next used after its stream's present work, so that need not be waited for.
+        let home = if let Origin::Pool(stream, _) = &self.origin { Some(&**stream) } else { None };
+        // A failure is the stream's to report.
+        drop(self.usage.settle_for(Access::Write, home));
+        // SAFETY: the block is this buffer's own, and no other stream's work uses it.
+        unsafe {
+            match self.origin {
+                Origin::Nowhere => {}
+                Origin::Device(made_at) => {
+                    self.device.free(self.address, MemoryKind::Device, made_at)
+                }
+                Origin::Pool(ref stream, block) => stream.give_back(block),
+            }
         }
     }
 }
@@ -159,10 +223,16 @@ impl<'a, T: Pod> Slice<'a, T> {
     };
 
     /// # Safety
-    /// The device must have that many elements at `address`, which nothing changes during `'a`.
+    /// The device must have that many elements at `address`, which nothing changes during `'a` but the
+    /// work in `usage`.
     #[inline]
-    pub(crate) unsafe fn new(device: &'a Device, address: DeviceAddr, len: usize) -> Self {
-        Self { device, address, len, element: PhantomData }
+    pub(crate) unsafe fn new(
+        device: &'a Device,
+        address: DeviceAddr,
+        len: usize,
+        usage: &'a Usage,
+    ) -> Self {
+        Self { device, address, len, usage, element: PhantomData }
     }
 
     /// The number of elements.
@@ -192,6 +262,7 @@ impl<'a, T: Pod> Slice<'a, T> {
     #[track_caller]
     pub fn copy_to(&self, host: &mut [T]) -> Result<()> {
         let to = Pointer::on_host(HostAddr::of(host.as_mut_ptr()));
+        self.usage.settle(Access::Read)?;
         // SAFETY: `host` is borrowed, and any bits are valid for `T`.
         unsafe { self.copy("download", to, self.pointer(), host.len()) }
     }
@@ -203,8 +274,26 @@ impl<'a, T: Pod> Slice<'a, T> {
         self.copy_to(&mut host).map(|()| host)
     }
 
-    fn pointer(&self) -> Pointer<'a> {
+    /// The first element's address on the device, for another library. It waits for no stream.
+    ///
+    /// Offramp knows nothing of the work that uses it. That must come after any that changes the elements,
+    /// and be done before they are next changed or freed, unless all of it is on [one stream](crate::Stream::raw).
+    pub fn as_ptr(&self) -> *const T {
+        ptr::with_exposed_provenance(self.address.0)
+    }
+
+    pub(crate) fn pointer(&self) -> Pointer<'a> {
         self.device.pointer(self.address)
+    }
+
+    /// The size of a copy that has an `other` count of elements on its other side, if that is as many.
+    pub(crate) fn bytes_to_copy(&self, other: usize) -> Result<usize> {
+        let len: usize = self.len;
+        if other != len {
+            let why = format!("a copy has {len} elements on one side and {other} on the other");
+            return Err(Error::InvalidArgument(why));
+        }
+        Ok(len * size_of::<T>())
     }
 
     /// Copies between this slice and an `other` count of elements, if that is as many.
@@ -219,11 +308,7 @@ impl<'a, T: Pod> Slice<'a, T> {
         from: Pointer<'_>,
         other: usize,
     ) -> Result<()> {
-        match self.len * size_of::<T>() {
-            _ if other != self.len => Err(Error::InvalidArgument(format!(
-                "a copy has {} elements on one side and {other} on the other",
-                self.len
-            ))),
+        match self.bytes_to_copy(other)? {
             0 => Ok(()),
             bytes => {
                 // SAFETY: both sides have that many bytes.
@@ -294,10 +379,16 @@ impl<'a, T: Pod> SliceMut<'a, T> {
         Ok(Self { size, ..self })
     }
 
+    /// As [`Slice::as_ptr`], for work that may change the elements.
+    pub fn as_mut_ptr(&mut self) -> *mut T {
+        self.elements.as_ptr().cast_mut()
+    }
+
     /// Overwrites the elements with those of `host`, which must have as many.
     #[track_caller]
     pub fn copy_from(&mut self, host: &[T]) -> Result<()> {
         let from = Pointer::on_host(HostAddr::of(host.as_ptr()));
+        self.elements.usage.settle(Access::Write)?;
         // SAFETY: `host` is borrowed.
         unsafe { self.elements.copy("upload", self.elements.pointer(), from, host.len()) }
     }
@@ -306,11 +397,13 @@ impl<'a, T: Pod> SliceMut<'a, T> {
     #[track_caller]
     pub fn copy_from_device<'b>(&mut self, source: impl Into<Slice<'b, T>>) -> Result<()> {
         let (Slice { device, .. }, source) = (self.elements, source.into());
-        if !std::sync::Arc::ptr_eq(&device.runtime.0, &source.device.runtime.0) {
+        if !Arc::ptr_eq(&device.runtime.0, &source.device.runtime.0) {
             return Err(Error::InvalidArgument(
                 "a copy has its two sides in different runtimes".into(),
             ));
         }
+        source.usage.settle(Access::Read)?;
+        self.elements.usage.settle(Access::Write)?;
         // SAFETY: the source is borrowed.
         unsafe { self.elements.copy("copy", self.elements.pointer(), source.pointer(), source.len) }
     }

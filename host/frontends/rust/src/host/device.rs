@@ -62,6 +62,11 @@ impl Device {
         Some(self.engine().description().memory).filter(|&bytes| bytes > 0)
     }
 
+    /// The threads in a full warp, as [`Thread::warp_size`](crate::device::Thread::warp_size) gives it.
+    pub fn warp_size(&self) -> usize {
+        if self.engine().description().has(table::WIDE_WARPS) { 64 } else { 32 }
+    }
+
     pub(crate) fn is_gpu(&self) -> bool {
         self.engine().description().has(table::ACCELERATOR)
     }
@@ -95,11 +100,16 @@ impl Device {
         let call = self.runtime.0.engine.call(Site { kernel: key, ..Site::of_caller() });
         // SAFETY: the caller vouches for the kernel and its arguments.
         let ran = unsafe { call.launch(self.engine(), kernel, shape, arguments) };
+        self.flush_output();
+        ran.map_err(Error::of)
+    }
+
+    /// A GPU's output goes through C's buffer, and must come before the program's next line.
+    #[inline]
+    pub(crate) fn flush_output(&self) {
         if !self.engine().description().has(table::PLAIN_MEMORY) {
-            // A GPU's output goes through C's buffer, and must come before the program's next line.
             CStream::Out.flush();
         }
-        ran.map_err(Error::of)
     }
 }
 

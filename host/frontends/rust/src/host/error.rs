@@ -54,6 +54,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// The same failure of a stream's work, for each of those that wait for it.
+    pub(crate) fn repeat(&self) -> Self {
+        match self {
+            Self::Panic { message, file, line } => {
+                Self::Panic { message: message.clone(), file: file.clone(), line: *line }
+            }
+            other => Self::Device(other.to_string()),
+        }
+    }
+
     #[cold]
     pub(crate) fn of(cause: Box<Cause>) -> Self {
         let text = cause.to_string();

@@ -3,7 +3,6 @@
 use std::any::TypeId;
 use std::ffi::CString;
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,6 +15,7 @@ use offramp_plugin::table::{Shape, VALUE_IS_FLOAT, VALUE_IS_SIGNED};
 use offramp_runtime::internal::{Arguments, FoundKernel, Value, ValueClass};
 
 use super::sycl::{Sycl, SyclObjects};
+use super::usage::{Access, Use};
 use crate::{Device, Error, Grid, Result, Runtime, Slice, SliceMut};
 
 /// Device code from another compiler. It is unloaded when it and all its kernels have been dropped.
@@ -83,7 +83,7 @@ pub struct Argument<'a> {
     flags: usize,
     /// Whose memory it points into.
     pub(crate) device: Option<usize>,
-    borrows: PhantomData<&'a mut ()>,
+    buffer: Option<Use<'a>>,
 }
 
 impl Runtime {
@@ -218,6 +218,11 @@ impl Kernel {
             return Err(self.device.not_its_own(&self.name));
         }
 
+        arguments
+            .iter()
+            .filter_map(|it| it.buffer)
+            .try_for_each(|(usage, access)| usage.settle(access))?;
+
         let handle: usize = match &self.body {
             Body::Loaded(handle) => *handle,
             // SAFETY: the caller's promise.
@@ -267,7 +272,7 @@ impl<'a> Argument<'a> {
     /// Not a stable interface: Offramp's own command learns its types as it runs.
     #[doc(hidden)]
     pub fn of_bytes(bytes: Vec<u8>, flags: usize) -> Self {
-        Self { bytes, flags, device: None, borrows: PhantomData }
+        Self { bytes, flags, device: None, buffer: None }
     }
 
     /// Not a stable interface, either.
@@ -295,18 +300,22 @@ impl<'a> Argument<'a> {
             of if signed.contains(&of) => VALUE_IS_SIGNED,
             _ => 0,
         };
-        Self { bytes: bytemuck::bytes_of(&value).into(), flags, device: None, borrows: PhantomData }
+        Self { bytes: bytemuck::bytes_of(&value).into(), flags, device: None, buffer: None }
     }
 
     /// A pointer to elements that the kernel only reads.
     pub fn slice<T: Pod>(slice: impl Into<Slice<'a, T>>) -> Self {
-        let slice = slice.into();
-        Self { device: Some(slice.device.identity()), ..Self::value(slice.address.0) }
+        Self::pointer(slice.into(), Access::Read)
+    }
+
+    fn pointer<T: Pod>(slice: Slice<'a, T>, access: Access) -> Self {
+        let (device, buffer) = (Some(slice.device.identity()), Some((slice.usage, access)));
+        Self { device, buffer, ..Self::value(slice.address.0) }
     }
 
     /// A pointer to elements that the kernel may change.
     pub fn slice_mut<T: Pod>(slice: impl Into<SliceMut<'a, T>>) -> Self {
-        Self::slice(slice.into().elements)
+        Self::pointer(slice.into().elements, Access::Write)
     }
 }
 

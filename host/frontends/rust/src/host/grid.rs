@@ -48,7 +48,7 @@ impl Grid {
     }
 
     /// The same, with dynamic shared memory for a foreign [`Kernel`](crate::Kernel). A Rust kernel gets
-    /// what it declares.
+    /// what it declares, and takes the length of a shared slice as an argument.
     #[inline]
     #[must_use]
     pub fn with_shared_memory(self, bytes: usize) -> Self {

@@ -5,12 +5,14 @@ use offramp_core::mapping::{Label, MapItem, MapType};
 use offramp_core::{DeviceAddr, HostAddr, HostRange};
 use offramp_runtime::internal::{Site, Workspace};
 
+use super::usage::{Access, Usage};
 use crate::{Device, Error, Result, Slice, SliceMut};
 
 /// A mapping that ends when this is dropped, also in a panic.
 struct Mapped<'a> {
     device: &'a Device,
     site: Site,
+    usage: &'a Usage,
     /// Its one item is the mapping, until that has ended.
     workspace: Workspace,
 }
@@ -19,7 +21,11 @@ impl<'a> Mapped<'a> {
     /// # Safety
     /// `host` must stay valid as long as the result.
     #[track_caller]
-    unsafe fn begin<T: Pod>(device: &'a Device, host: *const [T]) -> Result<(Self, Slice<'a, T>)> {
+    unsafe fn begin<T: Pod>(
+        device: &'a Device,
+        host: *const [T],
+        usage: &'a Usage,
+    ) -> Result<(Self, Slice<'a, T>)> {
         let (mut workspace, mut address) = (Workspace::default(), Slice::<T>::NOWHERE);
         let site = Site::of_caller();
         let base = HostAddr::of(host.cast::<T>());
@@ -36,10 +42,13 @@ impl<'a> Mapped<'a> {
             address = DeviceAddr(workspace.returns()[0]);
         }
         // SAFETY: the table has mapped that many elements, and the callers end the borrow with the mapping.
-        Ok((Self { device, site, workspace }, unsafe { Slice::new(device, address, host.len()) }))
+        let slice = unsafe { Slice::new(device, address, host.len(), usage) };
+        Ok((Self { device, site, usage, workspace }, slice))
     }
 
     fn end(&mut self, kind: MapType) -> Result<()> {
+        // If a stream's work has failed, the drop ends the mapping with no copy.
+        self.usage.settle(Access::Write)?;
         let Some(item) = self.workspace.items.first_mut() else { return Ok(()) };
         item.kind = kind;
         // SAFETY: the host's memory outlives `self`, and only a mutable borrow is copied back to.
@@ -59,6 +68,7 @@ impl<'a> Mapped<'a> {
 impl Drop for Mapped<'_> {
     fn drop(&mut self) {
         // The work has failed already, and that is the error to report.
+        drop(self.usage.settle(Access::Write));
         drop(self.end(MapType::NONE));
     }
 }
@@ -74,8 +84,9 @@ impl Device {
         host: &[T],
         work: impl FnOnce(Slice<'_, T>) -> Result<R, E>,
     ) -> Result<R, E> {
+        let usage = Usage::default();
         // SAFETY: `host` is borrowed until this returns.
-        let (mut mapped, slice) = unsafe { Mapped::begin(self, host) }?;
+        let (mut mapped, slice) = unsafe { Mapped::begin(self, host, &usage) }?;
         let result = work(slice)?;
         mapped.end(MapType::NONE)?;
         Ok(result)
@@ -107,9 +118,10 @@ impl Device {
         host: &mut [T],
         work: impl FnOnce(SliceMut<'_, T>) -> Result<R, E>,
     ) -> Result<R, E> {
+        let usage = Usage::default();
         // SAFETY: `host` is borrowed alone until this returns, so nothing else has mapped it.
         let (mut mapped, slice) = unsafe {
-            let (mapped, slice) = Mapped::begin(self, &raw mut *host)?;
+            let (mapped, slice) = Mapped::begin(self, &raw mut *host, &usage)?;
             (mapped, SliceMut::new(slice))
         };
         let result = work(slice)?;

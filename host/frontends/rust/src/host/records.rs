@@ -9,16 +9,28 @@ use offramp_core::mapping::Label;
 use offramp_core::registry::{EntryKind, Identity, Library, OffloadEntry};
 use offramp_core::{HostAddr, HostRange};
 use offramp_kernel::place;
+use offramp_kernel::signature::Signature;
 
 /// The offload containers that `offramp-build` has linked into one crate.
 #[repr(C)]
 pub struct Images {
     start: *const u8,
     len: usize,
+    signatures: *const u8,
+    signatures_len: usize,
 }
 
 // SAFETY: it points at constant bytes.
 unsafe impl Sync for Images {}
+
+impl Images {
+    /// A line for each kernel of each vendor's image: the triple, the path and the signature's text.
+    pub(crate) fn signatures(&self) -> &str {
+        // SAFETY: the build gave the text's own start and length.
+        let text: &[u8] = unsafe { slice::from_raw_parts(self.signatures, self.signatures_len) };
+        str::from_utf8(text).unwrap_or_default()
+    }
+}
 
 /// What `#[kernel]` says of one kernel.
 pub struct Record {
@@ -26,8 +38,8 @@ pub struct Record {
     pub path: &'static str,
     /// Its code for the CPU.
     pub entry: place::Entry,
-    /// The shared memory of each block.
-    pub shared_bytes: u32,
+    /// What the host takes its parameters to be.
+    pub signature: Signature,
     /// Its crate's GPU images, or why there are none.
     pub images: Result<&'static Images, &'static str>,
 }
@@ -73,7 +85,7 @@ pub(crate) fn crates() -> Vec<Vec<&'static Record>> {
 /// The library of one crate's kernels, of which there must be some.
 pub(crate) fn library(kernels: &[&'static Record]) -> Library {
     let mut images = vec![Image::native(kernels.iter().map(|kernel| kernel.entry as usize))];
-    if let Ok(&Images { start, len }) = kernels[0].images {
+    if let Ok(&Images { start, len, .. }) = kernels[0].images {
         // SAFETY: the build gave the section's own start and length.
         let section = unsafe { slice::from_raw_parts(start, len) };
         images.extend(container::split(section).into_iter().flat_map(Image::unpack));

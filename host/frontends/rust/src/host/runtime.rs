@@ -2,14 +2,15 @@
 
 use std::ffi::{c_char, c_int};
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Once};
 
 use hashbrown::HashMap;
 use offramp_core::HostAddr;
 use offramp_core::registry::{Identity, LibraryId};
 use offramp_plugin::table::Table;
 use offramp_runtime::internal::{self as engine, Config, MAX_DEVICES, PluginSource};
+use offramp_system::stderr;
 
 use super::{records, tools};
 use crate::{Device, Error, Result};
@@ -19,6 +20,9 @@ use crate::{Device, Error, Result};
 #[unsafe(link_section = ".init_array.00101")]
 static SERVE_AS_JIT: unsafe extern "C" fn(c_int, *const *const c_char) =
     offramp_compiler::embedded::constructor;
+
+/// How `offramp-build` starts its reason when it lacks the tools.
+const NOT_BUILT: &str = "no GPU images were built";
 
 /// The program's kernels, and the devices that can run them.
 ///
@@ -40,6 +44,8 @@ pub(crate) struct Shared {
     crates: Vec<(LibraryId, Identity)>,
     /// Why each crate that has no GPU images has none.
     lacks: Vec<String>,
+    /// Whether the program is meant for GPUs: some crate has images, or has tried to build them.
+    wants_gpu: bool,
 }
 
 impl Runtime {
@@ -80,14 +86,21 @@ impl Runtime {
         let mut config: Config = config.clone();
         tools::add_to(&mut config);
         let engine = engine::Runtime::new(&config);
-        let mut shared =
-            Shared { engine, handles: HashMap::new(), crates: Vec::new(), lacks: Vec::new() };
+        let mut shared = Shared {
+            engine,
+            handles: HashMap::new(),
+            crates: Vec::new(),
+            lacks: Vec::new(),
+            wants_gpu: false,
+        };
 
         for kernels in records::crates() {
             let library = records::library(&kernels);
             if let Err(why) = kernels[0].images {
                 shared.lacks.push(format!("{} runs only on the CPU: {why}", library.name));
             }
+            shared.wants_gpu |=
+                kernels[0].images.err().is_none_or(|why| why.starts_with(NOT_BUILT));
             let identity = library.identity;
             // SAFETY: the images are the program's own. Only a `requires` clause could make it fail.
             shared
@@ -113,11 +126,33 @@ impl Runtime {
     }
 
     /// The first device that can run all the program's kernels, or failing that the most. GPUs go first.
+    ///
+    /// If the program is built for GPUs and has to pass one over for the CPU, it warns once and says why.
     pub fn best_device(&self) -> Result<Device> {
         if self.0.crates.is_empty() {
             return self.devices().into_iter().next().ok_or_else(|| self.no_device());
         }
-        self.best_for(&self.0.crates.iter().map(|&(id, _)| id).collect::<Vec<LibraryId>>())
+        let best =
+            self.best_for(&self.0.crates.iter().map(|&(id, _)| id).collect::<Vec<LibraryId>>())?;
+        if self.0.wants_gpu && best.plugin() == "cpu" {
+            self.warn_of_idle_gpu();
+        }
+        Ok(best)
+    }
+
+    fn warn_of_idle_gpu(&self) {
+        static WARNED: Once = Once::new();
+        let Some(gpu) = self.devices().into_iter().find(Device::is_gpu) else { return };
+        let (plugin, index) = gpu.engine().origin();
+        let start: String = format!("{plugin} device {index} declines ");
+        let refusals = self.0.engine.explain(None).into_iter().filter(|it| it.starts_with(&start));
+        let reasons: Vec<String> = self.0.lacks.iter().cloned().chain(refusals).collect();
+        WARNED.call_once(|| {
+            stderr::warn(format_args!(
+                "kernels run on the CPU and not on {gpu:?}: {}",
+                reasons.join("; ")
+            ));
+        });
     }
 
     pub(crate) fn best_for(&self, libraries: &[LibraryId]) -> Result<Device> {

@@ -3,6 +3,7 @@
 pub(super) mod call;
 pub(super) mod context;
 pub(super) mod exports;
+pub(super) mod fiber;
 pub(super) mod float_mode;
 pub(super) mod frames;
 pub mod instruction;

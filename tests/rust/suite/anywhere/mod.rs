@@ -1,5 +1,10 @@
 //! What holds on every device.
 
+mod blocks;
+mod builds;
+mod numbers;
+mod streams;
+
 use kernels::*;
 use offramp::{Error, Grid, Result};
 
