@@ -237,7 +237,7 @@ impl<'a> Case<'a> {
                     false => "`critical`, locks and barriers order only the threads of one team".into(),
                 };
                 // `private` takes no section.
-                let whole: &str = name.split(['[', '(']).next().unwrap_or(&name);
+                let whole: &str = name.split(['[', '(']).next().unwrap_or(name);
                 format!("for a sum use `reduction(+: {name})` or {atomic}, and for scratch space `private({whole})` or a local variable; {rest}")
             }
         };
