@@ -33,24 +33,19 @@ fn refuse_contention_in_lock_step(lock: *const u8) {
             target::vote(lanes, is_shared && address == wanted)
         };
         if rivals.count_ones() > 1 {
-            __offramp_stop_for_contention();
+            __ompx_stop_for_contention();
         }
         unchecked &= !(rivals | 1 << first);
     }
 }
 
-/// The checker replaces this with one that returns, so its callers must not know that it never does.
+/// The checker replaces this with one that returns. It is weak so that its callers assume nothing of it.
 #[cold]
-#[inline(never)]
+#[linkage = "weak"]
 #[unsafe(no_mangle)]
-extern "C" fn __offramp_stop_for_contention() {
-    // SAFETY: a reference can be read.
-    if unsafe { ptr::read_volatile(&true) } {
-        console::fail(&[
-            b"lanes of one wave wait for the same OpenMP lock, which never ends on an \
-            AMD GPU; use `critical`, or call omp_test_lock in a loop and work inside it",
-        ]);
-    }
+extern "C" fn __ompx_stop_for_contention() {
+    console::fail(&[b"lanes of one wave wait for the same OpenMP lock, which never ends on an \
+        AMD GPU; use `critical`, or call omp_test_lock in a loop and work inside it"]);
 }
 
 #[unsafe(no_mangle)]

@@ -66,9 +66,12 @@ fn the_cases_pass() -> Result<()> {
 
 #[test]
 fn the_other_test_programs_pass() -> Result<()> {
-    [("fortran", 9), ("kernels", 8), ("libraries", 8), ("mapping", 40), ("routines", 20)]
-        .into_iter()
-        .try_for_each(|(group, least)| group_passes(group, least))
+    let groups =
+        [("fortran", 9), ("kernels", 8), ("libraries", 8), ("mapping", 40), ("routines", 20)];
+    let failures = groups.into_iter().filter_map(|(group, least)| group_passes(group, least).err());
+    let failures: Vec<String> = failures.map(|why| format!("{why:#}")).collect();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
 }
 
 #[test]

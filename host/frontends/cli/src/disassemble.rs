@@ -14,7 +14,7 @@ use offramp_system::text::printable;
 use crate::installation::Installation;
 
 #[derive(Args)]
-pub struct Request {
+pub struct DisassembleOptions {
     /// The GPU, such as sm_90 or gfx942. This machine need not have it
     #[arg(long)]
     arch: String,
@@ -24,7 +24,7 @@ pub struct Request {
     kernel: String,
 }
 
-pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
+pub fn run(installation: &Installation, request: &DisassembleOptions) -> Result<ExitCode> {
     // Any part of the text may come from a file.
     let clean = |text: &str| -> Vec<String> {
         text.lines().map(|line| printable(&line.replace('\t', "    "))).collect()
@@ -37,7 +37,7 @@ pub fn run(installation: &Installation, request: &Request) -> Result<ExitCode> {
 
 fn listing(
     installation: &Installation,
-    Request { arch, file, kernel }: &Request,
+    DisassembleOptions { arch, file, kernel }: &DisassembleOptions,
 ) -> Result<String> {
     let vendor: Vendor = Vendor::of_arch(arch).with_context(|| {
         format!("`{arch}` is not a GPU's architecture, as `sm_90` and `gfx942` are")

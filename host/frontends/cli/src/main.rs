@@ -67,7 +67,7 @@ enum Command {
     /// Show what device code files hold
     Inspect(inspect::InspectOptions),
     /// Show a kernel's PTX or AMD code, and its registers
-    Disassemble(disassemble::Request),
+    Disassemble(disassemble::DisassembleOptions),
     /// Run one kernel of a file, on arrays in .npy files
     Launch(launch::LaunchOptions),
     /// Merge profiles, such as those of a job's ranks, and print them or make a page of them

@@ -253,10 +253,12 @@ impl Checks<'_> {
             && root.kind() == ValueKind::VARIABLE
             && root.name().starts_with("__offramp_")
             && self.of.with_runtime
-            && (of.is_pointer() || of == Type::integer(8 * len as u32))
+            && !(of.is_struct() || of.is_array())
         {
             let builder = Builder::before(store);
-            let is_same: Value = builder.is_equal(builder.load(of, address), value);
+            let bits: Type = if of.is_pointer() { of } else { Type::integer(8 * len as u32) };
+            let new: Value = builder.cast(Opcode::BIT_CAST, value, bits);
+            let is_same: Value = builder.is_equal(builder.load(bits, address), new);
             self.ask(store, Hook::Repeat, site, &[address, word(len), is_same]);
         }
     }

@@ -10,7 +10,7 @@ use crate::ir::{IrModule, Linkage};
 /// Lets a kernel go on where AMD's lanes would wait for each other's lock, so that its races can be found.
 pub(super) fn pass_contention(module: IrModule) -> Result<()> {
     let body: String = format!("{}\nret void", ask(Hook::Contend, "0", ["null", "null", "0"]));
-    replace_in_runtime(module, [("__offramp_stop_for_contention", "void", "", body)])
+    replace_in_runtime(module, [("__ompx_stop_for_contention", "void", "", body)])
 }
 
 /// Each of `all` is a function's name, result, parameters and new body, as LLVM text.

@@ -239,8 +239,9 @@ impl SignalHandler for Scout {
                     !signal.thread.is_fetch() && scout.faulted(signal.address(), &mut signal.thread)
                 }
                 (SIGTRAP, _) => scout.has_stepped(&mut signal.thread),
-                (_, Some(dummy)) => sandbox::pretend(signal, dummy, |signal, bytes| {
-                    scout.uses(&bytes, (true, false), Some(signal.thread.instruction()));
+                (_, Some(dummy)) => sandbox::pretend(signal, dummy, |_, bytes| {
+                    // Unwinding from the interrupted call would take a system call, which cannot nest.
+                    scout.uses(&bytes, (true, false), None);
                 }),
                 _ => false,
             }
