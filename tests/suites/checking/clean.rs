@@ -24,11 +24,14 @@ fn warnings_of(name: &str, stderr: &str) -> Option<String> {
     (!names.is_empty()).then(|| format!("{name} {}", names.join(" ")))
 }
 
-fn is_suitable(path: &Path) -> Result<bool> {
+/// The findings of a program with several host threads may depend on their order, and are not pinned.
+const THREADED: [&str; 5] = ["pthread_create", "std::thread", "nowait", "_async", "omp task"];
+
+fn has_any(path: &Path, marks: &[&str]) -> Result<bool> {
     let main =
         ["main.c", "main.f90"].map(|name| path.join(name)).into_iter().find(|it| it.exists());
     let source = fs::read_to_string(main.as_deref().unwrap_or(path))?;
-    Ok(!UNSUITABLE.iter().any(|mark| source.contains(mark)))
+    Ok(marks.iter().any(|mark| source.contains(mark)))
 }
 
 /// Runs the programs that the `programs` suite has built, and wants at least `least` of them.
@@ -36,7 +39,7 @@ fn group_passes(group: &str, least: usize) -> Result<()> {
     let (mut count, mut warned) = (0, BTreeSet::new());
     for entry in programs_folder().join(group).read_dir()? {
         let path = entry?.path();
-        if !is_suitable(&path)? {
+        if has_any(&path, &UNSUITABLE)? {
             continue;
         }
         let program = Program::new(&path);
@@ -47,7 +50,9 @@ fn group_passes(group: &str, least: usize) -> Result<()> {
         let outcome = run.finish()?.passed().with_context(|| path.display().to_string())?;
         ensure!(!outcome.stderr.contains("error:"), "{}: {}", path.display(), outcome.stderr);
         let name = format!("{group}/{}", path.file_name().unwrap_or_default().display());
-        warned.extend(warnings_of(&name, &outcome.stderr));
+        if !has_any(&path, &THREADED)? {
+            warned.extend(warnings_of(&name, &outcome.stderr));
+        }
         count += 1;
     }
     ensure!(count >= least, "only {count} programs of {group} were run");

@@ -204,6 +204,7 @@ impl CallChecks {
     }
 
     fn registering(&self, library: &Library) {
+        self.checker.host.find_diversions();
         self.has_kernels.fetch_or(!library.images.is_empty(), Ordering::Relaxed);
         if library.requirements.unwrap_or_default().includes(Requirements::UNIFIED_SHARED_MEMORY)
             && self.checker.give_way_to_shared_memory()

@@ -239,13 +239,14 @@ impl Checks<'_> {
                 self.allow_repeat(store, site, len);
                 let words = [address, word(len), taint];
                 let answer = self.ask(store, hook.map_or(Hook::Store, |it| it.1), site, &words);
+                self.allow_repeat(store, site, len);
                 self.redirect(store, 1, answer, 0);
             }
         }
     }
 
     /// The device runtime has every thread store the same value in a team's variable, which spares a barrier.
-    /// Only a store that changes such a variable can race.
+    /// A store that changes nothing is made to race with no earlier access, and then with no later one.
     fn allow_repeat(&mut self, store: Value, site: Value, len: u64) {
         let [value, address] = store.operands()[..] else { return };
         let (of, root) = (value.type_of(), root_of(address));

@@ -48,6 +48,7 @@ pub struct Workers {
 impl Workers {
     /// Workers that run the plugin of this name, which is installed in `folder`.
     pub fn new(folder: PathBuf, plugin: &'static str, make_allocator: MakeAllocator) -> Arc<Self> {
+        super::memory::has_thread_sanitizer();
         Arc::new_cyclic(|this| Self {
             this: Weak::clone(this),
             folder,

@@ -9,6 +9,7 @@ use std::ptr;
 use offramp_system::guarded::GuardedFile;
 use offramp_system::loader::Scope;
 use offramp_system::shared_memory::{self, MapAt, PageAccess};
+use offramp_system::sync::RaceCell;
 use offramp_system::{arch, process};
 
 use crate::transport::{MAILBOXES, MEMORY_OFFSET, Mailbox};
@@ -20,6 +21,12 @@ const MAX_SPAN: usize = 1 << 40;
 
 /// Under ThreadSanitizer, the first 2 TiB are the only addresses that are free in both processes.
 const MAX_SANITIZED_SPAN: usize = 32 << 30;
+
+/// The first call takes the loader lock, so it must come before any construct.
+pub(super) fn has_thread_sanitizer() -> bool {
+    static ANSWER: RaceCell<bool> = RaceCell::new();
+    *ANSWER.get_or_init(|| Scope::GLOBAL.symbol(c"__tsan_init").is_some())
+}
 
 pub(super) struct SharedMemory {
     file: GuardedFile<OwnedFd>,
@@ -39,9 +46,9 @@ impl SharedMemory {
             return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
         }
         // ThreadSanitizer would put the memory among the libraries, where the worker may have its own.
-        let (first, most) = match Scope::GLOBAL.symbol(c"__tsan_init") {
-            Some(_) => (MAX_SANITIZED_SPAN, MAX_SANITIZED_SPAN),
-            None => (arch::UNUSED_ADDRESS, MAX_SPAN),
+        let (first, most) = match has_thread_sanitizer() {
+            true => (MAX_SANITIZED_SPAN, MAX_SANITIZED_SPAN),
+            false => (arch::UNUSED_ADDRESS, MAX_SPAN),
         };
         let wanted: usize = capacity.saturating_mul(2 * ADDRESSES_PER_BYTE).clamp(MIN_SPAN, most);
         let span: usize = 1 << wanted.min(allowed).ilog2();

@@ -117,22 +117,6 @@ impl Engine {
         // Several threads may set one flag there, since their stores are atomic.
         let may_repeat: bool =
             touch == Touch::WRITE && self.is_rusts_shared_memory(self.shadow.state(bytes.start));
-        self.touch_but_for(site, bytes, touch, |earlier| may_repeat && earlier.touch() == touch);
-    }
-
-    /// Makes this thread the last to have written some bytes, with no race.
-    pub(super) fn take_over(&mut self, site: u32, bytes: &Range<usize>) {
-        self.touch_but_for(site, bytes, Touch::WRITE, |_| true);
-    }
-
-    #[inline(always)]
-    fn touch_but_for(
-        &mut self,
-        site: u32,
-        bytes: &Range<usize>,
-        touch: Touch,
-        is_harmless: impl Fn(Stamp) -> bool,
-    ) {
         for part in cut(bytes.clone(), GRANULE) {
             let Some(chunk) = self.shadow.chunk(part.start) else { continue };
             let cell: &mut Cell = &mut chunk.cells[offset_of(part.start) / GRANULE];
@@ -148,7 +132,7 @@ impl Engine {
             };
 
             let is_known = |it: Stamp| {
-                is_harmless(it)
+                may_repeat && it.touch() == touch
                     || self.incidents.is_known(AccessMistake::Race { rival: it.site() }, site)
             };
             let mut rival: Option<Stamp> = None;
@@ -164,6 +148,20 @@ impl Engine {
                     touch,
                     rival,
                 );
+            }
+        }
+    }
+
+    /// Drops the accesses that are remembered of some bytes.
+    pub(super) fn forget_accesses(&mut self, bytes: Range<usize>) {
+        for part in cut(bytes, GRANULE) {
+            let Some(chunk) = self.shadow.chunk(part.start) else { continue };
+            let cell: &mut Cell = &mut chunk.cells[offset_of(part.start) / GRANULE];
+            if cell.write == SPLIT {
+                let cells: &mut [Cell] = &mut self.splits[cell.other.0 as usize].1;
+                cells[part.start % GRANULE..][..part.len()].fill(Cell::default());
+            } else {
+                *cell = Cell::default();
             }
         }
     }

@@ -168,8 +168,8 @@ pub(super) const ALL: [(Hook, HookFunction); Hook::COUNT] = [
     (Hook::Store8, store::<8>),
     (
         Hook::Repeat,
-        hook!(|engine, site, address, len, is_same| if is_same != 0 {
-            engine.take_over(site, &(address..address + len));
+        hook!(|engine, _, address, len, is_same| if is_same != 0 {
+            engine.forget_accesses(address..address + len);
         }),
     ),
     (

@@ -14,7 +14,6 @@ use offramp_core::check::Scouting;
 use offramp_core::mapping::Step;
 use offramp_system::fork::ForkMutex;
 use offramp_system::interposer::{self, Interposer};
-use offramp_system::sync::RaceCell;
 
 pub(crate) use self::buffers::{add_free, freed_at, unless_in_buffer};
 use self::diversions::Diversions;
@@ -32,7 +31,7 @@ pub(crate) struct HostWatch {
     scouting: ForkMutex<Scouting>,
     /// What has been unmapped with results in it, since the last scout.
     dropped: ForkMutex<Vec<reads::Unfetched>>,
-    diversions: RaceCell<Diversions>,
+    diversions: ForkMutex<Arc<Diversions>>,
 }
 
 impl HostWatch {
@@ -44,8 +43,14 @@ impl HostWatch {
             tasks: Tasks::default(),
             scouting: ForkMutex::new(),
             dropped: ForkMutex::new(),
-            diversions: RaceCell::new(),
+            diversions: ForkMutex::new(),
         }
+    }
+
+    /// Looks up what a scout replaces. That takes the loader lock, which a construct must not wait for.
+    pub(crate) fn find_diversions(&self) {
+        let found: Arc<Diversions> = Arc::new(Diversions::find());
+        *self.diversions.lock() = found;
     }
 
     /// Starts or stops watching for the buffer of a mapping to be freed.

@@ -118,8 +118,8 @@ pub(crate) fn after_call(checker: &Checker, site: SourceSite) {
         return;
     }
 
-    let diversions: &Diversions = checker.host.diversions.get_or_init(Diversions::find);
-    let outing = match scout::send(&watches, diversions) {
+    let diversions: Arc<Diversions> = Arc::clone(&checker.host.diversions.lock());
+    let outing = match scout::send(&watches, &diversions) {
         Ok(Some(outing)) => outing,
         Ok(None) => return,
         Err(why) => {
