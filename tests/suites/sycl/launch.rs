@@ -75,7 +75,7 @@ fn mistakes_are_named() -> Result<()> {
         ("main.hcf re", "fits several kernels"),
         ("main.hcf 99", "has no kernel `99`"),
         ("main.hcf add null", "`add` takes 4 arguments, not 1"),
-        ("main.hcf 6 null 1 2", "`math` takes 2 arguments, not 3"),
+        ("main.hcf 6 null 1 2", "`groups` takes 1 argument"),
         ("main.hcf math 5 1", "argument 0 (`5`)"),
         (
             "main.hcf math null in:v.npy",

@@ -79,7 +79,7 @@ impl LaunchGrid {
             None => {
                 // Smaller blocks spread a short loop over more multiprocessors.
                 let enough = covering(limits.filling_blocks).checked_next_power_of_two();
-                let enough = enough.filter(|_| stated(shape.threads[0]).is_none());
+                let enough = enough.filter(|_| asked_threads.is_none());
                 let fewest: u32 = settings.fewest_threads.unwrap_or(FEWEST_THREADS);
                 let threads = enough.map_or(threads, |it| it.max(fewest).min(threads));
                 (covering(threads).min(limits.filling_blocks), threads)
