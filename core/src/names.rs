@@ -1,7 +1,24 @@
-//! flang's symbols, as their source spells them.
+//! Compilers' symbols, as their source spells them.
 
 use alloc::string::String;
 use alloc::vec::Vec;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// The function and the line of the target region whose kernel this is.
+pub fn region(symbol: &str) -> Option<(String, &str)> {
+    // Two ids of the source file follow the prefix.
+    let place: &str = symbol.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
+    let (function, line) = place.rsplit_once("_l")?;
+    let name: Option<String> = cpp_name(function).or_else(|| fortran_name(function));
+    Some((name.unwrap_or_else(|| function.into()), line))
+}
+
+fn cpp_name(symbol: &str) -> Option<String> {
+    // Anything else would be read as a type, so that `f` became `float`.
+    let parsed = Symbol::new(Some(symbol).filter(|it| it.starts_with("_Z"))?).ok()?;
+    parsed.demangle_with_options(&DemangleOptions::new().no_params().no_return_type()).ok()
+}
 
 /// `solver::advance` for `_QMsolverPadvance`, or nothing if the symbol is not of that kind.
 ///
@@ -24,6 +41,20 @@ pub fn fortran_name(symbol: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_region_has_its_function_in_each_language() {
+        for (mangled, function) in [
+            ("f", "f"),
+            ("step_left", "step_left"),
+            ("_QMsolverPadvance", "solver::advance"),
+            ("_ZN6solver7advanceIdEEvPT_i", "solver::advance<double>"),
+        ] {
+            let symbol = alloc::format!("__omp_offloading_fd01_2a_{mangled}_l15");
+            assert_eq!(region(&symbol), Some((function.into(), "15")));
+        }
+        assert_eq!(region("saxpy"), None);
+    }
 
     #[test]
     fn each_scope_is_named() {

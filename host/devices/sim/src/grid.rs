@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use offramp_core::names;
 use offramp_device_protocol::{MODE_GENERIC, MODE_SPMD};
 use offramp_gpu::LaunchGrid;
 use offramp_jit::simulated::STACK_BYTES;
@@ -87,13 +88,11 @@ impl<'a> SimLaunch<'a> {
     /// How far the launch with this `number` has got.
     fn describe(&self, number: u64) -> String {
         let symbol: &str = &self.kernel.symbol;
-        // Two ids of the source file follow the prefix.
-        let region =
-            symbol.strip_prefix("__omp_offloading_").and_then(|it| it.splitn(3, '_').nth(2));
+        let region = names::region(symbol).map(|(function, line)| format!("{function}_l{line}"));
         let count: u64 = self.block_count();
         format!(
             "simulating launch {number}, `{}`, at block {} of {count}",
-            region.unwrap_or(symbol).replace('$', "::").escape_debug(),
+            region.unwrap_or_else(|| symbol.replace('$', "::")).escape_debug(),
             self.next_block.load(Ordering::Relaxed).min(count)
         )
     }

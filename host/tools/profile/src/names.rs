@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use hashbrown::{HashMap, HashSet};
 use offramp_core::HostAddr;
 use offramp_core::mapping::Label;
-use offramp_core::names::fortran_name;
+use offramp_core::names::{fortran_name, region};
 use offramp_diagnostics::{Source, Symbolizer};
 use offramp_runtime::internal::{Cause, Event, Location, Runtime, Site, Transfer};
 use offramp_system::fork::PerProcess;
@@ -129,19 +129,10 @@ fn short_name(symbol: &str, location: Location) -> String {
         return symbol.replace('$', "::");
     }
 
-    // Two ids of the source file follow the prefix.
-    let short: &str = (symbol.strip_prefix("__omp_offloading_"))
-        .and_then(|rest| rest.splitn(3, '_').nth(2))
-        .unwrap_or(symbol);
-    match (Source::of_call(location).name, short.rsplit_once("_l")) {
-        (Some(function), Some((_, line))) if short.starts_with("_Z") => {
-            format!("{function}_l{line}")
-        }
-        (_, Some((function, line))) => {
-            fortran_name(function).map_or_else(|| short.into(), |name| format!("{name}_l{line}"))
-        }
-        _ => short.into(),
-    }
+    let Some((function, line)) = region(symbol) else { return symbol.into() };
+    // With `-g`, clang gives a C++ function's name as the source has it, which is shorter.
+    let given: Option<String> = Source::of_call(location).name.filter(|_| symbol.contains("__Z"));
+    format!("{}_l{line}", given.unwrap_or(function))
 }
 
 pub(crate) fn program() -> String {
