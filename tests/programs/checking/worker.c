@@ -1,5 +1,6 @@
 /* What becomes of a worker process, and of what it prints: `worker NAME`. */
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "check.h"
@@ -51,6 +52,20 @@ static void fork_amid_a_kernel(void) {
   _exit(0);
 }
 
+/* A worker's libraries are within 1 TiB of the program's, so a device's memory must be elsewhere. */
+static void open_devices_at_once(void) {
+  const uintptr_t tib = (uintptr_t)1 << 40;
+  char *taken = (char *)(35 * tib); /* where the second device goes, unless it is open already */
+  CHECK(mmap(taken, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+#pragma omp parallel num_threads(8)
+  for (int device = 1; device < omp_get_num_devices(); device++) {
+#pragma omp barrier
+    uintptr_t block = (uintptr_t)omp_target_alloc(8, device);
+    CHECK(block != 0 && block + 8 * tib < (uintptr_t)stdout);
+  }
+  puts("ok");
+}
+
 int main(int count, char **words) {
   const char *name = words[count - 1];
   int worker = worker_process(), zero = count - 2, *host = &zero;
@@ -85,6 +100,8 @@ int main(int count, char **words) {
     usleep(20000);
   } else if (strcmp(name, "forks-amid-a-kernel") == 0) {
     fork_amid_a_kernel();
+  } else if (strcmp(name, "opens-at-once") == 0) {
+    open_devices_at_once();
   } else if (strcmp(name, "host-is-killed") == 0) {
     printf("%d\n", worker);
     fflush(stdout);

@@ -41,6 +41,11 @@ fn neither_side_can_use_the_others_pointers() -> Result<()> {
 }
 
 #[test]
+fn device_memory_stays_clear_of_the_workers_libraries() -> Result<()> {
+    [PLAIN, CHECKED].iter().try_for_each(|it| outcome(it, "opens-at-once")?.passed().map(drop))
+}
+
+#[test]
 fn the_hosts_other_crashes_are_left_alone() -> Result<()> {
     let outcome = outcome(CHECKED, "host-crashes")?;
     assert_eq!(outcome.status.signal(), Some(SIGSEGV));

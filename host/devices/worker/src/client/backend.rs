@@ -12,8 +12,9 @@ use offramp_plugin::table::{
     self, Binding, Description, Direction, Image, Launch, Load, MemoryKind, Queue, Role, SymbolKind,
 };
 use offramp_runtime::internal::{Backend, PluginSource};
+use offramp_system::fork::PerProcess;
 use offramp_system::memory;
-use offramp_system::sync::RaceCell;
+use offramp_system::sync::{Mutex, RaceCell};
 
 use super::allocator::MakeAllocator;
 use super::connection::Trouble;
@@ -151,13 +152,18 @@ impl Backend for Workers {
     }
 
     fn open(&self, index: i32) -> Result<(), Failure> {
+        // A device that lost a race would keep the addresses that are free in its worker too.
+        static MAKING: PerProcess<Mutex<()>> = PerProcess::new();
+
         let slot = &self.devices[index as usize];
+        let making = MAKING.get().lock();
         if slot.get().is_none() {
             let (capacity, folder) = (memory::physical_bytes() as usize, self.folder.clone());
             let made =
                 WorkerDevice::new(index, capacity, self.make_allocator, folder, self.plugin)?;
             slot.get_or_init(|| made.into());
         }
+        drop(making);
 
         if let Some(this) = self.this.upgrade()
             && !self.is_bound.swap(true, Ordering::Relaxed)

@@ -36,7 +36,7 @@ impl WorkerDevice {
         folder: PathBuf,
         plugin: &'static str,
     ) -> Result<Self, Failure> {
-        let memory = SharedMemory::new(index as usize, capacity)
+        let memory = SharedMemory::new(capacity)
             .map_err(|cause| Failure::new(format_args!("cannot make its memory: {cause}")))?;
         let allocator: Box<dyn Allocator> = make_allocator(memory.addresses.clone(), capacity);
         Ok(Self {

@@ -10,8 +10,9 @@ use offramp_system::guarded::GuardedFile;
 use offramp_system::loader::Scope;
 use offramp_system::shared_memory::{self, MapAt, PageAccess};
 use offramp_system::sync::RaceCell;
-use offramp_system::{arch, process};
+use offramp_system::{arch, memory, process};
 
+use super::MAX_WORKERS;
 use crate::transport::{MAILBOXES, MEMORY_OFFSET, Mailbox};
 
 /// Guard pages and size classes take several times the addresses that blocks do.
@@ -37,8 +38,8 @@ pub(super) struct SharedMemory {
 }
 
 impl SharedMemory {
-    /// The memory of the device with this index, which is never unmapped.
-    pub(super) fn new(index: usize, capacity: usize) -> io::Result<Self> {
+    /// A device's memory, which is never unmapped. Only one thread at a time may make one.
+    pub(super) fn new(capacity: usize) -> io::Result<Self> {
         // Growing a file past `ulimit -f` would kill the program, which also needs most of `ulimit -v`.
         let in_file: usize = (process::file_size_limit() as usize).saturating_sub(MEMORY_OFFSET);
         let allowed: usize = in_file.min(process::address_space_limit() as usize / 32);
@@ -55,7 +56,9 @@ impl SharedMemory {
 
         let end: usize = MEMORY_OFFSET + span;
         let file: OwnedFd = shared_memory::create_file("offramp-device-memory", end)?;
-        let hint: usize = first + index * 3 * most;
+        // Where the system would put it, the worker may have its libraries.
+        let mut places = (0..=MAX_WORKERS).map(|place| first + place * 3 * most);
+        let hint: usize = places.find(|&place| !memory::is_mapped(place)).unwrap_or(0);
         let start = shared_memory::map(
             file.as_fd(),
             MEMORY_OFFSET..end,
