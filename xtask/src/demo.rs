@@ -11,7 +11,7 @@ use crate::shell::{self, root, target};
 
 pub fn run() -> Result<()> {
     setup::for_programs()?;
-    dist::build_for_host(Profile::Release)?;
+    dist::refresh(Profile::Release)?;
     let source = root().join("tests/programs/demo/heat.c");
     let program = target("demo/heat");
     shell::empty_folder(&target("demo"))?;

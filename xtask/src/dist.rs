@@ -81,6 +81,12 @@ pub fn build(profile: Profile) -> Result<()> {
     Ok(())
 }
 
+/// Builds what the host needs, without taking away the GPU parts of an earlier [`build`].
+pub fn refresh(profile: Profile) -> Result<()> {
+    let is_whole: bool = profile.lib().join("offramp/toolkits").exists();
+    if is_whole { build(profile) } else { build_for_host(profile) }
+}
+
 /// Builds the libraries and programs, which needs nothing but Rust.
 pub fn build_for_host(profile: Profile) -> Result<()> {
     let cargo = |subcommand: &str| {

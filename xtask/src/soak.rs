@@ -9,7 +9,7 @@ use crate::shell::{self, root, target};
 
 pub fn run(seconds: u32) -> Result<()> {
     setup::for_programs()?;
-    dist::build_for_host(Profile::Release)?;
+    dist::refresh(Profile::Release)?;
     let programs = root().join("tests/programs");
     let folder = target("soak");
     shell::empty_folder(&folder)?;
