@@ -41,7 +41,8 @@ pub fn build(output: &Path) -> Result<()> {
 
     let source = target("cpu-loops.ll");
     fs::write(&source, text)?;
-    shell::run(Command::new(Path::new(LLVM).join("bin/llvm-as")).arg(source).arg("-o").arg(output))
+    // Unlike `llvm-as`, `opt` adds the data layout, without which flang warns.
+    shell::run(Command::new(Path::new(LLVM).join("bin/opt")).arg(source).arg("-o").arg(output))
 }
 
 /// `%cursor` is the plugin's `LoopCursor`.

@@ -50,6 +50,16 @@ fn build(run: Run, name: &str, folder: &Path) -> Result<Run> {
 }
 
 #[test]
+fn fortran_builds_for_the_cpu_without_a_warning() -> Result<()> {
+    let folder = TempDir::new()?;
+    let flags = printed(flags(&Profile::Release.folder(), "--arch cpu --fortran"))?;
+    let mut compiler = Clang::V22.compiler(&source("sum.f90"));
+    let built = compiler.current_dir(&folder).args(flags.split_whitespace()).output()?;
+    assert_eq!((built.status.code(), String::from_utf8(built.stderr)?), (Some(0), String::new()));
+    Ok(())
+}
+
+#[test]
 fn cpu_programs_build_and_run_with_nothing_else_set() -> Result<()> {
     let (root, folder) = (Profile::Release.folder(), TempDir::new()?);
     for (name, options, expected) in [
